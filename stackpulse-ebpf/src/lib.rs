@@ -1,0 +1,2 @@
+//! BPF programs.
+#![cfg(target_arch = "bpf")]

@@ -1,0 +1,1 @@
+//! The commands that read spools, and the readers of our exports.
