@@ -1,0 +1,123 @@
+//! Code addresses and their names.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{FrameId, ImageId, coded_enum};
+
+/// The contents of an ELF file's `NT_GNU_BUILD_ID` note. It displays as hex.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BuildId(pub Arc<[u8]>);
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// Something that holds code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    /// A path as the target saw it, or in brackets: `[vdso]`, `[kernel]`, `[jit]`, a module's name.
+    pub path: Arc<str>,
+    pub build_id: Option<BuildId>,
+}
+
+impl Image {
+    /// The last component of the path.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+coded_enum! {
+    /// Where a frame's code comes from.
+    FrameKind {
+        /// An executable or a library.
+        Native = 0, "native";
+        /// The kernel, a module or a BPF program.
+        Kernel = 1, "kernel";
+        /// Machine code made at run time.
+        Jit = 2, "jit";
+        /// A function that an interpreter runs.
+        Interpreted = 3, "interpreted";
+        /// An interpreter's own native code, shown only on request.
+        Evaluator = 4, "evaluator";
+    }
+}
+
+coded_enum! {
+    /// Why a stack does not reach its root.
+    Truncation {
+        /// The stack is deeper than what was copied.
+        StackLimit = 0, "stack-limit";
+        /// Unwinding needed memory that was not copied.
+        Unreadable = 1, "unreadable";
+        /// Nothing says how to leave a frame.
+        NoRule = 2, "no-unwind-info";
+        /// A frame's unwind information is corrupt or leads nowhere.
+        BadRule = 3, "bad-unwind-info";
+        /// A return address is in no known code.
+        Unmapped = 4, "unmapped";
+        /// A mapped file could not be opened or parsed.
+        NoFile = 5, "no-file";
+        /// The process is of an architecture that cannot be unwound.
+        Unsupported = 6, "unsupported";
+        /// The sample came without its callers.
+        NotRecorded = 7, "not-recorded";
+        /// The stack's outer part was in a damaged block of the spool.
+        Damaged = 8, "damaged";
+    }
+}
+
+impl Truncation {
+    /// The reason, and its cure if there is one.
+    #[must_use]
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::StackLimit => "the stack is deeper than the copy; raise --max-stack",
+            Self::Unreadable => "a part of the stack was swapped out or could not be found",
+            Self::NoRule => "code without unwind tables or a frame pointer",
+            Self::BadRule => "corrupt or inconsistent unwind tables",
+            Self::Unmapped => "a return address outside all known code",
+            Self::NoFile => "a mapped file could not be read",
+            Self::Unsupported => "a process of an unsupported architecture",
+            Self::NotRecorded => "the callers were not recorded",
+            Self::Damaged => "the spool is damaged",
+        }
+    }
+}
+
+/// One entry of a stack. Its names, with the functions inlined there, come apart in a [`Naming`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Code {
+        kind: FrameKind,
+        image: ImageId,
+        /// The ELF address in a file; the run-time address in the kernel and in JIT code.
+        address: u64,
+        /// The address follows a call, so the call itself is at `address - 1`.
+        is_return: bool,
+    },
+    /// Stands first in a stack that did not reach its root.
+    Truncated(Truncation),
+}
+
+/// A function, and the place in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    pub function: Arc<str>,
+    pub file: Option<Arc<str>>,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+/// The names of a frame. A later naming replaces an earlier one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Naming {
+    pub frame: FrameId,
+    /// The frame's distance from the start of its function, if known.
+    pub offset: Option<u32>,
+    /// The real function first, then those inlined into it, the innermost last.
+    pub symbols: Vec<Symbol>,
+}

@@ -1,0 +1,49 @@
+//! The vocabulary of a recording. Plain data: nothing here touches the system.
+
+mod batch;
+mod frame;
+mod header;
+mod ids;
+mod sample;
+mod summary;
+mod tables;
+mod text;
+
+pub use batch::Batch;
+pub use frame::{BuildId, Frame, FrameKind, Image, Naming, Symbol, Truncation};
+pub use header::{Arch, Header, Mode};
+pub use ids::{FrameId, ImageId, StackId, ThreadId};
+pub use sample::{Loss, LossReason, Sample, StackNode, State, Thread};
+pub use summary::Summary;
+pub use tables::Tables;
+pub use text::printable;
+
+/// Defines an enum whose variants have a stable number, for the spool, and a stable name, for JSON.
+macro_rules! coded_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $code:literal, $label:literal;)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$about])* $variant = $code,)+
+        }
+
+        impl $name {
+            pub(crate) fn from_code(code: u64) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+
+            /// The name that JSON output uses.
+            #[must_use]
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $label,)+
+                }
+            }
+        }
+    };
+}
+use coded_enum;

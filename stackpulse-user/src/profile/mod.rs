@@ -1,0 +1,1 @@
+//! Spooled samples, merged, filtered and aggregated.

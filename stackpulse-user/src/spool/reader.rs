@@ -1,0 +1,77 @@
+//! Reading a spool, a block at a time.
+
+use std::io::Read;
+
+use super::block::Unpacker;
+use super::decode::Decoder;
+use super::{Error, MAGIC, VERSION, is_spool};
+use crate::model::{Batch, Header};
+
+/// What a reader had to leave out so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Damage {
+    /// Bytes in no intact block, those of a cut last block included.
+    pub bytes: u64,
+    /// Blocks with a right checksum and senseless contents.
+    pub blocks: u64,
+}
+
+pub struct Reader<R> {
+    blocks: Unpacker<R>,
+    decoder: Decoder,
+    header: Header,
+    malformed: u64,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut input: R) -> Result<Self, Error> {
+        let mut head = Vec::new();
+        input.by_ref().take(MAGIC.len() as u64 + 4).read_to_end(&mut head)?;
+        if !is_spool(&head) {
+            return Err(Error::Foreign(describe(&head)));
+        }
+        let version = head[MAGIC.len()..].try_into().map_err(|_| Error::NothingIntact)?;
+        let version = u32::from_le_bytes(version);
+        if version > VERSION {
+            return Err(Error::Newer(version));
+        }
+        let (mut blocks, mut decoder, mut malformed) =
+            (Unpacker::new(input)?, Decoder::default(), 0);
+        let block = blocks.next()?.ok_or(Error::NothingIntact)?;
+        malformed += u64::from(decoder.decode(block).is_err());
+        let header = decoder.header.clone().ok_or(Error::NothingIntact)?;
+        Ok(Self { blocks, decoder, header, malformed })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The next batch, or `None` at the end. Its ids are valid, however damaged the file is.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        while self.decoder.batch.is_empty() {
+            let Some(block) = self.blocks.next()? else { return Ok(None) };
+            self.malformed += u64::from(self.decoder.decode(block).is_err());
+        }
+        Ok(Some(std::mem::take(&mut self.decoder.batch)))
+    }
+
+    pub fn damage(&self) -> Damage {
+        Damage { bytes: self.blocks.skipped, blocks: self.malformed }
+    }
+}
+
+/// What a file is, going by its first bytes.
+fn describe(head: &[u8]) -> &'static str {
+    match head {
+        [] => "an empty file",
+        [b'P', b'E', b'R', b'F', ..] => "a perf.data file",
+        [0x7f, b'E', b'L', b'F', ..] => "an ELF file",
+        [0x1f, 0x8b, ..] => "a gzip file",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "a zstd file",
+        _ if head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => {
+            "text"
+        }
+        _ => "a file of an unknown kind",
+    }
+}

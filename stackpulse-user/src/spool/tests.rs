@@ -1,0 +1,183 @@
+//! Seeded property tests of the format.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::block::Packer;
+use super::encode::Encoder;
+use super::*;
+use crate::model::*;
+
+fn header() -> Header {
+    Header {
+        mode: Mode::Wall,
+        arch: Arch::Aarch64,
+        start_unix_ns: 1 << 60,
+        period: 1000,
+        unit: Header::NANOSECONDS.into(),
+        labels: vec![("host".into(), "é".into())],
+    }
+}
+
+fn text(rng: &mut Rng) -> Arc<str> {
+    (0..rng.usize(..6)).map(|_| rng.char(..)).collect::<String>().into()
+}
+
+/// Six batches, each of which refers to the ones before.
+fn recording(rng: &mut Rng) -> Vec<Batch> {
+    let batch = |n: u32| Batch {
+        images: vec![Image { path: text(rng), build_id: rng.bool().then(|| BuildId([7].into())) }],
+        frames: (0..8)
+            .map(|_| match rng.u64(..6) {
+                5 => Frame::Truncated(Truncation::from_code(rng.u64(..8)).unwrap()),
+                kind => Frame::Code {
+                    kind: FrameKind::from_code(kind).unwrap(),
+                    image: ImageId(rng.u32(..=n)),
+                    address: rng.u64(..),
+                    is_return: rng.bool(),
+                },
+            })
+            .collect(),
+        stacks: (n * 8..n * 8 + 8)
+            .map(|id| StackNode {
+                caller: rng.u32(..=id).checked_sub(1).map(StackId),
+                frame: FrameId(rng.u32(..=id)),
+            })
+            .collect(),
+        threads: vec![Thread {
+            pid: rng.u32(..),
+            name: text(rng),
+            cgroup: text(rng),
+            ..Thread::default()
+        }],
+        namings: vec![Naming {
+            frame: FrameId(rng.u32(..=n * 8)),
+            offset: rng.bool().then(|| rng.u32(..)),
+            symbols: (0..rng.usize(..4))
+                .map(|_| Symbol {
+                    function: text(rng),
+                    file: rng.bool().then(|| text(rng)),
+                    line: rng.u32(..),
+                })
+                .collect(),
+        }],
+        samples: (0..10)
+            .map(|_| Sample {
+                time_ns: rng.u64(..1 << 50) * 1000,
+                thread: ThreadId(rng.u32(..=n)),
+                stack: StackId(rng.u32(..n * 8 + 8)),
+                cpu: rng.u32(..),
+                state: State::from_code(rng.u64(..4)).unwrap(),
+                weight: rng.u64(..),
+            })
+            .collect(),
+        losses: vec![Loss { time_ns: rng.u64(..), reason: LossReason::RingFull, count: 3 }],
+        notes: vec![text(rng).to_string()],
+        summary: (n == 5).then_some(Summary { duration_ns: 1, profiler_cpu_ns: 2 }),
+    };
+    (0..6).map(batch).collect()
+}
+
+fn write(batches: &[Batch]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, &header()).unwrap();
+    for batch in batches {
+        writer.write(batch).unwrap();
+    }
+    bytes
+}
+
+/// Reads everything, and follows every id.
+fn read(bytes: &[u8]) -> Result<(Vec<Batch>, Damage), Error> {
+    let mut reader = Reader::new(bytes)?;
+    let (mut batches, mut tables) = (Vec::new(), Tables::default());
+    while let Some(mut batch) = reader.next_batch()? {
+        batches.push(batch.clone());
+        tables.absorb(&mut batch);
+        for sample in batch.samples {
+            assert!(sample.thread.index() < tables.threads.len());
+            for frame in tables.walk(sample.stack) {
+                if let Frame::Code { image, .. } = tables.frames[frame.index()] {
+                    assert!(image.index() < tables.images.len());
+                }
+            }
+        }
+    }
+    Ok((batches, reader.damage()))
+}
+
+#[test]
+fn what_is_written_is_read() {
+    for seed in 0..100 {
+        let batches = recording(&mut Rng::with_seed(seed));
+        let bytes = write(&batches);
+        assert_eq!(Reader::new(&bytes[..]).unwrap().header(), &header());
+        assert_eq!(read(&bytes).unwrap(), (batches, Damage::default()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_cut_file_yields_every_whole_block() {
+    let batches = recording(&mut Rng::with_seed(1));
+    let ends: Vec<usize> = (0..=6).map(|n| write(&batches[..n]).len()).collect();
+    let bytes = write(&batches);
+    for cut in ends[0]..bytes.len() {
+        let whole = ends.partition_point(|&end| end <= cut) - 1;
+        let (read, damage) = read(&bytes[..cut]).unwrap();
+        assert_eq!(read, batches[..whole]);
+        assert_eq!(damage.bytes as usize, cut - ends[whole]);
+    }
+}
+
+#[test]
+fn a_flipped_or_missing_byte_costs_one_block_at_most() {
+    for seed in 0..500 {
+        let mut rng = Rng::with_seed(seed);
+        let mut bytes = write(&recording(&mut rng));
+        let at = rng.usize(12..bytes.len());
+        if rng.bool() {
+            bytes[at] ^= 1 << rng.u8(..8);
+        } else {
+            bytes.remove(at);
+        }
+        let (read, damage) = read(&bytes).unwrap();
+        assert!(read.iter().map(|batch| batch.samples.len()).sum::<usize>() >= 50, "seed {seed}");
+        assert!(damage.bytes > 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn forged_blocks_with_right_checksums_give_valid_ids() {
+    let mut refused = 0;
+    for seed in 0..1000 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut bytes, mut encoder) = (write(&[]), Encoder::new(&header()));
+        for mut block in recording(&mut rng).iter().flat_map(|batch| encoder.encode(batch)) {
+            for _ in 0..rng.usize(..4) {
+                let at = rng.usize(..block.len());
+                block[at] = rng.u8(..);
+            }
+            Packer::new().unwrap().pack(&block, &mut bytes).unwrap();
+        }
+        refused += read(&bytes).unwrap().1.blocks;
+    }
+    assert!(refused > 500);
+}
+
+#[test]
+fn a_batch_larger_than_a_block_is_split() {
+    let thread = |n: u32| Thread { name: format!("{n:9000}").into(), ..Thread::default() };
+    let batch = Batch { threads: (0..2000).map(thread).collect(), ..Batch::default() };
+    let (read, damage) = read(&write(std::slice::from_ref(&batch))).unwrap();
+    assert_eq!((read, damage), (vec![batch], Damage::default()));
+}
+
+#[test]
+fn foreign_and_newer_files_are_refused_by_name() {
+    let message = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+    assert!(message(b"\x7fELF\x02\x01\x01\0\0\0\0\0").contains("an ELF file"));
+    assert!(message(b"").contains("an empty file"));
+    assert!(message(b"STKPULSE\x09\0\0\0").contains("version 9"));
+    assert!(message(b"STKPULSE\x01").contains("cut or damaged"));
+}

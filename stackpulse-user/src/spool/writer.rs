@@ -1,0 +1,33 @@
+//! Writing a spool.
+
+use std::io::{self, Write};
+
+use super::block::Packer;
+use super::encode::Encoder;
+use super::{MAGIC, VERSION};
+use crate::model::{Batch, Header};
+
+/// Appends batches. Nothing is buffered: the output is a whole spool after every call.
+pub struct Writer<W> {
+    output: W,
+    encoder: Encoder,
+    packer: Packer,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut output: W, header: &Header) -> io::Result<Self> {
+        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        let mut writer = Self { output, encoder: Encoder::new(header), packer: Packer::new()? };
+        writer.write(&Batch::default())?;
+        Ok(writer)
+    }
+
+    pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for block in self.encoder.encode(batch) {
+            self.packer.pack(&block, &mut bytes)?;
+        }
+        self.output.write_all(&bytes)?;
+        self.output.flush()
+    }
+}
