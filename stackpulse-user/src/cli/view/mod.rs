@@ -1,12 +1,52 @@
 //! The commands that read spools.
 
+mod export;
+mod filter;
+mod info;
+mod output;
+mod summary;
+mod table;
+
+use std::io;
+use std::path::PathBuf;
+
 use clap::Subcommand;
+pub use export::{export_spool, format_of};
+pub use summary::print_summary;
+
+pub use crate::export::Format;
+use crate::model::printable;
+use crate::profile::{self, Detail, Filter, Profile};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write a flame graph, or a profile for another tool
+    Export(export::Args),
+    /// Describe a recording: its samples, losses, files and threads
+    Info(info::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
-        match self {}
+        let outcome = match self {
+            Self::Export(args) => args.run(),
+            Self::Info(args) => args.run(),
+        };
+        // Whoever closes our pipe, as `head` does, has seen enough.
+        outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
+            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            _ => Err(error),
+        })
     }
+}
+
+/// Loads a profile, and warns of what could not be read.
+fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Profile> {
+    let profile = profile::load(paths, filter, detail)?;
+    profile.facts.warnings.iter().for_each(|warning| warn(warning));
+    Ok(profile)
+}
+
+fn warn(message: &str) {
+    eprintln!("warning: {}", printable(message));
 }

@@ -1,0 +1,50 @@
+//! Where results go.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+
+use crate::spool;
+
+/// Lets `write` fill the file at `path`, or standard output.
+pub fn write_to(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::new(out);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    let Some(path) = path.filter(|&path| path != "-") else {
+        return buffered(&mut io::stdout().lock()).context("cannot write to standard output");
+    };
+    ensure!(!holds_spool(path), "{} is a spool; choose another name for -o", path.display());
+    File::create(path)
+        .and_then(|mut file| buffered(&mut file))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn holds_spool(path: &Path) -> bool {
+    let mut head = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && spool::is_spool(&head)
+}
+
+/// Writes JSON that is safe to show: serde leaves some characters alone that a terminal acts on.
+pub fn json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    let text = serde_json::to_string_pretty(value)?;
+    let acts = |c: char| c > '~' && crate::model::printable(c.encode_utf8(&mut [0; 4])) == "?";
+    for piece in text.split_inclusive(acts) {
+        match piece.chars().next_back().filter(|&last| acts(last)) {
+            Some(last) => {
+                write!(out, "{}\\u{:04x}", piece.trim_end_matches(last), u32::from(last))?
+            }
+            None => out.write_all(piece.as_bytes())?,
+        }
+    }
+    writeln!(out)
+}

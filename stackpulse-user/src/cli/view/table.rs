@@ -1,0 +1,81 @@
+//! Tables for a terminal. Every cell is made printable here.
+
+use std::io::{self, IsTerminal, Write};
+
+use crate::model::printable;
+
+/// A column this wide is not padded further for the sake of one long name.
+const MAX_PADDED: usize = 60;
+
+#[derive(Clone, Copy)]
+pub enum Ink {
+    Plain = 0,
+    Bold = 1,
+    Faint = 2,
+    Red = 31,
+    Yellow = 33,
+    Blue = 34,
+    Cyan = 36,
+}
+
+/// Whether a stream gets colours.
+#[derive(Clone, Copy)]
+pub struct Style(bool);
+
+impl Style {
+    pub const PLAIN: Self = Self(false);
+
+    pub fn of(stream: &impl IsTerminal) -> Self {
+        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Self(stream.is_terminal() && !refused && !dumb)
+    }
+
+    pub fn paint(self, ink: Ink, text: &str) -> String {
+        match (self.0, ink) {
+            (false, _) | (_, Ink::Plain) => printable(text).into_owned(),
+            _ => format!("\x1b[{}m{}\x1b[0m", ink as u8, printable(text)),
+        }
+    }
+}
+
+pub struct Table {
+    /// How many columns, from the left, hold numbers.
+    numbers: usize,
+    rows: Vec<Vec<(Ink, String)>>,
+}
+
+impl Table {
+    pub fn new(numbers: &[&str], texts: &[&str]) -> Self {
+        let titles = numbers.iter().chain(texts).map(|&title| (Ink::Bold, title.to_owned()));
+        Self { numbers: numbers.len(), rows: vec![titles.collect()] }
+    }
+
+    pub fn row(
+        &mut self,
+        numbers: impl IntoIterator<Item = String>,
+        texts: impl IntoIterator<Item = (Ink, String)>,
+    ) {
+        self.rows.push(numbers.into_iter().map(|it| (Ink::Plain, it)).chain(texts).collect());
+    }
+
+    pub fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+        let mut widths = vec![0; self.rows[0].len()];
+        for row in &self.rows {
+            for (width, (_, text)) in widths.iter_mut().zip(row) {
+                *width = text.chars().count().clamp(*width, MAX_PADDED);
+            }
+        }
+        for row in &self.rows {
+            let mut line = String::new();
+            for (column, ((ink, text), width)) in row.iter().zip(&widths).enumerate() {
+                let padding = " ".repeat(width.saturating_sub(text.chars().count()));
+                let text = style.paint(*ink, text);
+                let cell = if column < self.numbers { [padding, text] } else { [text, padding] };
+                line.extend(["  ", &cell[0], &cell[1]]);
+            }
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}

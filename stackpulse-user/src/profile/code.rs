@@ -1,0 +1,72 @@
+//! Functions, and places in them.
+
+use std::sync::Arc;
+
+use crate::model::FrameKind;
+
+/// What a view needs to know about a function's origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Native,
+    Kernel,
+    Jit,
+    Interpreted,
+    /// Not code: `[truncated]`, `[sleeping]` and the like.
+    Marker,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Kernel => "kernel",
+            Self::Jit => "jit",
+            Self::Interpreted => "interpreted",
+            Self::Marker => "marker",
+        }
+    }
+}
+
+impl From<FrameKind> for Kind {
+    fn from(kind: FrameKind) -> Self {
+        match kind {
+            FrameKind::Native | FrameKind::Evaluator => Self::Native,
+            FrameKind::Kernel => Self::Kernel,
+            FrameKind::Jit => Self::Jit,
+            FrameKind::Interpreted => Self::Interpreted,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// As it is shown. Code without a name is `file+0xADDRESS`.
+    pub name: Arc<str>,
+    pub kind: Kind,
+    /// Indexes the profile's images. Markers have none.
+    pub image: Option<u32>,
+}
+
+/// A function's part in a location.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    /// Indexes the profile's functions.
+    pub function: u32,
+    pub file: Option<Arc<str>>,
+    /// 0 if unknown.
+    pub number: u32,
+    pub inlined: bool,
+}
+
+/// One frame of a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub image: Option<u32>,
+    /// Within the instruction that was running: for a caller, within its call.
+    pub address: u64,
+    /// The frame's distance from the start of its function.
+    pub offset: Option<u32>,
+    pub named: bool,
+    /// The outermost function first. Never empty.
+    pub lines: Vec<Line>,
+}

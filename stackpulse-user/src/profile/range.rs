@@ -1,0 +1,117 @@
+//! Times as people type them.
+
+use std::ops::Range;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+const HOUR_NS: u64 = 3_600_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// Since the start of the earliest recording.
+    Offset(Duration),
+    /// On the local clock, on the day that fits the recordings.
+    Clock(Time),
+    At(Timestamp),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a time such as 2.5s, 03:10, '10m ago' or 2026-03-14T03:10:00Z")]
+pub struct BadMoment;
+
+impl FromStr for Moment {
+    type Err = BadMoment;
+
+    fn from_str(text: &str) -> Result<Self, BadMoment> {
+        let duration = |text: &str| match text.parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => humantime::parse_duration(text).ok(),
+        };
+        let ago = || Timestamp::now().checked_sub(duration(text.strip_suffix("ago")?.trim())?).ok();
+        let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+        let clock = || ["%H:%M", "%H:%M:%S%.f"].iter().find_map(|it| Time::strptime(it, text).ok());
+        (duration(text).map(Self::Offset))
+            .or_else(|| clock().map(Self::Clock))
+            .or_else(|| ago().or_else(|| text.parse().ok()).or_else(local).map(Self::At))
+            .ok_or(BadMoment)
+    }
+}
+
+/// The range in nanoseconds since 1970, for recordings that start from `first` to `last`.
+pub fn resolve(
+    (from, to): (Option<Moment>, Option<Moment>),
+    (first, last): (u64, u64),
+    zone: &TimeZone,
+) -> Range<u64> {
+    // A header does not say when its recording ends, so the last is given an hour.
+    let last = last.saturating_add(HOUR_NS);
+    let resolve = |moment| match moment {
+        Moment::Offset(offset) => first.saturating_add(clamp(offset.as_nanos() as i128)),
+        Moment::At(time) => clamp(time.as_nanosecond()),
+        Moment::Clock(time) => occurrences(time, last, zone)
+            .min_by_key(|&at| first.saturating_sub(at).max(at.saturating_sub(last)))
+            .unwrap_or(first),
+    };
+    let start = from.map_or(0, resolve);
+    let end = match to {
+        Some(Moment::Clock(time)) if from.is_some() => {
+            occurrences(time, start, zone).filter(|&at| at >= start).min()
+        }
+        to => to.map(resolve),
+    };
+    start..end.unwrap_or(u64::MAX)
+}
+
+/// When the clock shows `time` on the days around `near`, the latest first.
+fn occurrences(time: Time, near: u64, zone: &TimeZone) -> impl Iterator<Item = u64> {
+    [1, 0, -1].into_iter().filter_map(move |days| {
+        let day = zone.to_datetime(Timestamp::from_nanosecond(near.into()).ok()?).date();
+        let at = zone.to_timestamp(day.checked_add(days.days()).ok()?.to_datetime(time)).ok()?;
+        Some(clamp(at.as_nanosecond()))
+    })
+}
+
+fn clamp(nanoseconds: i128) -> u64 {
+    nanoseconds.clamp(0, u64::MAX.into()) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> u64 {
+        clamp(format!("2026-03-{text}Z").parse::<Timestamp>().unwrap().as_nanosecond())
+    }
+
+    fn range(from: &str, to: &str, first: &str, last: &str) -> Range<u64> {
+        let moments = (Some(from.parse().unwrap()), Some(to.parse().unwrap()));
+        resolve(moments, (at(first), at(last)), &TimeZone::UTC)
+    }
+
+    #[test]
+    fn a_clock_time_means_its_latest_occurrence_in_the_recordings() {
+        let week = |from, to| range(from, to, "07T12:00", "14T09:00");
+        assert_eq!(week("03:10", "3:15"), at("14T03:10")..at("14T03:15"));
+        assert_eq!(week("23:50", "00:10:30"), at("13T23:50")..at("14T00:10:30"));
+        assert_eq!(week("09:00:20", "11:00"), at("14T09:00:20")..at("14T11:00"));
+    }
+
+    #[test]
+    fn a_clock_time_outside_the_recordings_means_the_nearest() {
+        assert_eq!(range("03:10", "03:15", "14T03:11", "14T03:11").start, at("14T03:10"));
+        assert_eq!(range("01:00", "02:00", "14T22:00", "14T22:00").start, at("15T01:00"));
+    }
+
+    #[test]
+    fn offsets_dates_and_ages_are_understood() {
+        let range = range("2.5s", "2026-03-14T05:00:00+01:00", "14T03:00", "14T03:30");
+        assert_eq!(range, at("14T03:00:02.5")..at("14T04:00"));
+        let Ok(Moment::At(then)) = "10m ago".parse() else { panic!() };
+        assert_eq!(Timestamp::now().duration_since(then).as_mins(), 10);
+        assert!(["soon", "25:00", "-1", "ago", ""].iter().all(|it| it.parse::<Moment>().is_err()));
+    }
+}
