@@ -1,20 +1,55 @@
 //! Profiles in the formats of other tools, and as flame graphs.
 
+mod firefox;
+pub mod flame;
 mod folded;
+pub mod otlp;
+pub mod pprof;
+mod speedscope;
+mod strings;
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::profile::{Detail, Profile};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::model::Mode;
+use crate::profile::{Detail, Measure, Profile};
+use flame::Flame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// One line for each stack (.folded)
     Folded,
+    /// An interactive flame graph in one page (.html)
+    Flamegraph,
+    /// A static flame graph (.svg)
+    Svg,
+    /// For `go tool pprof`, Pyroscope and Parca (.pb.gz, .pprof)
+    Pprof,
+    /// For the Firefox Profiler (.json)
+    Firefox,
+    /// For speedscope (.speedscope.json)
+    Speedscope,
+    /// An OpenTelemetry export request (.otlp)
+    Otlp,
 }
 
 /// File name endings. The first that fits decides.
-const ENDINGS: &[(&str, Format)] = &[(".folded", Format::Folded), (".collapsed", Format::Folded)];
+const ENDINGS: &[(&str, Format)] = &[
+    (".folded", Format::Folded),
+    (".collapsed", Format::Folded),
+    (".html", Format::Flamegraph),
+    (".htm", Format::Flamegraph),
+    (".svg", Format::Svg),
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
+    (".speedscope.json", Format::Speedscope),
+    (".speedscope", Format::Speedscope),
+    (".json", Format::Firefox),
+    (".otlp", Format::Otlp),
+];
 
 impl Format {
     /// The format that a file's name asks for.
@@ -26,15 +61,46 @@ impl Format {
     /// What a profile must remember to be written in this format.
     pub fn detail(self) -> Detail {
         match self {
-            Self::Folded => Detail::Totals,
+            Self::Folded | Self::Svg | Self::Pprof | Self::Otlp => Detail::Totals,
+            Self::Flamegraph => Detail::Slices,
+            Self::Firefox | Self::Speedscope => Detail::Samples,
         }
     }
 
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Pprof | Self::Otlp)
+    }
+
     pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-        let mut out = io::BufWriter::with_capacity(1 << 16, out);
+        let out = &mut io::BufWriter::with_capacity(1 << 16, out);
         match self {
-            Self::Folded => folded::write(profile, &mut out)?,
+            Self::Folded => folded::write(profile, out)?,
+            Self::Flamegraph => Flame::new(profile).write_page(out)?,
+            Self::Svg => Flame::new(profile).write_svg(out)?,
+            Self::Pprof => {
+                let mut gzip = GzEncoder::new(&mut *out, Compression::fast());
+                gzip.write_all(&pprof::encode(profile))?;
+                gzip.finish()?;
+            }
+            Self::Firefox => firefox::write(profile, out)?,
+            Self::Speedscope => speedscope::write(profile, out)?,
+            Self::Otlp => out.write_all(&otlp::encode(profile))?,
         }
         out.flush()
     }
+}
+
+/// The type and unit of weights, as pprof and OTLP name them.
+fn value_type(measure: &Measure) -> (&str, &str) {
+    match measure.mode {
+        _ if !measure.is_time() => (&measure.unit, "count"),
+        Mode::Cpu => ("cpu", &measure.unit),
+        Mode::Wall => ("wall", &measure.unit),
+        Mode::OffCpu => ("off_cpu", &measure.unit),
+    }
+}
+
+/// Protocol buffers hold counts as signed numbers.
+fn signed(value: u64) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
 }

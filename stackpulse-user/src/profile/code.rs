@@ -58,6 +58,14 @@ pub struct Line {
     pub inlined: bool,
 }
 
+impl Line {
+    /// `file:line`, as far as it is known.
+    pub fn source(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(if self.number == 0 { file.to_string() } else { format!("{file}:{}", self.number) })
+    }
+}
+
 /// One frame of a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {

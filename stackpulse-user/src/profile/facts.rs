@@ -72,6 +72,17 @@ impl Profile {
         uses
     }
 
+    /// For each image, an address beyond all of its frames.
+    pub fn image_limits(&self) -> Vec<u64> {
+        let mut limits = vec![0; self.images.len()];
+        for location in &self.locations {
+            if let Some(limit) = location.image.map(|image| &mut limits[image as usize]) {
+                *limit = location.address.saturating_add(1).max(*limit);
+            }
+        }
+        limits
+    }
+
     /// For each node of `stacks`, the samples that run through it.
     pub fn stack_totals(&self) -> Vec<Total> {
         let mut own = vec![Total::default(); self.stacks.len()];

@@ -4,6 +4,7 @@
 //! applied afterwards, once for each distinct stack.
 
 mod code;
+mod diff;
 mod facts;
 mod filter;
 mod input;
@@ -21,14 +22,15 @@ mod words;
 use std::path::PathBuf;
 
 pub use code::{Function, Kind, Line, Location};
-pub use facts::{Facts, ImageUse};
+pub use diff::{Change, Comparison, compare};
+pub use facts::Facts;
 pub use filter::{Filter, Frames};
 pub use interner::Interner;
 pub use load::load;
 pub use measure::{Measure, Total, share};
 pub use merge::Merger;
 pub use range::Moment;
-pub use rank::Row;
+pub use rank::{Neighbours, Row};
 pub use tally::Tally;
 pub use timeline::{Detail, Timeline};
 pub use tree::Tree;

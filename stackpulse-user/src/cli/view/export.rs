@@ -1,7 +1,9 @@
 //! `export`: a profile in another format.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+
+use anyhow::bail;
 
 use super::filter::SampleArgs;
 use super::summary::EMPTY;
@@ -26,9 +28,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let Some(format) = self.format.or(self.output.as_deref().and_then(Format::of)) else {
-            anyhow::bail!("the name after -o does not tell the format; add --format");
+        let format = match (self.format, self.output.as_deref().and_then(Format::of)) {
+            (Some(Format::Flamegraph), Some(Format::Svg)) => Format::Svg,
+            (Some(format), _) | (None, Some(format)) => format,
+            (None, None) => bail!("the name after -o does not tell the format; add --format"),
         };
+        if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
+            bail!("this format is binary; name a file with -o, or redirect the output");
+        }
         let profile = load(&self.spools, &self.filter.into(), format.detail())?;
         if profile.entries.is_empty() {
             warn(EMPTY);

@@ -1,9 +1,11 @@
 //! The commands that read spools.
 
+mod diff;
 mod export;
 mod filter;
 mod info;
 mod output;
+mod report;
 mod summary;
 mod table;
 
@@ -20,15 +22,21 @@ use crate::profile::{self, Detail, Filter, Profile};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show the hottest functions, their callers, a call tree or source lines
+    Report(report::Args),
     /// Write a flame graph, or a profile for another tool
     Export(export::Args),
     /// Describe a recording: its samples, losses, files and threads
     Info(info::Args),
+    /// Compare two recordings
+    Diff(diff::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         let outcome = match self {
+            Self::Report(args) => args.run(),
+            Self::Diff(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Info(args) => args.run(),
         };

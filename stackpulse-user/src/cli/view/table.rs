@@ -7,7 +7,7 @@ use crate::model::printable;
 /// A column this wide is not padded further for the sake of one long name.
 const MAX_PADDED: usize = 60;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Ink {
     Plain = 0,
     Bold = 1,

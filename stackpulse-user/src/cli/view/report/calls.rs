@@ -1,0 +1,141 @@
+//! Who calls whom: around one function, or as a whole tree.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::{Found, View};
+use crate::cli::view::summary::ink;
+use crate::cli::view::table::{Ink, Style, Table};
+use crate::profile::{Neighbours, Profile, Row, Total, percent};
+
+/// The tree is indented for this many forks at most.
+const MAX_INDENT: usize = 60;
+
+pub struct Callers<'a> {
+    profile: &'a Profile,
+    name: String,
+    neighbours: Neighbours,
+}
+
+impl<'a> Callers<'a> {
+    pub fn new(profile: &'a Profile, function: Found, limit: usize) -> Self {
+        let mut neighbours = profile.neighbours(|id| function.ids.contains(&id));
+        neighbours.callers.truncate(limit);
+        neighbours.callees.truncate(limit);
+        Self { profile, name: function.name, neighbours }
+    }
+}
+
+impl View for Callers<'_> {
+    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+        let (profile, whole) = (self.profile, self.profile.total());
+        let Neighbours { own, total, callers, callees } = &self.neighbours;
+        let [own_share, total_share] = [own, total].map(|part| percent(part.share_of(whole)));
+        writeln!(
+            out,
+            "{}: {own_share} self, {total_share} total",
+            style.paint(Ink::Bold, &self.name)
+        )?;
+        for (title, functions) in [("Called by", callers), ("Calls", callees)] {
+            let mut table = Table::new(&["Of it", "Of all"], &[title, "Library"]);
+            for &(id, part) in functions {
+                let function = &profile.functions[id as usize];
+                table.row(
+                    [*total, whole].map(|whole| percent(part.share_of(whole))),
+                    [
+                        (ink(function.kind), function.name.to_string()),
+                        (Ink::Faint, profile.library(function).into()),
+                    ],
+                );
+            }
+            if !functions.is_empty() {
+                writeln!(out)?;
+                table.write(style, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn to_json(&self) -> Value {
+        let Neighbours { own, total, callers, callees } = &self.neighbours;
+        let row = |&(id, total): &(u32, Total)| json!({ "name": self.profile.functions[id as usize].name, "total": total });
+        let [callers, callees] = [callers, callees].map(|it| it.iter().map(row).collect::<Value>());
+        json!({ "name": self.name, "self": own, "total": total, "callers": callers, "callees": callees })
+    }
+}
+
+pub struct Outline<'a> {
+    profile: &'a Profile,
+    branches: Vec<Branch>,
+}
+
+struct Branch {
+    row: Row<u32>,
+    depth: usize,
+    /// Whether another child of its parent comes before it, and after it.
+    follows: bool,
+    is_followed: bool,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(profile: &'a Profile, min_share: f64) -> Self {
+        let (calls, whole) = (profile.call_tree(), profile.total());
+        let total = |node: u32| calls.total[node as usize];
+        // For each depth down to the latest branch, the latest there.
+        let (mut branches, mut open) = (Vec::<Branch>::new(), Vec::<usize>::new());
+        for (node, depth) in calls.tree.preorder(|a, b| total(b).weight.cmp(&total(a).weight)) {
+            if total(node).samples > 0 && total(node).share_of(whole) >= min_share {
+                let sibling = open.drain(depth..).next();
+                sibling.inspect(|&sibling| branches[sibling].is_followed = true);
+                open.push(branches.len());
+                let row = Row {
+                    key: calls.tree.key(node),
+                    own: calls.own[node as usize],
+                    total: total(node),
+                };
+                branches.push(Branch {
+                    row,
+                    depth,
+                    follows: sibling.is_some(),
+                    is_followed: false,
+                });
+            }
+        }
+        Self { profile, branches }
+    }
+}
+
+impl View for Outline<'_> {
+    /// An only child stands right below its parent, so that long chains stay on the screen.
+    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+        let whole = self.profile.total();
+        writeln!(out, "{}", style.paint(Ink::Bold, "   Total    Self  Function"))?;
+        // The depth of each fork above, and the guide that runs down from it.
+        let mut forks: Vec<(usize, &str)> = Vec::new();
+        for Branch { row, depth, follows, is_followed } in &self.branches {
+            forks.truncate(forks.partition_point(|(fork, _)| fork < depth));
+            let mut guides: String =
+                forks.iter().take(MAX_INDENT).map(|&(_, guide)| guide).collect();
+            if *follows || *is_followed {
+                guides.push_str(if *is_followed { "├ " } else { "└ " });
+                forks.push((*depth, if *is_followed { "│ " } else { "  " }));
+            }
+            let function = &self.profile.functions[row.key as usize];
+            let [total, own] = [row.total, row.own].map(|part| percent(part.share_of(whole)));
+            let (guides, name) =
+                (style.paint(Ink::Faint, &guides), style.paint(ink(function.kind), &function.name));
+            writeln!(out, "{total:>8}{own:>8}  {guides}{name}")?;
+        }
+        Ok(())
+    }
+
+    /// A list with depths, since JSON readers give up on deep nesting.
+    fn to_json(&self) -> Value {
+        let nodes = self.branches.iter().map(|Branch { row, depth, .. }| {
+            let name = &self.profile.functions[row.key as usize].name;
+            json!({ "name": name, "depth": depth, "self": row.own, "total": row.total })
+        });
+        json!({ "nodes": nodes.collect::<Value>() })
+    }
+}

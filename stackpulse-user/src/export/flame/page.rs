@@ -1,0 +1,167 @@
+//! The interactive flame graph: one file with its data, style and script.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::{Flame, escape};
+use crate::model::printable;
+use crate::profile::{Interner, percent, share};
+
+const BODY: &str = include_str!("page/body.html");
+const STYLE: &str = include_str!("page/style.css");
+/// Modules, each after those that it imports.
+const SCRIPTS: [&str; 7] = [
+    include_str!("page/data.js"),
+    include_str!("page/boxes.js"),
+    include_str!("page/paint.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/panels.js"),
+    include_str!("page/main.js"),
+];
+
+/// `page/data.js` describes each field.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    captions: Vec<String>,
+    caveats: Vec<String>,
+    is_time: bool,
+    start_ms: u64,
+    duration_ns: u64,
+    slice_ns: u64,
+    weight_step: u64,
+    names: Vec<Cow<'a, str>>,
+    paints: Vec<&'static str>,
+    places: Vec<String>,
+    threads: Vec<String>,
+    node_depths: Vec<usize>,
+    node_labels: Vec<u32>,
+    node_places: Vec<u32>,
+    entry_nodes: Vec<u32>,
+    entry_threads: Vec<u32>,
+    slices: Vec<Vec<u64>>,
+    side_samples: Vec<u64>,
+}
+
+impl Flame<'_> {
+    pub fn write_page(&self, out: &mut dyn Write) -> io::Result<()> {
+        let profile = self.shown.profile;
+        let title = escape(&format!("{} · {}", profile.title(), profile.measure));
+        // With no `<` in it, nothing in the data can end its element.
+        let data = serde_json::to_string(&self.data())?.replace('<', "\\u003c");
+        writeln!(
+            out,
+            r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{STYLE}</style>
+{BODY}<script id="data" type="application/json">{data}</script>
+<script type="module">"#
+        )?;
+        // A file cannot import from itself, so the modules become one.
+        let lines = SCRIPTS.iter().flat_map(|script| script.lines());
+        for line in lines.filter(|line| !line.starts_with("import ")) {
+            writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+        }
+        writeln!(out, "</script>\n</html>")
+    }
+
+    fn data(&self) -> Data<'_> {
+        let profile = self.shown.profile;
+        let mut data = Data {
+            captions: self.captions().iter().map(|it| printable(it).into_owned()).collect(),
+            caveats: self.caveats(),
+            is_time: profile.measure.is_time(),
+            start_ms: profile.facts.start_unix_ns / 1_000_000,
+            duration_ns: profile.facts.duration_ns,
+            slice_ns: profile.timeline.slice_ns,
+            names: self.labels.iter().map(|label| printable(&label.name)).collect(),
+            paints: self.labels.iter().map(super::Label::paint).collect(),
+            ..Data::default()
+        };
+        let numbers = self.add_nodes(&mut data);
+        self.add_entries(&numbers, &mut data);
+        data
+    }
+
+    /// Returns the number that each box has in the page.
+    fn add_nodes(&self, data: &mut Data<'_>) -> Vec<u32> {
+        let (lines, mut places) = (self.hottest_lines(), Interner::default());
+        let mut numbers = vec![0; self.tree.len()];
+        for (number, &(node, depth)) in (0..).zip(&self.order) {
+            numbers[node as usize] = number;
+            data.node_depths.push(depth);
+            data.node_labels.push(self.tree.key(node));
+            data.node_places.push(places.intern(lines[node as usize]));
+        }
+        let describe = |(line, library): (&crate::profile::Line, &str)| match line.source() {
+            Some(source) => printable(&format!("{library} · {source}")).into_owned(),
+            None => printable(library).into_owned(),
+        };
+        data.places = places.iter().map(|place| place.map(describe).unwrap_or_default()).collect();
+        numbers
+    }
+
+    fn add_entries(&self, numbers: &[u32], data: &mut Data<'_>) {
+        let (mut threads, mut entries) = (Interner::default(), Interner::default());
+        for side in self.sides() {
+            let profile = side.profile;
+            let names = profile.threads.iter().map(|thread| match self.baseline {
+                // Ids differ from one run to the next.
+                Some(_) => printable(&thread.name).into_owned(),
+                None => format!("{} ({})", printable(&thread.name), thread.tid),
+            });
+            let thread_numbers: Vec<u32> = names.map(|name| threads.intern(name)).collect();
+            let entry_numbers = profile.entries.iter().map(|entry| {
+                let node =
+                    side.ends[entry.context.stack as usize].map_or(0, |it| numbers[it as usize]);
+                u64::from(entries.intern((node, thread_numbers[entry.context.thread as usize])))
+            });
+            let entry_numbers: Vec<u64> = entry_numbers.collect();
+            if self.baseline.is_some() {
+                let totals = entry_numbers.iter().zip(&profile.entries);
+                data.slices
+                    .push(totals.flat_map(|(&number, it)| [number, it.total.weight]).collect());
+                data.side_samples.push(side.whole.samples);
+                continue;
+            }
+            for event in &profile.timeline.events {
+                let slice = (event.time_ns / profile.timeline.slice_ns) as usize;
+                data.slices.resize(data.slices.len().max(slice + 1), Vec::new());
+                data.slices[slice].extend([entry_numbers[event.entry as usize], event.weight]);
+            }
+        }
+        (data.entry_nodes, data.entry_threads) = entries.iter().copied().unzip();
+        data.threads = threads.into_vec();
+
+        // Weights are mostly multiples of the period, and the multiples are shorter to write.
+        let weights = data.slices.iter().flat_map(|slice| slice.iter().skip(1).step_by(2));
+        data.weight_step = weights.copied().fold(0, greatest_common_divisor).max(1);
+        let weights = data.slices.iter_mut().flat_map(|slice| slice.iter_mut().skip(1).step_by(2));
+        weights.for_each(|weight| *weight /= data.weight_step);
+    }
+
+    /// Why a part of the graph may be missing.
+    fn caveats(&self) -> Vec<String> {
+        let profile = self.shown.profile;
+        let truncations = profile.truncations().into_iter().map(|(reason, total)| {
+            let part = percent(share(total.samples, self.shown.whole.samples));
+            format!("{part} truncated: {}", reason.explanation())
+        });
+        let damage = profile.facts.warnings.first().map(|_| "A spool is cut or damaged".to_owned());
+        truncations.chain(damage).collect()
+    }
+}
+
+fn greatest_common_divisor(mut a: u64, mut b: u64) -> u64 {
+    while a != 0 {
+        (a, b) = (b % a, a);
+    }
+    b
+}

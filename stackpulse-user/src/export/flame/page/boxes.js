@@ -1,0 +1,120 @@
+// The boxes of the graph. They are made on demand, since most are too narrow ever to be drawn.
+
+import { data, nodeCount, parents, subtreeEnds } from "./data.js";
+
+/** @typedef {import("./data.js").Sums} Sums */
+
+export const ROOT_LABEL = -1;
+
+/** A function at the end of one call path. */
+export class Box {
+  /** @type {Box[] | undefined} */
+  #children;
+  total = 0;
+  own = 0;
+  /** The total in the other profile of a comparison. */
+  other = 0;
+  /** A node with its label, for the source line. */
+  node = -1;
+  /** Inverted, the stacks that run through it: leaf, the node that it stands for, leaf... */
+  members = /** @type {number[]} */ ([]);
+
+  /** @param {Box | null} parent @param {number} label @param {(box: Box) => Box[]} expand */
+  constructor(parent, label, expand) {
+    this.parent = parent;
+    this.label = label;
+    this.expand = expand;
+    /** @type {number} */
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+
+  get name() {
+    return data.names[this.label] ?? "all";
+  }
+
+  /** @returns {Box[]} */
+  get children() {
+    return (this.#children ??= this.expand(this));
+  }
+
+  /** The boxes from the root to this one. */
+  path() {
+    const path = [];
+    for (let box = /** @type {Box | null} */ (this); box; box = box.parent) path.push(box);
+    return path.toReversed();
+  }
+
+  /** Under this root, the box that comes closest to one of another tree. @param {Box} model */
+  follow(model) {
+    let box = /** @type {Box} */ (this);
+    for (const { label } of model.path().slice(1)) {
+      const child = box.children.find((it) => it.label === label);
+      if (!child) break;
+      box = child;
+    }
+    return box;
+  }
+}
+
+/**
+ * The root of the graph in which callees are below their callers.
+ * @param {Sums} sums @param {Sums} [other]
+ */
+export function topDown(sums, other) {
+  /** @param {Box} box */
+  function expand(box) {
+    const children = [];
+    const end = box.node < 0 ? nodeCount : subtreeEnds[box.node];
+    for (let node = box.node + 1; node < end; node = subtreeEnds[node]) {
+      if (sums.total[node] === 0) continue;
+      const child = new Box(box, data.nodeLabels[node], expand);
+      child.node = node;
+      child.total = sums.total[node];
+      child.own = sums.own[node];
+      child.other = other?.total[node] ?? 0;
+      children.push(child);
+    }
+    return children;
+  }
+  return makeRoot(expand, sums, other);
+}
+
+/**
+ * The root of the graph that starts from the running functions.
+ * @param {Sums} sums @param {Sums} [other]
+ */
+export function inverted(sums, other) {
+  /** @param {Box} box */
+  function expand(box) {
+    /** @type {Map<number, Box>} */
+    const children = new Map();
+    for (let at = 0; at < box.members.length; at += 2) {
+      const leaf = box.members[at];
+      const node = box.parent ? parents[box.members[at + 1]] : leaf;
+      if (node < 0) continue;
+      const label = data.nodeLabels[node];
+      let child = children.get(label);
+      if (!child) children.set(label, (child = new Box(box, label, expand)));
+      if (sums.own[leaf] > child.total / 2) child.node = node;
+      child.total += sums.own[leaf];
+      child.own = box.parent ? 0 : child.total;
+      child.other += other?.own[leaf] ?? 0;
+      child.members.push(leaf, node);
+    }
+    box.members = [];
+    return [...children.values()].filter((it) => it.total > 0).toSorted((a, b) => b.total - a.total);
+  }
+  const root = makeRoot(expand, sums, other);
+  for (let node = 0; node < nodeCount; node++) {
+    if (sums.own[node] > 0 || other?.own[node]) root.members.push(node, node);
+  }
+  return root;
+}
+
+/** @param {(box: Box) => Box[]} expand @param {Sums} sums @param {Sums} [other] */
+function makeRoot(expand, sums, other) {
+  const root = new Box(null, ROOT_LABEL, expand);
+  root.total = sums.whole;
+  root.other = other?.whole ?? 0;
+  return root;
+}

@@ -1,0 +1,199 @@
+// The page's state, and what each gesture does to it.
+
+import { inverted, topDown } from "./boxes.js";
+import { amount, byId, data, isComparison, matchedWeight, nodeCount, percent, sum } from "./data.js";
+import { Graph } from "./graph.js";
+import { change, colour, shade } from "./paint.js";
+import { showHeading, showHottest, showLegend, showTooltip, threadPicker } from "./panels.js";
+import { Timeline } from "./timeline.js";
+
+/** @typedef {import("./boxes.js").Box} Box */
+
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+const threadMenu = /** @type {HTMLDetailsElement} */ (byId("threads"));
+const chosenThreads = data.threads.map(() => true);
+const graph = new Graph(look);
+const timeline = new Timeline(recount);
+const showThreads = threadPicker(chosenThreads, chooseThreads);
+const sideWeights = data.sideSamples.map((_, side) => sum(side, side + 1, chosenThreads).whole);
+
+let sums = sum(0, 0, chosenThreads);
+let root = topDown(sums);
+let zoom = root;
+/** Which labels the search matches. @type {boolean[] | undefined} */
+let matches;
+/** The labels' colours, as far as they were needed. @type {string[]} */
+let fills = [];
+
+/** @param {string} id */
+function isPressed(id) {
+  return byId(id).ariaPressed === "true";
+}
+
+/** @param {Box} box */
+function changeOf(box) {
+  if (!isComparison) return undefined;
+  const [parts, wholes] = [box, root].map(({ total, other }) => (isPressed("side") ? [total, other] : [other, total]));
+  const samples = wholes.map((whole, side) => (data.sideSamples[side] * whole) / sideWeights[side] || 0);
+  return change(parts[0] / wholes[0] || 0, parts[1] / wholes[1] || 0, samples);
+}
+
+/** @param {Box} box */
+function look(box) {
+  const changed = changeOf(box);
+  const fill = changed ? shade(changed) : (fills[box.label + 1] ??= colour(data.paints[box.label] ?? "marker", box.name));
+  return { fill, isDim: matches !== undefined && !matches[box.label] };
+}
+
+/** Sums the selection anew, and stays zoomed on the same call path. */
+function recount() {
+  const side = isPressed("side") ? 0 : 1;
+  sums = isComparison ? sum(side, side + 1, chosenThreads) : sum(timeline.from, timeline.to, chosenThreads);
+  const other = isComparison ? sum(1 - side, 2 - side, chosenThreads) : undefined;
+  root = (isPressed("invert") ? inverted : topDown)(sums, other);
+  byId("empty").hidden = sums.whole > 0;
+  showHottest(sums, searchFor);
+  showMatched();
+  timeline.draw();
+  zoomTo(root.follow(zoom));
+}
+
+/** @param {Box} box */
+function zoomTo(box) {
+  zoom = box;
+  point(undefined);
+  graph.layOut(zoom);
+  const range = timeline.isNarrowed() ? ` from ${timeline.describe()}` : "";
+  const part = zoom === root ? "" : ` · zoomed to ${percent(zoom.total / root.total)}: ${zoom.name}`;
+  byId("status").textContent = `Showing ${amount(root.total)}${range}${part}`;
+}
+
+/** @param {Box | undefined} box @param {{clientX: number, clientY: number}} [at] */
+function point(box, at) {
+  if (box) showTooltip(box, root.total, changeOf(box), at ?? graph.reveal(box));
+  else byId("tooltip").hidden = true;
+  graph.canvas.style.cursor = box ? "pointer" : "";
+  if (box === graph.cursor) return;
+  graph.cursor = box;
+  graph.draw();
+}
+
+function search() {
+  matches = undefined;
+  searchBox.ariaInvalid = "false";
+  try {
+    // Case matters only once a capital is typed.
+    const regex = new RegExp(searchBox.value, /(?<!\\)[A-Z]/.test(searchBox.value) ? "" : "i");
+    if (searchBox.value) matches = data.names.map((name) => regex.test(name));
+  } catch {
+    searchBox.ariaInvalid = "true";
+  }
+  showMatched();
+  graph.draw();
+}
+
+/** Searches for exactly this function, or stops doing so. @param {string} name */
+function searchFor(name) {
+  const pattern = `^${name.replaceAll(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+  searchBox.value = searchBox.value === pattern ? "" : pattern;
+  search();
+}
+
+function showMatched() {
+  const share = matches ? `${percent(matchedWeight(sums, matches) / sums.whole)} match` : "";
+  byId("matched").textContent = searchBox.ariaInvalid === "true" ? "not a regex" : share;
+}
+
+function chooseThreads() {
+  showThreads();
+  timeline.measure(chosenThreads);
+  recount();
+}
+
+function reset() {
+  [zoom, searchBox.value] = [root, ""];
+  chosenThreads.fill(true);
+  timeline.clear();
+  search();
+  chooseThreads();
+}
+
+/** Undoes one thing. */
+function back() {
+  if (threadMenu.open) {
+    threadMenu.open = false;
+  } else if (zoom !== root) {
+    zoomTo(root);
+  } else if (searchBox.value) {
+    searchBox.value = "";
+    search();
+  } else {
+    timeline.clear();
+    recount();
+  }
+}
+
+/** @param {string} id */
+function toggle(id) {
+  byId(id).ariaPressed = String(!isPressed(id));
+  if (id === "invert") [zoom, graph.scroller.scrollTop] = [root, 0];
+  recount();
+}
+
+/** @param {boolean} [dark] Toggles if left out. */
+function setTheme(dark) {
+  document.documentElement.classList.toggle("dark", dark);
+  fills = [];
+  showLegend();
+  recount();
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target === searchBox) {
+    if (event.key === "Enter" || event.key === "Escape") graph.scroller.focus();
+    return;
+  }
+  const { cursor } = graph;
+  const shortcut = { "/": () => searchBox.focus(), Escape: back, 0: reset }[event.key];
+  const button = { i: "invert", t: "theme", b: "side" }[event.key];
+  if (shortcut) {
+    shortcut();
+  } else if (button && !byId(button).hidden) {
+    byId(button).click();
+  } else if (event.key.startsWith("Arrow")) {
+    graph.scroller.focus();
+    point(cursor ? (graph.neighbour(cursor, event.key) ?? cursor) : zoom);
+  } else if (event.key === "Enter" && cursor && event.target === graph.scroller) {
+    zoomTo(cursor);
+    point(cursor);
+  } else {
+    return;
+  }
+  event.preventDefault();
+}
+
+document.addEventListener("keydown", onKey);
+document.addEventListener("click", (event) => {
+  if (!event.composedPath().includes(threadMenu)) threadMenu.open = false;
+});
+searchBox.addEventListener("input", search);
+graph.canvas.addEventListener("mousemove", (event) => point(graph.boxAt(event), event));
+graph.canvas.addEventListener("mouseleave", () => point(undefined));
+graph.canvas.addEventListener("click", (event) => zoomTo(graph.boxAt(event) ?? zoom));
+byId("invert").addEventListener("click", () => toggle("invert"));
+byId("side").addEventListener("click", () => toggle("side"));
+byId("reset").addEventListener("click", reset);
+byId("theme").addEventListener("click", () => setTheme());
+addEventListener("resize", recount);
+
+byId("side").hidden = !isComparison;
+timeline.canvas.hidden = isComparison || nodeCount === 0;
+byId("empty").textContent = nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
+showHeading();
+showThreads();
+timeline.measure(chosenThreads);
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+darkScheme.addEventListener("change", () => setTheme(darkScheme.matches));
+setTheme(darkScheme.matches);
