@@ -35,7 +35,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         let runs = &mut runs[context.thread as usize];
         match (runs.last_mut(), ends[context.stack as usize]) {
             (Some((last, sum)), Some(stack)) if *last == stack => {
-                *sum = sum.saturating_add(event.weight)
+                *sum = sum.saturating_add(event.weight);
             }
             (_, stack) => runs.extend(stack.map(|stack| (stack, event.weight))),
         }

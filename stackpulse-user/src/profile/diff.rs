@@ -91,7 +91,8 @@ mod tests {
 
     #[test]
     fn the_same_shift_is_noise_in_a_short_profile_and_real_in_a_long_one() {
-        let shift = |n| Change::new([samples(10 * n), samples(15 * n)], [samples(100 * n); 2], 200);
+        let shift =
+            |n: u64| Change::new([samples(10 * n), samples(15 * n)], [samples(100 * n); 2], 200);
         assert!(!shift(1).is_real());
         assert!(shift(100).is_real());
     }

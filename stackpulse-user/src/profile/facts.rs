@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Profile, Total};
-use crate::model::{Image, LossReason};
+use crate::model::{Image, Loss, LossReason};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -32,6 +32,11 @@ impl Facts {
     pub fn start(&self) -> String {
         let start = jiff::Timestamp::from_second((self.start_unix_ns / 1_000_000_000) as i64);
         start.unwrap_or_default().to_string()
+    }
+
+    pub fn add_loss(&mut self, loss: &Loss) {
+        let count = self.losses.entry(loss.reason).or_default();
+        *count = count.saturating_add(loss.count);
     }
 
     pub fn lost_samples(&self) -> u64 {

@@ -72,8 +72,7 @@ fn read(
         }
         for loss in batch.losses {
             if window.contains(&start.saturating_add(loss.time_ns)) {
-                let count = facts.losses.entry(loss.reason).or_default();
-                *count = count.saturating_add(loss.count);
+                facts.add_loss(&loss);
             }
         }
         for note in batch.notes {

@@ -193,7 +193,8 @@ impl<'a> Merger<'a> {
         if self.filter.hide_idle {
             drop_idle_threads(&mut profile, self.detail);
         }
-        profile.timeline.sort();
+        let period_ns = if profile.measure.is_time() { profile.measure.period } else { 0 };
+        profile.timeline.finish(period_ns, profile.facts.duration_ns);
         profile
     }
 }

@@ -106,7 +106,13 @@ impl Timeline {
         }
     }
 
-    pub(super) fn sort(&mut self) {
+    /// Puts the events in order. Slices narrower than a few periods would only show the sampling.
+    pub(super) fn finish(&mut self, period_ns: u64, duration_ns: u64) {
+        let wanted =
+            period_ns.saturating_mul(8).min(duration_ns / 64).max(duration_ns / MAX_SLICES);
+        while self.detail == Detail::Slices && self.slice_ns < wanted {
+            self.widen();
+        }
         self.events.sort_by_key(|event| event.time_ns);
     }
 }

@@ -41,7 +41,7 @@ pub fn json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     for piece in text.split_inclusive(acts) {
         match piece.chars().next_back().filter(|&last| acts(last)) {
             Some(last) => {
-                write!(out, "{}\\u{:04x}", piece.trim_end_matches(last), u32::from(last))?
+                write!(out, "{}\\u{:04x}", piece.trim_end_matches(last), u32::from(last))?;
             }
             None => out.write_all(piece.as_bytes())?,
         }

@@ -1,6 +1,7 @@
 //! Flame graphs, of one profile or of the change between two.
 
 mod page;
+mod short;
 mod svg;
 
 use std::sync::Arc;

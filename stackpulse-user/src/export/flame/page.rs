@@ -5,9 +5,10 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{Flame, escape};
+use super::short::shorten;
+use super::{Flame, Label, escape};
 use crate::model::printable;
-use crate::profile::{Interner, percent, share};
+use crate::profile::{Interner, Line, percent, share};
 
 const BODY: &str = include_str!("page/body.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -34,6 +35,7 @@ struct Data<'a> {
     slice_ns: u64,
     weight_step: u64,
     names: Vec<Cow<'a, str>>,
+    short_names: Vec<Option<String>>,
     paints: Vec<&'static str>,
     places: Vec<String>,
     threads: Vec<String>,
@@ -65,9 +67,11 @@ impl Flame<'_> {
 <script type="module">"#
         )?;
         // A file cannot import from itself, so the modules become one.
-        let lines = SCRIPTS.iter().flat_map(|script| script.lines());
-        for line in lines.filter(|line| !line.starts_with("import ")) {
-            writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+        for mut script in SCRIPTS {
+            if let Some((_, after_imports)) = script.rsplit_once(".js\";\n") {
+                script = after_imports;
+            }
+            writeln!(out, "{}", script.replace("\nexport ", "\n"))?;
         }
         writeln!(out, "</script>\n</html>")
     }
@@ -82,7 +86,8 @@ impl Flame<'_> {
             duration_ns: profile.facts.duration_ns,
             slice_ns: profile.timeline.slice_ns,
             names: self.labels.iter().map(|label| printable(&label.name)).collect(),
-            paints: self.labels.iter().map(super::Label::paint).collect(),
+            short_names: self.labels.iter().map(|label| shorten(&printable(&label.name))).collect(),
+            paints: self.labels.iter().map(Label::paint).collect(),
             ..Data::default()
         };
         let numbers = self.add_nodes(&mut data);
@@ -100,7 +105,7 @@ impl Flame<'_> {
             data.node_labels.push(self.tree.key(node));
             data.node_places.push(places.intern(lines[node as usize]));
         }
-        let describe = |(line, library): (&crate::profile::Line, &str)| match line.source() {
+        let describe = |(line, library): (&Line, &str)| match line.source() {
             Some(source) => printable(&format!("{library} · {source}")).into_owned(),
             None => printable(library).into_owned(),
         };

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::short::shorten;
 use super::{Flame, escape};
 use crate::profile::{Change, Line, percent};
 
@@ -17,8 +18,8 @@ const MAX_DEPTH: usize = 1000;
 
 /// For each paint: its name in the legend, then hue, saturation and lightness.
 const PAINTS: [(&str, &str, [u32; 3]); 6] = [
-    ("native", "user", [24, 92, 70]),
-    ("inlined", "inlined", [43, 92, 72]),
+    ("native", "user", [21, 92, 71]),
+    ("inlined", "inlined", [46, 88, 71]),
     ("kernel", "kernel", [207, 72, 74]),
     ("jit", "JIT", [140, 48, 68]),
     ("interpreted", "interpreted", [272, 62, 79]),
@@ -162,8 +163,9 @@ fn shade(change: Change) -> String {
 /// As much of `name` as a box has room for.
 fn fit(name: &str, width: f64) -> Option<String> {
     let room = ((width - 5.0) / CHARACTER_WIDTH) as usize;
+    let name = name.chars().nth(room).and_then(|_| shorten(name)).unwrap_or_else(|| name.into());
     match name.chars().nth(room) {
-        None => Some(name.into()),
+        None => Some(name),
         Some(_) if room < 4 => None,
         Some(_) => Some(name.chars().take(room - 1).chain(['…']).collect()),
     }

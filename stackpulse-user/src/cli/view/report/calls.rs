@@ -60,8 +60,8 @@ impl View for Callers<'_> {
     fn to_json(&self) -> Value {
         let Neighbours { own, total, callers, callees } = &self.neighbours;
         let row = |&(id, total): &(u32, Total)| json!({ "name": self.profile.functions[id as usize].name, "total": total });
-        let [callers, callees] = [callers, callees].map(|it| it.iter().map(row).collect::<Value>());
-        json!({ "name": self.name, "self": own, "total": total, "callers": callers, "callees": callees })
+        let [above, below] = [callers, callees].map(|it| it.iter().map(row).collect::<Value>());
+        json!({ "name": self.name, "self": own, "total": total, "callers": above, "callees": below })
     }
 }
 

@@ -4,12 +4,13 @@ import { data, nodeCount, parents, subtreeEnds } from "./data.js";
 
 /** @typedef {import("./data.js").Sums} Sums */
 
-export const ROOT_LABEL = -1;
+const ROOT_LABEL = -1;
 
 /** A function at the end of one call path. */
 export class Box {
   /** @type {Box[] | undefined} */
   #children;
+  depth = 0;
   total = 0;
   own = 0;
   /** The total in the other profile of a comparison. */
@@ -24,8 +25,7 @@ export class Box {
     this.parent = parent;
     this.label = label;
     this.expand = expand;
-    /** @type {number} */
-    this.depth = parent ? parent.depth + 1 : 0;
+    if (parent) this.depth = parent.depth + 1;
   }
 
   get name() {
@@ -102,7 +102,9 @@ export function inverted(sums, other) {
       child.members.push(leaf, node);
     }
     box.members = [];
-    return [...children.values()].filter((it) => it.total > 0).toSorted((a, b) => b.total - a.total);
+    return [...children.values()]
+      .filter((it) => it.total > 0)
+      .toSorted((a, b) => b.total - a.total);
   }
   const root = makeRoot(expand, sums, other);
   for (let node = 0; node < nodeCount; node++) {

@@ -10,6 +10,7 @@
  * @property {number} sliceNs
  * @property {number} weightStep What a weight of 1 in a slice stands for.
  * @property {string[]} names Of each label.
+ * @property {(string | null)[]} shortNames Of each label, for where its name does not fit.
  * @property {string[]} paints Of each label.
  * @property {string[]} places Libraries and source lines.
  * @property {string[]} threads
@@ -76,7 +77,7 @@ export function sum(from, to, threads) {
  */
 export function matchedWeight(sums, matches) {
   let weight = 0;
-  for (let node = 0; node < nodeCount; ) {
+  for (let node = 0; node < nodeCount;) {
     const matched = matches[data.nodeLabels[node]];
     if (matched) weight += sums.total[node];
     node = matched ? subtreeEnds[node] : node + 1;

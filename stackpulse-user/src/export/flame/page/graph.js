@@ -1,6 +1,6 @@
 // Lays out and draws the boxes, and finds the one under the pointer.
 
-import { byId } from "./data.js";
+import { byId, data } from "./data.js";
 import { surface, themed } from "./paint.js";
 
 /** @typedef {import("./boxes.js").Box} Box */
@@ -30,7 +30,7 @@ export class Graph {
     const scale = width / zoom.total;
     this.zoomDepth = zoom.depth;
     this.rows = zoom.total > 0 ? zoom.path().map((box) => [{ box, x: 0, width }]) : [];
-    for (let row = this.rows.at(-1) ?? []; row.length > 0; ) {
+    for (let row = this.rows.at(-1) ?? []; row.length > 0;) {
       /** @type {Placed[]} */
       const next = [];
       for (const parent of row) {
@@ -74,7 +74,8 @@ export class Graph {
       if (room >= 3) {
         context.globalAlpha = isFaded ? 0.7 : 1;
         context.fillStyle = isFaded ? ink : "#1c1917";
-        const text = box.name.length > room ? `${box.name.slice(0, room - 1)}…` : box.name;
+        const name = box.name.length > room ? (data.shortNames[box.label] ?? box.name) : box.name;
+        const text = name.length > room ? `${name.slice(0, room - 1)}…` : name;
         context.fillText(text, x + 4, y + ROW / 2, width - 8);
       }
       if (box === this.cursor) {

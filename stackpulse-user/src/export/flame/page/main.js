@@ -1,7 +1,16 @@
 // The page's state, and what each gesture does to it.
 
 import { inverted, topDown } from "./boxes.js";
-import { amount, byId, data, isComparison, matchedWeight, nodeCount, percent, sum } from "./data.js";
+import {
+  amount,
+  byId,
+  data,
+  isComparison,
+  matchedWeight,
+  nodeCount,
+  percent,
+  sum,
+} from "./data.js";
 import { Graph } from "./graph.js";
 import { change, colour, shade } from "./paint.js";
 import { showHeading, showHottest, showLegend, showTooltip, threadPicker } from "./panels.js";
@@ -33,22 +42,30 @@ function isPressed(id) {
 /** @param {Box} box */
 function changeOf(box) {
   if (!isComparison) return undefined;
-  const [parts, wholes] = [box, root].map(({ total, other }) => (isPressed("side") ? [total, other] : [other, total]));
-  const samples = wholes.map((whole, side) => (data.sideSamples[side] * whole) / sideWeights[side] || 0);
+  const [parts, wholes] = [box, root].map(({ total, other }) =>
+    isPressed("side") ? [total, other] : [other, total],
+  );
+  const samples = wholes.map(
+    (whole, side) => (data.sideSamples[side] * whole) / sideWeights[side] || 0,
+  );
   return change(parts[0] / wholes[0] || 0, parts[1] / wholes[1] || 0, samples);
 }
 
 /** @param {Box} box */
 function look(box) {
   const changed = changeOf(box);
-  const fill = changed ? shade(changed) : (fills[box.label + 1] ??= colour(data.paints[box.label] ?? "marker", box.name));
+  const fill = changed
+    ? shade(changed)
+    : (fills[box.label + 1] ??= colour(data.paints[box.label] ?? "marker", box.name));
   return { fill, isDim: matches !== undefined && !matches[box.label] };
 }
 
 /** Sums the selection anew, and stays zoomed on the same call path. */
 function recount() {
   const side = isPressed("side") ? 0 : 1;
-  sums = isComparison ? sum(side, side + 1, chosenThreads) : sum(timeline.from, timeline.to, chosenThreads);
+  sums = isComparison
+    ? sum(side, side + 1, chosenThreads)
+    : sum(timeline.from, timeline.to, chosenThreads);
   const other = isComparison ? sum(1 - side, 2 - side, chosenThreads) : undefined;
   root = (isPressed("invert") ? inverted : topDown)(sums, other);
   byId("empty").hidden = sums.whole > 0;
@@ -64,7 +81,8 @@ function zoomTo(box) {
   point(undefined);
   graph.layOut(zoom);
   const range = timeline.isNarrowed() ? ` from ${timeline.describe()}` : "";
-  const part = zoom === root ? "" : ` · zoomed to ${percent(zoom.total / root.total)}: ${zoom.name}`;
+  const part =
+    zoom === root ? "" : ` · zoomed to ${percent(zoom.total / root.total)}: ${zoom.name}`;
   byId("status").textContent = `Showing ${amount(root.total)}${range}${part}`;
 }
 
@@ -190,7 +208,8 @@ addEventListener("resize", recount);
 
 byId("side").hidden = !isComparison;
 timeline.canvas.hidden = isComparison || nodeCount === 0;
-byId("empty").textContent = nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
+byId("empty").textContent =
+  nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
 showHeading();
 showThreads();
 timeline.measure(chosenThreads);

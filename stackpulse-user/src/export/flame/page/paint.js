@@ -4,8 +4,8 @@ import { data } from "./data.js";
 
 /** @type {Record<string, {text: string, hsl: number[]}>} */
 export const PAINTS = {
-  native: { text: "user", hsl: [24, 92, 70] },
-  inlined: { text: "inlined", hsl: [43, 92, 72] },
+  native: { text: "user", hsl: [21, 92, 71] },
+  inlined: { text: "inlined", hsl: [46, 88, 71] },
   kernel: { text: "kernel", hsl: [207, 72, 74] },
   jit: { text: "JIT", hsl: [140, 48, 68] },
   interpreted: { text: "interpreted", hsl: [272, 62, 79] },
@@ -58,7 +58,8 @@ export function shade({ before, after, isReal }) {
  */
 export function surface(canvas, width, height) {
   const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
-  if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
+  if (canvas.width !== across || canvas.height !== down)
+    [canvas.width, canvas.height] = [across, down];
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, width, height);

@@ -19,7 +19,8 @@ function element(tag, className, ...children) {
 export function showHeading() {
   document.querySelector("h1")?.append(document.title);
   byId("captions").append(...data.captions.map((caption) => element("div", "", caption)));
-  if (data.caveats.length > 0) byId("captions").append(element("div", "caveat", data.caveats.join(" · ")));
+  if (data.caveats.length > 0)
+    byId("captions").append(element("div", "caveat", data.caveats.join(" · ")));
 }
 
 export function showLegend() {
@@ -42,7 +43,9 @@ export function showLegend() {
 
 /** For each label, the first with its name: a function is one, inlined or not. */
 const namesakes = (() => {
-  const firsts = new Map(data.names.map((name, label) => /** @type {const} */ ([name, label])).toReversed());
+  const firsts = new Map(
+    data.names.map((name, label) => /** @type {const} */ ([name, label])).toReversed(),
+  );
   return data.names.map((name) => firsts.get(name) ?? 0);
 })();
 
@@ -55,11 +58,18 @@ export function showHottest(sums, onPick) {
     const isState = data.paints[data.nodeLabels[node]] === "marker" && parents[node] >= 0;
     own[namesakes[data.nodeLabels[isState ? parents[node] : node]]] += sums.own[node];
   }
-  const labels = [...own.keys()].filter((label) => own[label] > 0).toSorted((a, b) => own[b] - own[a]);
+  const labels = [...own.keys()]
+    .filter((label) => own[label] > 0)
+    .toSorted((a, b) => own[b] - own[a]);
   const buttons = labels.slice(0, LISTED_FUNCTIONS).map((label) => {
     const name = data.names[label];
     const share = element("span", "share", percent(own[label] / sums.whole));
-    const button = element("button", "", element("span", "name", name), share);
+    const button = element(
+      "button",
+      "",
+      element("span", "name", data.shortNames[label] ?? name),
+      share,
+    );
     button.title = name;
     button.style.setProperty("--paint", colour(data.paints[label]));
     button.style.setProperty("--bar", `${(100 * own[label]) / own[labels[0]]}%`);
@@ -76,10 +86,13 @@ export function showHottest(sums, onPick) {
 export function threadPicker(chosen, onChange) {
   const weights = data.threads.map(() => 0);
   for (const slice of data.slices) {
-    for (let at = 0; at < slice.length; at += 2) weights[data.entryThreads[slice[at]]] += slice[at + 1];
+    for (let at = 0; at < slice.length; at += 2)
+      weights[data.entryThreads[slice[at]]] += slice[at + 1];
   }
   const whole = weights.reduce((a, b) => a + b, 0);
-  const threads = [...weights.keys()].filter((it) => weights[it] > 0).toSorted((a, b) => weights[b] - weights[a]);
+  const threads = [...weights.keys()]
+    .filter((it) => weights[it] > 0)
+    .toSorted((a, b) => weights[b] - weights[a]);
   const choice = (/** @type {string} */ text, /** @type {(thread: number) => boolean} */ keeps) => {
     const button = element("button", "", text);
     button.addEventListener("click", () => {
@@ -88,7 +101,11 @@ export function threadPicker(chosen, onChange) {
     });
     return button;
   };
-  byId("thread-list").append(choice("all", () => true), " ", choice("none", () => false));
+  byId("thread-list").append(
+    choice("all", () => true),
+    " ",
+    choice("none", () => false),
+  );
   const checkboxes = threads.slice(0, LISTED_THREADS).map((thread) => {
     const checkbox = Object.assign(document.createElement("input"), { type: "checkbox" });
     checkbox.addEventListener("change", () => {
@@ -97,7 +114,16 @@ export function threadPicker(chosen, onChange) {
     });
     const name = element("span", "name", data.threads[thread]);
     const share = element("span", "share", percent(weights[thread] / whole));
-    byId("thread-list").append(element("label", "", checkbox, name, share, choice("only", (it) => it === thread)));
+    byId("thread-list").append(
+      element(
+        "label",
+        "",
+        checkbox,
+        name,
+        share,
+        choice("only", (it) => it === thread),
+      ),
+    );
     return checkbox;
   });
   return () => {
@@ -116,10 +142,23 @@ export function threadPicker(chosen, onChange) {
  */
 export function showTooltip(box, whole, change, { clientX, clientY }) {
   const part = (/** @type {number} */ weight) => `${percent(weight / whole)} (${amount(weight)})`;
-  const lines = [element("b", "", box.name), element("div", "", `total ${part(box.total)} · self ${part(box.own)}`)];
+  const lines = [
+    element("b", "", box.name),
+    element("div", "", `total ${part(box.total)} · self ${part(box.own)}`),
+  ];
   if (change) {
-    const verdict = !change.isReal ? "within noise" : change.after > change.before ? "grew" : "shrank";
-    lines.push(element("div", "", `${percent(change.before)} before, ${percent(change.after)} after: ${verdict}`));
+    const verdict = !change.isReal
+      ? "within noise"
+      : change.after > change.before
+        ? "grew"
+        : "shrank";
+    lines.push(
+      element(
+        "div",
+        "",
+        `${percent(change.before)} before, ${percent(change.after)} after: ${verdict}`,
+      ),
+    );
   }
   const place = [PAINTS[data.paints[box.label]]?.text, data.places[data.nodePlaces[box.node]]];
   lines.push(element("div", "place", place.filter(Boolean).join(" · ")));

@@ -38,7 +38,8 @@ export class Timeline {
       select(0, SLICE_COUNT);
     });
     this.canvas.addEventListener("pointermove", (event) => {
-      if (!this.canvas.hasPointerCapture(event.pointerId) || Math.abs(event.offsetX - anchor) < 3) return;
+      if (!this.canvas.hasPointerCapture(event.pointerId) || Math.abs(event.offsetX - anchor) < 3)
+        return;
       const [a, b] = [anchor, event.offsetX].map((x) => this.sliceAt(x));
       select(Math.min(a, b), Math.max(a, b) + 1);
     });
@@ -59,7 +60,10 @@ export class Timeline {
 
   /** @param {number} x */
   sliceAt(x) {
-    return Math.min(Math.max(Math.floor((x / this.canvas.clientWidth) * SLICE_COUNT), 0), SLICE_COUNT - 1);
+    return Math.min(
+      Math.max(Math.floor((x / this.canvas.clientWidth) * SLICE_COUNT), 0),
+      SLICE_COUNT - 1,
+    );
   }
 
   isNarrowed() {
@@ -110,7 +114,7 @@ export class Timeline {
     context.fillStyle = themed("--faint");
     const span = SLICE_COUNT * SLICE_SECONDS;
     const tick = TICK_SECONDS.find((seconds) => (seconds / span) * width > 110) ?? span / 6;
-    for (let seconds = 0; seconds < span; seconds += tick) {
+    for (let seconds = 0; seconds < span - tick / 4; seconds += tick) {
       const x = Math.round((seconds / span) * width);
       context.fillRect(x, floor, 1, 4);
       context.fillText(moment(seconds), x + 4, height - 4);
