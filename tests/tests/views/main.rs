@@ -1,1 +1,9 @@
-//! The commands that read spools, and the readers of our exports.
+//! The commands that read spools, on recordings with known contents.
+
+mod diff;
+mod filters;
+mod flamegraph;
+mod inputs;
+mod readers;
+mod report;
+mod scene;

@@ -1,0 +1,46 @@
+"""Decodes an OTLP export with OpenTelemetry's own classes, and prints what it holds as JSON."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
+    ExportProfilesServiceRequest,
+)
+
+
+def main(path: Path) -> None:
+    request = ExportProfilesServiceRequest.FromString(path.read_bytes())
+    tables = request.dictionary
+    strings = tables.string_table
+    for field, table in tables.ListFields():
+        assert table[0] == type(table[0])(), f"{field.name} must start with a zero entry"
+
+    def attributes(indices: list[int]) -> dict[str, str]:
+        entries = (tables.attribute_table[index] for index in indices)
+        return {strings[entry.key_strindex]: entry.value.string_value for entry in entries}
+
+    stacks: Counter[str] = Counter()
+    types: set[str] = set()
+    for resource in request.resource_profiles:
+        for profile in resource.scope_profiles[0].profiles:
+            kind = profile.sample_type
+            types.add(f"{strings[kind.type_strindex]}/{strings[kind.unit_strindex]}")
+            for sample in profile.samples:
+                names = [
+                    strings[tables.function_table[line.function_index].name_strindex]
+                    for location in tables.stack_table[sample.stack_index].location_indices
+                    for line in tables.location_table[location].lines
+                ]
+                names.append(attributes(list(sample.attribute_indices))["thread.name"])
+                stacks[";".join(reversed(names))] += sum(sample.values)
+    mappings = {
+        strings[mapping.filename_strindex]: attributes(list(mapping.attribute_indices))
+        for mapping in tables.mapping_table[1:]
+    }
+    json.dump({"types": sorted(types), "stacks": stacks, "mappings": mappings}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

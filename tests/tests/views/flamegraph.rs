@@ -1,0 +1,60 @@
+//! The flame graph in Chromium. The gestures and checks are in `readers/flamegraph.js`.
+
+use stackpulse_tests::synthetic::{Mode, Spool};
+
+use crate::scene::{Scene, succeed};
+
+fn visit(scene: &Scene, command: &str, scenario: &str) {
+    scene.run(command);
+    let file = command.rsplit(' ').next().unwrap();
+    succeed(&mut scene.tool(&format!("node $R/flamegraph.js {scenario} {file}")));
+}
+
+#[test]
+fn boxes_explain_themselves_zoom_and_invert() {
+    visit(&Scene::shop(), "export -o out.html", "zoom");
+}
+
+#[test]
+fn a_search_counts_each_matching_stack_once() {
+    visit(&Scene::shop(), "export -o out.html", "search");
+}
+
+#[test]
+fn a_time_range_and_threads_can_be_selected() {
+    visit(&Scene::shop(), "export -o out.html", "select");
+}
+
+#[test]
+fn the_keyboard_is_enough() {
+    visit(&Scene::shop(), "export -o out.html", "keyboard");
+}
+
+#[test]
+fn a_comparison_is_red_and_blue() {
+    visit(&crate::diff::scene(), "diff before.spool stackpulse.spool -o out.html", "diff");
+}
+
+#[test]
+fn names_stay_text() {
+    visit(&Scene::hostile(), "export -o out.html", "hostile");
+    visit(&Scene::hostile(), "export --format flamegraph -o out.svg", "hostileSvg");
+}
+
+#[test]
+fn an_empty_profile_says_so() {
+    visit(&Scene::new(Spool::new(Mode::Cpu, 0)), "export -o out.html", "empty");
+}
+
+#[test]
+fn the_bottom_of_a_very_deep_stack_can_be_reached() {
+    visit(&Scene::deep(), "export -o out.html", "deep");
+}
+
+#[test]
+fn the_static_graph_has_boxes_in_proportion() {
+    let svg = Scene::shop().run("export --format svg");
+    let parse = svg.lines().find(|line| line.contains("<title>parse")).unwrap();
+    assert!(parse.contains("total 50.0% (5.00 s), self 10.0%, shop, shop.c:20"), "{parse}");
+    assert!(parse.contains(r#"x="74.4""#) && parse.contains(r#"width="583.4""#), "{parse}");
+}

@@ -1,0 +1,128 @@
+//! Folders, damage, and profiles at the extremes.
+
+use std::fs;
+use std::process::Stdio;
+
+use stackpulse_tests::synthetic::{Mode, PERIOD, Spool, State};
+
+use crate::scene::Scene;
+
+const FORMATS: [&str; 7] =
+    ["folded", "flamegraph", "svg", "pprof", "firefox", "speedscope", "otlp"];
+
+/// Runs every view, and expects each to succeed.
+fn view_all(scene: &Scene) {
+    for format in FORMATS {
+        scene.run(&format!("export --format {format}"));
+    }
+    for command in ["info", "report", "report --tree", "report --tree --json"] {
+        scene.run(command);
+    }
+}
+
+/// Three spools of a minute each, in `history`.
+fn history() -> Scene {
+    let scene = Scene::shop();
+    for minute in 0..3 {
+        let mut spool = Spool::new(Mode::Cpu, 60 * minute);
+        let thread = spool.thread(1, 1, "shop");
+        spool.run(thread, &format!("main|minute_{minute}"), 3000);
+        spool.run(thread, "main|always", 3000);
+        scene.add(&format!("history/{minute}.spool"), spool);
+    }
+    scene
+}
+
+#[test]
+fn files_and_folders_merge() {
+    let scene = history();
+    fs::write(scene.path("history/notes.txt"), "not a spool").unwrap();
+    assert!(scene.run("export history --format folded").contains("shop;main;always 9000\n"));
+    assert_eq!(scene.json("info history stackpulse.spool")["samples"], 19000);
+    assert_eq!(scene.json("info history")["duration_ns"], 180_000_000_000_u64);
+    let range = scene.run("export history --format folded --from 03:00:50 --to 03:01:05");
+    assert_eq!(range, "shop;main;always 1000\nshop;main;minute_1 500\n");
+}
+
+#[test]
+fn only_the_spools_that_a_range_needs_are_read() {
+    let scene = history();
+    for name in ["history/0.spool", "history/2.spool"] {
+        fs::write(scene.path(name), [fs::read(scene.path(name)).unwrap(), vec![0; 99]].concat())
+            .unwrap();
+    }
+    assert_eq!(scene.message("info history", 0).matches("cut or damaged").count(), 2);
+    assert_eq!(scene.message("info history --from 03:01:10 --to 03:02", 0), "");
+}
+
+#[test]
+fn a_cut_spool_gives_what_is_intact() {
+    let scene = Scene::shop();
+    let bytes = fs::read(scene.path("stackpulse.spool")).unwrap();
+    fs::write(scene.path("stackpulse.spool"), &bytes[..bytes.len() - 1]).unwrap();
+    assert!(scene.message("info", 0).contains("warning: stackpulse.spool is cut or damaged"));
+    let info = scene.json("info");
+    assert!(info["samples"] == 1000 && info["finished"] == false, "{info}");
+    view_all(&scene);
+}
+
+#[test]
+fn bad_paths_are_refused_by_name() {
+    let scene = Scene::shop();
+    fs::write(scene.path("a.out"), b"\x7fELF and so on").unwrap();
+    fs::write(scene.path("newer"), b"STKPULSE\x09\0\0\0").unwrap();
+    fs::create_dir(scene.path("nothing")).unwrap();
+    for (command, message) in [
+        ("report a.out", "a.out: this is an ELF file"),
+        ("report newer", "format version 9"),
+        ("report missing", "cannot read missing"),
+        ("report nothing", "nothing holds no readable *.spool file"),
+        ("export -o out.xyz", "add --format"),
+        ("export --format folded -o stackpulse.spool", "is a spool"),
+        ("export --format folded -o /dev/full", "No space left"),
+    ] {
+        let said = scene.message(command, 1);
+        assert!(said.contains(message), "{command}: {said}");
+    }
+}
+
+#[test]
+fn an_empty_profile_says_so() {
+    let scene = Scene::new(Spool::new(Mode::Cpu, 0));
+    view_all(&scene);
+    assert!(scene.run("report").contains("the profile is empty"));
+    assert!(scene.run("export --format svg").contains("This profile is empty"));
+    assert!(scene.message("export --format folded", 0).contains("the profile is empty"));
+}
+
+#[test]
+fn a_stack_can_be_100_000_frames_deep() {
+    let scene = Scene::deep();
+    view_all(&scene);
+    assert_eq!(scene.run("export --format folded").matches(';').count(), 100_000);
+    assert_eq!(scene.json("report --callers down")["total"]["samples"], 1);
+}
+
+#[test]
+fn absurd_times_and_weights_saturate() {
+    let mut spool = Spool::new(Mode::Cpu, 0);
+    let (thread, stack) = (spool.thread(1, 1, "shop"), spool.stack("main|work"));
+    for (time_us, weight) in [(1 << 53, u64::MAX), (0, u64::MAX), (7, 0), (1 << 40, PERIOD)] {
+        spool.sample(time_us, thread, stack, State::Running, weight);
+    }
+    let scene = Scene::new(spool);
+    view_all(&scene);
+    assert_eq!(scene.json("info")["weight"], u64::MAX);
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let scene = Scene::deep();
+    for command in ["export --format folded", "export --format firefox", "report --tree --json"] {
+        let mut command = scene.command(command);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        drop(child.stdout.take());
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}

@@ -1,0 +1,109 @@
+//! Each export, in the program that it is for.
+
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, assert_lines, succeed};
+
+fn pprof(scene: &Scene, view: &str) -> String {
+    scene.run("export -o out.pb.gz");
+    succeed(&mut scene.tool(&format!("go tool pprof -symbolize=none {view} out.pb.gz")))
+}
+
+fn parse(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[test]
+fn folded_lines_follow_the_contract() {
+    let expected = "io;[truncated];shop+0x1090 50\nio;main;reply;sys_write_[k] 250\n\
+        shop;main;parse 100\nshop;main;parse;hash 400\nshop;main;render;render;render 200\n";
+    assert_eq!(Scene::shop().run("export --format folded"), expected);
+}
+
+#[test]
+fn pprof_finds_totals_inlining_lines_labels_and_build_ids() {
+    let scene = Scene::shop();
+    let lines = [
+        "File: shop",
+        "Build ID: abcd",
+        "Type: cpu",
+        "4000ms 40.00% 40.00% 4000ms 40.00% hash (inline)",
+    ];
+    assert_lines(&pprof(&scene, "-top"), &lines);
+    assert_lines(
+        &pprof(&scene, "-top -lines -sample_index=samples"),
+        &[
+            "Showing nodes accounting for 1000, 100% of 1000 total",
+            "100 10.00% 95.00% 100 10.00% parse shop.c:22",
+        ],
+    );
+    let io = pprof(&scene, "-top -unit=s -tagfocus=thread=io");
+    assert!(io.contains("accounting for 3s, 30.00% of 10s"), "{io}");
+}
+
+#[test]
+fn pprof_finds_the_mode_and_the_states() {
+    let top = pprof(&Scene::waits(), "-top -tagfocus=state=disk-wait");
+    assert!(top.contains("Type: wall") && top.contains("500ms, 10.00% of 5000ms total"), "{top}");
+}
+
+/// The busiest thread's functions, as the Firefox Profiler counts them.
+fn firefox(scene: &Scene) -> Value {
+    scene.run("export -o out.json");
+    let cli = |arguments: &str| {
+        let mut command = scene.tool(&format!("profiler-cli {arguments}"));
+        command
+            .env("PROFILER_CLI_NO_SYMBOLICATE", "1")
+            .env("PROFILER_CLI_SESSION_DIR", scene.path("sessions"));
+        command.output().unwrap()
+    };
+    // Its daemon must be stopped whatever happens, so nothing is checked until then.
+    let outputs = ["load out.json", "thread functions --include-idle --json", "stop"].map(cli);
+    assert!(outputs.iter().all(|it| it.status.success()), "{outputs:?}");
+    let functions = parse(&String::from_utf8_lossy(&outputs[1].stdout))["functions"].take();
+    let counts = |it: &Value| {
+        (it["name"].as_str().unwrap().to_owned(), json!([it["selfSamples"], it["totalSamples"]]))
+    };
+    functions.as_array().unwrap().iter().map(counts).collect()
+}
+
+#[test]
+fn firefox_finds_totals_and_the_hottest_function() {
+    let expected =
+        json!({ "main": [0, 700], "parse": [100, 500], "hash": [400, 400], "render": [200, 200] });
+    assert_eq!(firefox(&Scene::shop()), expected);
+    assert_eq!(firefox(&Scene::waits())["lock"], json!([0, 2000]));
+}
+
+#[test]
+fn speedscope_finds_totals_and_the_hottest_function() {
+    let scene = Scene::shop();
+    scene.run("export -o out.speedscope.json");
+    let rows = parse(&succeed(&mut scene.tool("node $R/speedscope.js out.speedscope.json")));
+    assert_eq!(rows[0], json!(["4.00s (57%)", "4.00s (57%)", "hash"]));
+    assert_eq!(rows[3], json!(["7.00s (100%)", "0.00ns (<0.01%)", "main"]));
+}
+
+fn otlp(scene: &Scene) -> Value {
+    scene.run("export -o out.otlp");
+    parse(&succeed(&mut scene.tool("python $R/otlp.py out.otlp")))
+}
+
+#[test]
+fn opentelemetry_finds_every_stack() {
+    let shop = otlp(&Scene::shop());
+    assert_eq!(shop["types"], json!(["samples/count"]));
+    let stacks = json!({
+        "shop;main;parse;hash": 400,
+        "shop;main;parse": 100,
+        "shop;main;render;render;render": 200,
+        "io;main;reply;sys_write": 250,
+        "io;[truncated];shop+0x1090": 50,
+    });
+    assert_eq!(shop["stacks"], stacks);
+    assert_eq!(shop["mappings"]["/opt/shop"]["process.executable.build_id.gnu"], "abcd");
+
+    let waits = otlp(&Scene::waits());
+    assert_eq!(waits["types"], json!(["wall/nanoseconds"]));
+    assert_eq!(waits["stacks"]["worker;main;lock;[sleeping]"], 2_000_000_000);
+}

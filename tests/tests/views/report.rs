@@ -1,0 +1,108 @@
+//! `report` and `info`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::scene::{HOSTILE_FUNCTION, Scene, assert_lines, succeed};
+
+#[test]
+fn everything_can_be_ranked_and_recursion_counts_once() {
+    let scene = Scene::shop();
+    for (arguments, line) in [
+        ("-n 1", "40.0% 40.0% 4.00 s hash shop"),
+        ("", "20.0% 20.0% 2.00 s render shop"),
+        ("--sort total -n 1", "0.0% 95.0% 0 ns main shop"),
+        ("--by line", "10.0% 10.0% 1.00 s shop.c:22 parse"),
+        ("--by file", "10.0% 95.0% 1.00 s shop.c shop"),
+        ("--by library", "75.0% 100.0% 7.50 s shop /opt/shop"),
+        ("--by address", "25.0% 25.0% 2.50 s sys_write+0x2a [kernel] 0x1070"),
+        ("--by thread", "30.0% 30.0% 3.00 s io 20/11"),
+        ("--by process", "70.0% 70.0% 7.00 s shop 10"),
+        ("--by cgroup", "30.0% 30.0% 3.00 s /slice/20"),
+    ] {
+        assert_lines(&scene.run(&format!("report {arguments}")), &[line]);
+    }
+    let json = scene.json("report");
+    assert_eq!(json["profile"]["samples"], 1000);
+    assert_eq!(json["rows"][0]["self"], json!({ "samples": 400, "weight": 4_000_000_000_u64 }));
+}
+
+#[test]
+fn a_function_has_callers_and_callees() {
+    let scene = Scene::shop();
+    let lines =
+        ["parse: 10.0% self, 50.0% total", "100.0% 50.0% main shop", "80.0% 40.0% hash shop"];
+    assert_lines(&scene.run("report --callers ^par"), &lines);
+    assert_eq!(scene.json("report --callers render")["callees"][0]["total"]["samples"], 200);
+    assert!(scene.message("report --callers nobody", 1).contains("no function matches"));
+}
+
+#[test]
+fn the_tree_indents_only_where_it_forks() {
+    let tree = Scene::shop().run("report --tree --min-percent 21");
+    let expected = "   95.0%    0.0%  main
+   50.0%   10.0%  ├ parse
+   40.0%   40.0%  │ hash
+   25.0%    0.0%  └ reply
+   25.0%   25.0%    sys_write
+";
+    assert!(tree.ends_with(expected), "{tree}");
+}
+
+#[test]
+fn source_lines_get_their_shares() {
+    let scene = Scene::shop();
+    assert_lines(&scene.run("report --source parse"), &["40.0% 20"]);
+    fs::create_dir(scene.path("src")).unwrap();
+    let source: Vec<_> = (1..40).map(|n| format!("statement({n});")).collect();
+    fs::write(scene.path("src/shop.c"), source.join("\n")).unwrap();
+    let listing = scene.run("report --source parse --source-dir src");
+    assert_lines(
+        &listing,
+        &["40.0% 20 statement(20);", "21 statement(21);", "10.0% 10.0% 22 statement(22);"],
+    );
+    assert!(!listing.contains("statement(30)"));
+    assert!(scene.message("report --source render", 1).contains("no line numbers"));
+}
+
+#[test]
+fn info_accounts_for_every_sample() {
+    let info = Scene::shop().json("info");
+    assert_eq!([&info["samples"], &info["complete"], &info["lost"]], [1000, 950, 50]);
+    assert_eq!(
+        (&info["truncated"], &info["losses"]),
+        (&json!({ "stack-limit": 50 }), &json!({ "ring-full": 50 }))
+    );
+    assert_eq!(info["duration_ns"], 10_000_000_000_u64);
+    assert_eq!([&info["images"][0]["build_id"], &info["threads"][1]["container"]], ["abcd", "c20"]);
+}
+
+#[test]
+fn no_view_passes_control_characters_on() {
+    let scene = Scene::hostile();
+    let reports = ["", "--by thread", "--by line", "--tree", "--callers .", "--source .", "--json"];
+    let others = ["info", "info --json", "diff stackpulse.spool stackpulse.spool --noise"];
+    let exports = ["folded", "svg", "flamegraph", "firefox", "speedscope"];
+    let commands = (reports.map(|it| format!("report {it}")).into_iter())
+        .chain(others.map(String::from))
+        .chain(exports.map(|it| format!("export --format {it}")));
+    for command in commands {
+        assert!(!scene.run(&command).contains(|c: char| c.is_control() && c != '\n'), "{command}");
+    }
+    assert_eq!(scene.json("report")["rows"][0]["name"], HOSTILE_FUNCTION);
+    let folded = scene.run("export --format folded");
+    assert_eq!((folded.lines().count(), folded.matches(';').count()), (1, 1), "{folded}");
+}
+
+#[test]
+fn a_terminal_gets_colours_unless_they_are_refused() {
+    let scene = Scene::shop();
+    let on_terminal = |no_color: &str| {
+        let line = format!("'{}' report", scene.command("").get_program().display());
+        let mut script = scene.tool("script --quiet --return /dev/null --command");
+        succeed(script.arg(line).env("TERM", "xterm").env("NO_COLOR", no_color))
+    };
+    assert!(on_terminal("").contains("\x1b[33msys_write"));
+    assert!(!on_terminal("1").contains('\x1b'));
+}
