@@ -8,8 +8,8 @@ await open(
   async (page) => {
     await page.setInputFiles("input[type=file]", process.argv[2]);
     await page.getByText("Sandwich").click();
-    await page.locator("tbody tr:visible").first().waitFor();
-    const rows = await page.locator("tbody tr:visible").all();
+    await page.locator("tr:has(td):visible").first().waitFor();
+    const rows = await page.locator("tr:has(td):visible").all();
     console.log(
       JSON.stringify(await Promise.all(rows.map((row) => row.locator("td").allTextContents()))),
     );

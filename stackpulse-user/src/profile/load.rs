@@ -63,13 +63,13 @@ fn read(
     let (mut summary, mut latest) = (None, 0);
     while let Some(mut batch) = reader.next_batch().map_err(unreadable(&input.path))? {
         tables.absorb(&mut batch);
-        for sample in &batch.samples {
+        batch.samples.retain_mut(|sample| {
             latest = sample.time_ns.max(latest);
             let time = start.saturating_add(sample.time_ns);
-            if window.contains(&time) {
-                tally.add(sample, time - window.start);
-            }
-        }
+            sample.time_ns = time.saturating_sub(window.start);
+            window.contains(&time)
+        });
+        tally.add(&batch.samples);
         for loss in batch.losses {
             if window.contains(&start.saturating_add(loss.time_ns)) {
                 facts.add_loss(&loss);

@@ -61,24 +61,23 @@ impl<'a> Merger<'a> {
             .map(|it| self.filter.keeps_thread(it).then(|| self.threads.intern(it.clone())))
             .collect();
         let mut wanted = vec![false; tables.stacks.len()];
-        for &(thread, stack, _) in tally.keys.iter() {
+        for &((thread, stack, _), _) in &tally.entries {
             wanted[stack.index()] |= threads[thread.index()].is_some();
         }
         let stacks = self.add_stacks(tables, wanted);
 
-        let entries =
-            tally.keys.iter().zip(tally.totals).map(|(&(thread, stack, state), total)| {
-                let (thread, verdict) = (threads[thread.index()]?, stacks[stack.index()]);
-                let focused = verdict.focused || self.filter.focus.is_none();
-                (focused && !verdict.ignored && self.filter.keeps_state(state)).then(|| {
-                    let stack = self.close_stack(verdict.shown, state);
-                    let context = Context { thread, stack, state, truncation: verdict.truncation };
-                    let entry = self.contexts.intern(context);
-                    self.totals.resize(self.contexts.len(), Total::default());
-                    self.totals[entry as usize] += total;
-                    entry
-                })
-            });
+        let entries = tally.entries.iter().map(|&((thread, stack, state), total)| {
+            let (thread, verdict) = (threads[thread.index()]?, stacks[stack.index()]);
+            let focused = verdict.focused || self.filter.focus.is_none();
+            (focused && !verdict.ignored && self.filter.keeps_state(state)).then(|| {
+                let stack = self.close_stack(verdict.shown, state);
+                let context = Context { thread, stack, state, truncation: verdict.truncation };
+                let entry = self.contexts.intern(context);
+                self.totals.resize(self.contexts.len(), Total::default());
+                self.totals[entry as usize] += total;
+                entry
+            })
+        });
         let entries: Vec<Option<u32>> = entries.collect();
         self.timeline.absorb(tally.timeline, &entries);
     }

@@ -16,7 +16,7 @@ const MIN_SLICE_NS: u64 = 1_000_000_000 / 64;
 const MAX_SLICES: u64 = 512;
 /// Slices are widened when they hold more events than this, and than `EVENTS_PER_ENTRY` allows.
 const MIN_EVENTS: usize = 1 << 20;
-const EVENTS_PER_ENTRY: usize = 12;
+const EVENTS_PER_ENTRY: usize = 16;
 
 /// A sample, or an entry's samples in one slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,81 +29,125 @@ pub struct Event {
 
 pub struct Timeline {
     detail: Detail,
-    /// In time order once the profile is finished.
+    /// In time order once the profile is finished. An entry can have several in one slice.
     pub events: Vec<Event>,
     pub slice_ns: u64,
-    /// For each entry, where in `events` its latest one is.
-    latest: Vec<u32>,
+    /// The slice that is being summed: its start, each entry's weight, and those that have any.
+    open_ns: u64,
+    weights: Vec<u64>,
+    weighted: Vec<u32>,
 }
 
 impl Timeline {
     pub(super) fn new(detail: Detail) -> Self {
-        Self { detail, events: Vec::new(), slice_ns: MIN_SLICE_NS, latest: Vec::new() }
+        let (events, weights, weighted) = Default::default();
+        Self { detail, events, slice_ns: MIN_SLICE_NS, open_ns: 0, weights, weighted }
     }
 
     #[inline]
-    pub(super) fn add(&mut self, time_ns: u64, entry: u32, weight: u64) {
+    pub(super) fn add(&mut self, event: Event) {
         match self.detail {
             Detail::Totals => {}
-            Detail::Samples => self.events.push(Event { time_ns, entry, weight }),
-            Detail::Slices => {
-                while time_ns / MAX_SLICES >= self.slice_ns {
-                    self.widen();
-                }
-                self.add_to_slice(Event { time_ns, entry, weight });
-                while self.events.len() > MIN_EVENTS.max(EVENTS_PER_ENTRY * self.latest.len()) {
-                    self.widen();
-                }
-            }
+            Detail::Samples => self.events.push(event),
+            Detail::Slices if self.is_open(event.time_ns) => self.add_to_open(event),
+            Detail::Slices => self.add_elsewhere(event),
         }
     }
 
-    /// Samples come roughly in time order, so only the entry's latest event is worth trying.
     #[inline]
-    fn add_to_slice(&mut self, event: Event) {
-        let (time_ns, entry) =
-            (event.time_ns - event.time_ns % self.slice_ns, event.entry as usize);
-        if entry >= self.latest.len() {
-            self.latest.resize(entry + 1, u32::MAX);
+    fn is_open(&self, time_ns: u64) -> bool {
+        time_ns.checked_sub(self.open_ns).is_some_and(|offset| offset < self.slice_ns)
+    }
+
+    #[inline]
+    fn add_to_open(&mut self, Event { entry, weight, .. }: Event) {
+        if entry as usize >= self.weights.len() {
+            self.weights.resize(entry as usize + 1, 0);
         }
-        match self.events.get_mut(self.latest[entry] as usize) {
-            Some(latest) if latest.time_ns == time_ns => {
-                latest.weight = latest.weight.saturating_add(event.weight);
+        let sum = &mut self.weights[entry as usize];
+        if *sum == 0 && weight > 0 {
+            self.weighted.push(entry);
+        }
+        *sum = sum.saturating_add(weight);
+    }
+
+    /// Samples are roughly in time order, so this is rare.
+    #[cold]
+    fn add_elsewhere(&mut self, event: Event) {
+        self.close();
+        let limit = MIN_EVENTS.max(EVENTS_PER_ENTRY * self.weights.len());
+        if self.events.len() > limit {
+            // Samples out of order repeat entries. Summing those may make room enough.
+            if !self.events.is_sorted_by_key(|event| event.time_ns) {
+                self.regroup();
             }
-            _ => {
-                self.latest[entry] = self.events.len() as u32;
-                self.events.push(Event { time_ns, ..event });
+            while self.events.len() > limit / 4 * 3 {
+                self.widen();
             }
         }
+        while event.time_ns / MAX_SLICES >= self.slice_ns {
+            self.widen();
+        }
+        self.open(event.time_ns);
+        self.add_to_open(event);
+    }
+
+    fn open(&mut self, time_ns: u64) {
+        self.close();
+        self.open_ns = time_ns - time_ns % self.slice_ns;
+    }
+
+    fn close(&mut self) {
+        self.events.extend(self.weighted.drain(..).map(|entry| {
+            let weight = std::mem::take(&mut self.weights[entry as usize]);
+            Event { time_ns: self.open_ns, entry, weight }
+        }));
+    }
+
+    fn sort(&mut self) {
+        self.close();
+        self.events.sort_by_key(|event| event.time_ns);
     }
 
     fn widen(&mut self) {
         self.slice_ns = self.slice_ns.saturating_mul(2);
-        self.latest.fill(u32::MAX);
-        let mut events = std::mem::take(&mut self.events);
-        if !events.is_sorted_by_key(|event| event.time_ns) {
-            events.sort_by_key(|event| event.time_ns);
+        self.regroup();
+    }
+
+    /// Leaves one event for each entry and slice.
+    fn regroup(&mut self) {
+        self.sort();
+        let (mut kept, mut next) = (0, 0);
+        while let Some(first) = self.events.get(next) {
+            self.open(first.time_ns);
+            while let Some(&event) = self.events.get(next).filter(|it| self.is_open(it.time_ns)) {
+                self.add_to_open(event);
+                next += 1;
+            }
+            for entry in self.weighted.drain(..) {
+                let weight = std::mem::take(&mut self.weights[entry as usize]);
+                self.events[kept] = Event { time_ns: self.open_ns, entry, weight };
+                kept += 1;
+            }
         }
-        for event in events {
-            self.add_to_slice(event);
-        }
+        self.events.truncate(kept);
     }
 
     /// Adds `other`'s events, under the entries that `renumber` gives them.
     pub(super) fn absorb(&mut self, mut other: Self, renumber: &[Option<u32>]) {
+        other.close();
         other.events.retain_mut(|event| {
             renumber[event.entry as usize].map(|entry| event.entry = entry).is_some()
         });
-        if self.detail == Detail::Samples && self.events.is_empty() {
-            self.events = other.events;
+        self.close();
+        if self.events.is_empty() {
+            *self = other;
             return;
         }
         while self.slice_ns < other.slice_ns {
             self.widen();
         }
-        for event in other.events {
-            self.add(event.time_ns, event.entry, event.weight);
-        }
+        other.events.into_iter().for_each(|event| self.add(event));
     }
 
     /// Puts the events in order. Slices narrower than a few periods would only show the sampling.
@@ -113,6 +157,32 @@ impl Timeline {
         while self.detail == Detail::Slices && self.slice_ns < wanted {
             self.widen();
         }
-        self.events.sort_by_key(|event| event.time_ns);
+        self.sort();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_keep_every_weight_in_place_and_their_memory_bounded() {
+        let (mut rng, mut timeline) = (fastrand::Rng::with_seed(1), Timeline::new(Detail::Slices));
+        let mut seconds = [0; 64];
+        for n in 0..3_000_000 {
+            let event = Event {
+                time_ns: n * 20_000 + rng.u64(..50_000_000),
+                entry: rng.u32(..5000),
+                weight: 3,
+            };
+            seconds[(event.time_ns / 1_000_000_000) as usize] += event.weight;
+            timeline.add(event);
+            assert!(timeline.events.len() <= MIN_EVENTS);
+        }
+        timeline.finish(0, 0);
+        for event in &timeline.events {
+            seconds[(event.time_ns / 1_000_000_000) as usize] -= event.weight;
+        }
+        assert_eq!(seconds, [0; 64]);
     }
 }

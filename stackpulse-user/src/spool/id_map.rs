@@ -37,8 +37,11 @@ impl IdMap {
 
     #[inline]
     pub fn get(&self, in_file: u64) -> Option<u32> {
-        let after = self.runs.partition_point(|run| run.in_file <= in_file);
-        let run = self.runs[..after].last()?;
+        // An undamaged spool has one run.
+        let run = match self.runs.last()? {
+            last if last.in_file <= in_file => last,
+            _ => self.runs[..self.runs.partition_point(|run| run.in_file <= in_file)].last()?,
+        };
         let offset = in_file - run.in_file;
         (offset < run.len.into()).then(|| run.dense + offset as u32)
     }

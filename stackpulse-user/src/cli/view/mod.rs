@@ -9,7 +9,7 @@ mod report;
 mod summary;
 mod table;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Subcommand;
@@ -56,5 +56,6 @@ fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Pr
 }
 
 fn warn(message: &str) {
-    eprintln!("warning: {}", printable(message));
+    // With standard error closed there is nobody to warn.
+    let _ = writeln!(io::stderr(), "warning: {}", printable(message));
 }

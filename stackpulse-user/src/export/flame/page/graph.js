@@ -78,13 +78,18 @@ export class Graph {
         const text = name.length > room ? `${name.slice(0, room - 1)}…` : name;
         context.fillText(text, x + 4, y + ROW / 2, width - 8);
       }
-      if (box === this.cursor) {
-        context.globalAlpha = 1;
-        context.strokeStyle = ink;
-        context.lineWidth = 1.5;
-        context.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 1), ROW - 2.5);
-      }
     }
+  }
+
+  /** Outlines a box, which needs no drawing. @param {Box | undefined} box */
+  setCursor(box) {
+    this.cursor = box;
+    const placed = box && this.rows[box.depth]?.find((it) => it.box === box);
+    byId("cursor").hidden = !placed;
+    if (!placed) return;
+    const area = { left: placed.x, top: box.depth * ROW, width: placed.width, height: ROW - 1 };
+    for (const [side, pixels] of Object.entries(area))
+      byId("cursor").style.setProperty(side, `${pixels}px`);
   }
 
   /** @param {MouseEvent} event */

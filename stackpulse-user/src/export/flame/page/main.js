@@ -91,9 +91,7 @@ function point(box, at) {
   if (box) showTooltip(box, root.total, changeOf(box), at ?? graph.reveal(box));
   else byId("tooltip").hidden = true;
   graph.canvas.style.cursor = box ? "pointer" : "";
-  if (box === graph.cursor) return;
-  graph.cursor = box;
-  graph.draw();
+  graph.setCursor(box);
 }
 
 function search() {
