@@ -1,0 +1,61 @@
+//! Writes a thread's registers and stacks as one record.
+
+use stackpulse_common::record::{ChunkHead, MAX_KERNEL_FRAMES, SampleHead, chunk};
+use stackpulse_common::runtime::{self, GoContext};
+
+use crate::maps::{RUNTIMES, config};
+use crate::memory::Memory;
+use crate::ring::Ring;
+use crate::window::{Home, Plan};
+use crate::{arch, go};
+
+pub type KernelStack = [u64; MAX_KERNEL_FRAMES];
+
+/// The most that a record holds besides user memory.
+const FIXED_LEN: usize = size_of::<(SampleHead, [ChunkHead; 2], KernelStack, GoContext)>();
+
+/// Fills a record, which the caller commits. `kernel_stack` returns how many bytes it wrote.
+#[inline(always)]
+pub fn write(
+    ring: Ring,
+    memory: impl Memory,
+    pid: u32,
+    kernel_stack: impl FnOnce(&mut KernelStack) -> i64,
+) -> Option<()> {
+    let task = memory.task();
+    let (tid, plan) = (task.tid(), Plan::empty(ring));
+    let start_stack = task.start_stack().filter(|_| config!(max_stack) != 0);
+    let space = start_stack.unwrap_or(0) ^ u64::from(pid) << 42;
+    let (mut flags, mut go) = (0, GoContext::default());
+    if let Some(start_stack) = start_stack {
+        let registers = task.user_registers();
+        let [sp, g] = [arch::SP, arch::GO_G].map(|number| arch::register(registers, number));
+        let is_main = tid == pid;
+        let home = Home { top: if is_main { start_stack } else { task.thread_pointer() }, is_main };
+        // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
+        flags = unsafe { RUNTIMES.get(pid) }
+            .filter(|runtime| runtime.kind == runtime::kind::GO)
+            .and_then(|runtime| go::plan(plan, memory, runtime, [sp, g], home, &mut go))
+            .unwrap_or_else(|| plan.native(memory, space, sp, home));
+    }
+
+    ring.begin(FIXED_LEN as u64 + plan.len())?;
+    let head = ring.push::<SampleHead>()?;
+    if start_stack.is_some() {
+        flags |= arch::read_registers(task.user_registers(), &mut head.registers);
+    }
+    (head.pid, head.tid, head.space, head.flags) = (pid, tid, space, flags);
+    (head.comm, head.cgroup) = (task.comm(), task.cgroup().id());
+    if config!(kernel_stacks) != 0 {
+        ring.open_chunk(chunk::KERNEL_STACK, 0)?;
+        let len = kernel_stack(ring.at(ring.scratch().cursor)?);
+        ring.grow_chunk(len.max(0) as u64)?;
+    }
+    if go.system_sp != 0 {
+        ring.open_chunk(chunk::GO, 0)?;
+        *ring.at(ring.scratch().cursor)? = go;
+        ring.grow_chunk(size_of::<GoContext>() as u64)?;
+    }
+    plan.copy(memory);
+    Some(())
+}

@@ -1,0 +1,74 @@
+//! Which tasks are recorded.
+
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use aya_log_ebpf::debug;
+use stackpulse_common::config::scope;
+
+use crate::instruction::set_bits;
+use crate::maps::{RUNTIMES, TARGETS, config};
+use crate::task::{Kernel, Task};
+
+/// How many levels below the target cgroup a task is still found.
+const CGROUP_DEPTH: u32 = 32;
+
+/// Whether `task`, of process `pid`, is recorded. Nothing of its memory is read before this.
+#[inline(always)]
+pub fn includes(task: Task, pid: u32) -> bool {
+    pid != 0
+        && match config!(scope) {
+            scope::ALL => true,
+            scope::CGROUP => in_cgroup(task),
+            _ => is_listed(pid),
+        }
+}
+
+#[inline(always)]
+fn is_listed(pid: u32) -> bool {
+    TARGETS.get(pid / 64).is_some_and(|word| word >> (pid % 64) & 1 == 1)
+}
+
+#[inline(always)]
+fn in_cgroup(task: Task) -> bool {
+    let mut cgroup = task.cgroup();
+    for _ in 0..CGROUP_DEPTH {
+        if cgroup.id() == config!(cgroup) {
+            return true;
+        }
+        let Some(parent) = cgroup.parent() else { break };
+        cgroup = parent;
+    }
+    false
+}
+
+/// Runs before a new process does. It also wipes what an earlier owner of the id has left.
+#[btf_tracepoint(function = "sched_process_fork")]
+fn on_fork(context: BtfTracePointContext) {
+    let parent = Task(Kernel(context.arg(0))).pid();
+    let child = Task(Kernel(context.arg(1))).pid();
+    if child == parent {
+        return;
+    }
+    let follow = config!(scope) == scope::DESCENDANTS && is_listed(parent);
+    if let Some(word) = TARGETS.get_ptr_mut(child / 64) {
+        // SAFETY: `word` is a map's value.
+        unsafe { set_bits(word, 1 << (child % 64), follow) };
+    }
+    if follow {
+        debug!(&context, "following process {}, a child of {}", child, parent);
+    }
+    // SAFETY: the value is copied at once; if it is replaced meanwhile, it is still a `Runtime`.
+    let _ = match unsafe { RUNTIMES.get(parent) } {
+        Some(runtime) if follow || config!(scope) >= scope::CGROUP => {
+            RUNTIMES.insert(child, runtime, 0)
+        }
+        _ => RUNTIMES.remove(child),
+    };
+}
+
+/// Is never attached. The profiler runs it to learn how deep its own pid namespace is.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn pid_level(_: *const u8) -> u32 {
+    Task::current().0.follow(config!(offsets.task_thread_pid)).read(config!(offsets.pid_level))
+}

@@ -1,0 +1,124 @@
+//! The kernel's `task_struct`, read at the offsets that the loader found.
+
+use aya_ebpf::helpers::{bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs};
+
+use crate::maps::config;
+
+/// A kernel pointer whose type the verifier knows. It checks each read against BTF, and a read
+/// that faults gives zero, so these plain loads are as safe as a helper and much cheaper.
+#[derive(Clone, Copy)]
+pub struct Kernel(pub *const u8);
+
+impl Kernel {
+    #[inline(always)]
+    pub fn read<T: Copy>(self, offset: u32) -> T {
+        // SAFETY: see the type.
+        unsafe { self.0.add(offset as usize).cast::<T>().read_volatile() }
+    }
+
+    #[inline(always)]
+    pub fn follow(self, offset: u32) -> Self {
+        Self(self.read(offset))
+    }
+
+    /// A read that BTF does not describe.
+    #[inline(always)]
+    fn probe<T: Copy>(self, offset: u32) -> Option<T> {
+        // SAFETY: the helper fails on a bad address, and `T` is an integer or a pointer.
+        unsafe { bpf_probe_read_kernel(self.0.add(offset as usize).cast::<T>()) }.ok()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Task(pub Kernel);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no preconditions.
+        Self(Kernel(unsafe { bpf_get_current_task_btf() }.cast()))
+    }
+
+    /// The process's id as the profiler sees it. 0 for the idle task, and outside our namespace.
+    #[inline(always)]
+    pub fn pid(self) -> u32 {
+        if config!(pid_level) == 0 {
+            return self.0.read(config!(offsets.task_tgid));
+        }
+        Self(self.0.follow(config!(offsets.task_group_leader))).nested_id().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn tid(self) -> u32 {
+        if config!(pid_level) == 0 {
+            return self.0.read(config!(offsets.task_pid));
+        }
+        self.nested_id().unwrap_or(0)
+    }
+
+    /// `thread_pid->numbers[level]`, a `struct upid { int nr; struct pid_namespace *ns; }`.
+    #[inline(always)]
+    fn nested_id(self) -> Option<u32> {
+        let pid = self.0.follow(config!(offsets.task_thread_pid));
+        if pid.read::<u32>(config!(offsets.pid_level)) < config!(pid_level) {
+            return None;
+        }
+        let upid = config!(offsets.pid_numbers) + 16 * config!(pid_level);
+        let inode: u32 = Kernel(pid.probe(upid + 8)?).probe(config!(offsets.pid_namespace_inum))?;
+        if inode == config!(pid_namespace) { pid.probe(upid) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn comm(self) -> [u64; 2] {
+        self.0.probe(config!(offsets.task_comm)).unwrap_or_default()
+    }
+
+    /// The first stack pointer of the task's program. There is none in a kernel thread, after the
+    /// memory is gone in `exit`, or while `exec` loads the next program.
+    #[inline(always)]
+    pub fn start_stack(self) -> Option<u64> {
+        const PF_IO_WORKER: u32 = 0x10;
+        const PF_KTHREAD: u32 = 0x20_0000;
+        let mm = self.0.follow(config!(offsets.task_mm));
+        let in_kernel =
+            self.0.read::<u32>(config!(offsets.task_flags)) & (PF_IO_WORKER | PF_KTHREAD);
+        if in_kernel != 0 || mm.0.is_null() || mm.read::<u64>(config!(offsets.mm_end_code)) == 0 {
+            return None;
+        }
+        Some(mm.read(config!(offsets.mm_start_stack)))
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer(self) -> u64 {
+        self.0.read(config!(offsets.task_thread_pointer))
+    }
+
+    #[inline(always)]
+    pub fn user_registers(self) -> Kernel {
+        // SAFETY: the verifier checks that this is a task.
+        Kernel(unsafe { bpf_task_pt_regs(self.0.0.cast_mut().cast()) } as *const u8)
+    }
+
+    #[inline(always)]
+    pub fn cgroup(self) -> Cgroup {
+        let css_set = self.0.follow(config!(offsets.task_cgroups));
+        Cgroup(css_set.follow(config!(offsets.css_set_dfl_cgrp)))
+    }
+}
+
+/// A cgroup of the unified hierarchy.
+#[derive(Clone, Copy)]
+pub struct Cgroup(Kernel);
+
+impl Cgroup {
+    #[inline(always)]
+    pub fn id(self) -> u64 {
+        self.0.follow(config!(offsets.cgroup_kn)).read(config!(offsets.kernfs_node_id))
+    }
+
+    #[inline(always)]
+    pub fn parent(self) -> Option<Self> {
+        let css = self.0.follow(config!(offsets.cgroup_parent));
+        (!css.0.is_null()).then(|| Self(css.follow(config!(offsets.css_cgroup))))
+    }
+}

@@ -1,0 +1,154 @@
+//! Which parts of a thread's stacks to copy, and the copy.
+
+use aya_ebpf::helpers::bpf_loop;
+use stackpulse_common::hint::{ANY_STACK, Hint, Key, PAGE};
+use stackpulse_common::record::{ChunkHead, chunk, flag};
+
+use crate::arch::RED_ZONE;
+use crate::instruction::opaque;
+use crate::maps::{HINTS, config};
+use crate::memory::Memory;
+use crate::ring::Ring;
+
+/// A stack pointer this close below a thread's control block is taken to be on that thread's stack.
+/// It is also how much is copied when nothing at all says where a stack ends.
+const NEAR: u64 = 64 << 10;
+/// How much of the home stack is copied while it is unknown whether another stack leads back to it.
+const HOME_GUESS: u64 = 128 << 10;
+
+/// The stack that a thread started on.
+#[derive(Clone, Copy)]
+pub struct Home {
+    /// The kernel set up the main thread's stack. glibc and musl put the thread pointer just above
+    /// the stack of every other thread.
+    pub top: u64,
+    pub is_main: bool,
+}
+
+impl Home {
+    /// Whether `address` is on this stack, beyond reasonable doubt.
+    #[inline(always)]
+    pub fn holds(self, address: u64) -> bool {
+        // The kernel keeps 128 MiB clear for the main stack.
+        self.top.wrapping_sub(address) <= if self.is_main { 128 << 20 } else { NEAR }
+    }
+}
+
+/// The windows of a sample, which wait in the ring's scratch.
+#[derive(Clone, Copy)]
+pub struct Plan(Ring);
+
+impl Plan {
+    #[inline(always)]
+    pub fn empty(ring: Ring) -> Self {
+        ring.scratch().windows = [[0; 2]; 3];
+        ring.scratch().budget = config!(max_stack).into();
+        Self(ring)
+    }
+
+    /// Sets a window, as far as the budget allows. Returns [`flag::CUT`] if it does not.
+    #[inline(always)]
+    pub fn set<const INDEX: usize>(self, from: u64, to: u64) -> u32 {
+        let scratch = self.0.scratch();
+        let from = from & !7;
+        let wanted = to.saturating_sub(from).wrapping_add(7) & !7;
+        let len = wanted.min(scratch.budget);
+        scratch.windows[INDEX] = [from, from.wrapping_add(len)];
+        scratch.budget -= len;
+        if len < wanted { flag::CUT } else { 0 }
+    }
+
+    /// Plans for a thread that no runtime tells us about. Returns [`flag`]s.
+    #[inline(always)]
+    pub fn native(self, memory: impl Memory, space: u64, sp: u64, home: Home) -> u32 {
+        let from = sp.wrapping_sub(RED_ZONE);
+        let own = hint(Key::new(space, sp));
+        let mut link = own.map_or(0, |hint| hint.link);
+        let mut flags = flag::WANTS_HINT;
+        let top = match own {
+            _ if home.is_main && home.holds(sp) => {
+                flags = 0;
+                home.top
+            }
+            Some(hint) if hint.bytes <= config!(max_stack) => {
+                (sp & !(PAGE - 1)) + u64::from(hint.bytes)
+            }
+            _ if home.holds(sp) => home.top,
+            _ => match memory.mapping_end(sp) {
+                0 if home.top.wrapping_sub(sp) <= config!(max_stack).into() => home.top,
+                end if sp < home.top && home.top <= end => home.top,
+                end => {
+                    flags |= flag::AWAY;
+                    let shared = hint(Key::new(space, ANY_STACK));
+                    if own.is_none() && shared.is_none_or(|hint| hint.link != 0) {
+                        link = home.top.saturating_sub(HOME_GUESS);
+                    }
+                    let end = if end == 0 { sp.wrapping_add(NEAR) } else { end };
+                    // Leave budget for the way home.
+                    let most = shared.map_or(config!(max_stack) / 2, |hint| hint.bytes);
+                    end.min(sp.wrapping_add(most.into()))
+                }
+            },
+        };
+        flags |= self.set::<0>(from, top);
+        if link != 0 {
+            let goes_home = home.top.wrapping_sub(link) <= config!(max_stack).into();
+            self.set::<1>(link, if goes_home { home.top } else { link.wrapping_add(NEAR) });
+        }
+        flags
+    }
+
+    /// The most that [`Self::copy`] can add to a record: at worst, each page starts a chunk.
+    #[inline(always)]
+    pub fn len(self) -> u64 {
+        let bytes = u64::from(config!(max_stack)) - self.0.scratch().budget;
+        bytes + (bytes / PAGE + 8) * size_of::<ChunkHead>() as u64
+    }
+
+    /// Copies page by page, because one absent page fails a whole read.
+    #[inline(always)]
+    pub fn copy<M: Memory>(self, memory: M) {
+        extern "C" fn step<M: Memory>(_turn: u64, &(ring, memory): &(Ring, M)) -> i64 {
+            i64::from(copy_page(ring, memory).is_none())
+        }
+        self.0.scratch().address = 0;
+        self.0.scratch().end = 0;
+        let mut context = (self.0, memory);
+        let turns = config!(max_stack) / PAGE as u32 + 8;
+        // SAFETY: `step` has the signature that the helper calls, and `context` outlives the call.
+        unsafe { bpf_loop(turns, step::<M> as *mut _, (&raw mut context).cast(), 0) };
+    }
+}
+
+#[inline(always)]
+fn hint(key: Key) -> Option<Hint> {
+    HINTS.get(key.slot()).copied().filter(|hint| hint.tag == key.tag())
+}
+
+/// Copies the next page of the windows. `None` after the last.
+#[inline(always)]
+fn copy_page(ring: Ring, memory: impl Memory) -> Option<()> {
+    let scratch = ring.scratch();
+    if scratch.address >= scratch.end {
+        let [[from, to], second, third] = scratch.windows;
+        (scratch.address, scratch.end, scratch.windows) = (from, to, [second, third, [0; 2]]);
+        if from >= to {
+            return (second[1] | third[1] != 0).then_some(());
+        }
+    }
+    let address = scratch.address;
+    let len = (PAGE - address % PAGE).min(scratch.end - address);
+    scratch.address += len;
+    let head = if address == scratch.chunk_end { 0 } else { size_of::<ChunkHead>() as u64 };
+    let page = ring.at::<[u8; PAGE as usize]>(scratch.cursor + head)?;
+    let len = opaque(len);
+    // SAFETY: the length is checked against the page's.
+    if len <= PAGE && unsafe { memory.copy(page.as_mut_ptr(), len as u32, address) } {
+        if head != 0 {
+            ring.open_chunk(chunk::MEMORY, address)?;
+        }
+        ring.grow_chunk(len)?;
+        ring.scratch().chunk_end = address + len;
+    }
+    Some(())
+}

@@ -1,0 +1,129 @@
+//! Builds the BPF objects with a stable compiler.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
+
+use crate::shell::{Run, command, conda, once, path_with, root};
+
+const ARCHITECTURES: [&str; 1] = ["x86_64"];
+const LINKER: &str = "bpf-linker@0.13.0";
+
+/// Builds the objects. With `check`, only compares them with the committed ones.
+pub fn build(check: bool) -> Result<()> {
+    let path = path_with(linker()?.join("bin"));
+    for arch in ARCHITECTURES {
+        cargo("build", arch)?.env("PATH", &path).run()?;
+        let built =
+            fs::read(target_dir(arch).join("bpfel-unknown-none/bpf/libstackpulse_ebpf.so"))?;
+        let committed = root().join(format!("stackpulse-user/bpf/{arch}.o"));
+        if check {
+            ensure!(
+                loaded_parts(&built)? == loaded_parts(&fs::read(&committed)?)?,
+                "{} is stale; run `cargo xtask build-ebpf` and commit it",
+                committed.display()
+            );
+        } else {
+            fs::write(committed, built)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn clippy() -> Result<()> {
+    ARCHITECTURES
+        .iter()
+        .try_for_each(|arch| cargo("clippy", arch)?.args(["--", "-Dwarnings"]).run())
+}
+
+fn target_dir(arch: &str) -> PathBuf {
+    root().join("target/ebpf").join(arch)
+}
+
+fn cargo(action: &str, arch: &str) -> Result<Command> {
+    let library = rust_source()?;
+    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+    let mut flags = vec![format!("--cfg=bpf_target_arch=\"{arch}\""), "-Clink-arg=--btf".into()];
+    // BTF quotes paths, and the object must not tell whose machine built it.
+    let registries = fs::read_dir(cargo_home.context("no home folder")?.join("registry/src"))?;
+    for folder in
+        registries.flatten().map(|entry| entry.path()).chain([library.clone(), root().into()])
+    {
+        flags.push(format!("--remap-path-prefix={}=", folder.display()));
+    }
+    let mut cargo = command(&format!(
+        "cargo {action} --quiet -p stackpulse-ebpf --profile bpf --target bpfel-unknown-none -Zbuild-std=core"
+    ));
+    cargo
+        .env("CARGO_TARGET_DIR", target_dir(arch))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    allow_build_std(&mut cargo, &library);
+    Ok(cargo)
+}
+
+/// Lets a stable cargo take `-Zbuild-std`, with the source from [`rust_source`].
+pub fn allow_build_std(cargo: &mut Command, library: &Path) {
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+}
+
+/// The standard library's source: from rustup, or from conda-forge where rustup cannot fetch.
+pub fn rust_source() -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let own = sysroot()?.join(LIBRARY);
+    let version = rustc_version("release")?;
+    let name = format!("rust-src-{version}");
+    if !own.exists() && !crate::shell::cache(&name).exists() {
+        let _ = command("rustup component add rust-src").stderr(Stdio::null()).status();
+    }
+    if own.exists() {
+        return Ok(own);
+    }
+    Ok(conda(&name, &format!("--no-deps rust-src={version}"))?.join(LIBRARY))
+}
+
+/// Builds the linker against the compiler's own LLVM.
+fn linker() -> Result<PathBuf> {
+    let llvm = rustc_version("LLVM version")?;
+    let major = llvm.split('.').next().unwrap_or_default();
+    once(&format!("{LINKER}-rust-{}", rustc_version("release")?), |prefix| {
+        let is_llvm =
+            |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("libLLVM.so.");
+        let library = fs::read_dir(sysroot()?.join("lib"))?.flatten().find(is_llvm);
+        let library = library.context("this compiler has no shared LLVM; use one from rustup")?;
+        let links = prefix.join("llvm/lib");
+        fs::create_dir_all(&links)?;
+        symlink(library.path(), links.join("libLLVM.so"))?;
+        symlink(library.path(), links.join(library.file_name()))?;
+        command(&format!("cargo install --quiet {LINKER} --locked --debug --no-default-features"))
+            .args(["--features", &format!("llvm-{major}"), "--root"])
+            .arg(prefix)
+            .env("LLVM_PREFIX", prefix.join("llvm"))
+            .run()
+    })
+}
+
+fn sysroot() -> Result<PathBuf> {
+    command("rustc --print sysroot").read().map(PathBuf::from)
+}
+
+fn rustc_version(key: &str) -> Result<String> {
+    let lines = command("rustc -vV").read()?;
+    let value = lines.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "));
+    value.map(Into::into).with_context(|| format!("rustc does not tell its {key}"))
+}
+
+/// The code, maps and data. Debug information differs with the folders of the build.
+fn loaded_parts(object: &[u8]) -> Result<Vec<(&str, &[u8])>> {
+    let file = ElfFile64::<Endianness>::parse(object)?;
+    let loaded = file.sections().filter(|section| {
+        use object::read::elf::SectionHeader;
+        section.elf_section_header().sh_flags(file.endian()).contains(object::elf::SHF_ALLOC)
+    });
+    loaded.map(|section| Ok((section.name()?, section.data()?))).collect()
+}
