@@ -1,6 +1,7 @@
 //! The vocabulary of a recording. Plain data: nothing here touches the system.
 
 mod batch;
+mod event;
 mod frame;
 mod header;
 mod ids;
@@ -10,6 +11,10 @@ mod tables;
 mod text;
 
 pub use batch::Batch;
+pub use event::{
+    Abi, Consumer, Event, FileId, REGISTERS, RawSample, Region, Span, StackUse, UserContext,
+    UserStack,
+};
 pub use frame::{BuildId, Frame, FrameKind, Image, Naming, Symbol, Truncation};
 pub use header::{Arch, Header, Mode};
 pub use ids::{FrameId, ImageId, StackId, ThreadId};

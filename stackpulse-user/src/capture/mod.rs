@@ -1,0 +1,242 @@
+//! Live samples and events, from BPF and perf, in time order.
+
+mod error;
+mod hints;
+mod kernel;
+mod loader;
+mod parse;
+mod rings;
+mod sideband;
+mod targets;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use aya::maps::{MapData, RingBuf};
+use aya_log::EbpfLogger;
+use rustix::buffer::spare_capacity;
+use rustix::event::{Timespec, epoll};
+use stackpulse_common::Plain;
+use stackpulse_common::config::Config;
+use stackpulse_common::ring::Bell;
+
+pub use error::Error;
+pub use kernel::{check_lockdown, check_privileges, check_version};
+pub use targets::{Runtimes, Scope, Targets};
+
+use crate::model::{Consumer, Event, LossReason, Span};
+use crate::sys::{bpf, btf::Btf, clock, perf, procfs};
+use error::During;
+use hints::Hints;
+use loader::Loader;
+use rings::{Entry, Rings};
+
+pub struct Settings {
+    pub scope: Scope,
+    pub frequency: u32,
+    /// 0 leaves out user stacks, and the time in user mode.
+    pub max_stack: u32,
+    pub kernel_stacks: bool,
+    /// Passes the BPF programs' messages to the `log` crate.
+    pub verbose: bool,
+}
+
+impl Settings {
+    pub fn period_ns(&self) -> u64 {
+        1_000_000_000 / u64::from(self.frequency.max(1))
+    }
+
+    /// A ring holds about 8 ms of the deepest stacks, and at least one and a half of them.
+    fn ring_bytes(&self) -> u32 {
+        let deepest = u64::from(self.max_stack).max(256 << 10);
+        let bytes = (deepest * u64::from(self.frequency) / 125).clamp(deepest * 3 / 2, deepest * 8);
+        bytes.min(256 << 20).next_multiple_of(64 << 10) as u32
+    }
+}
+
+/// The token of our own descriptors in the epoll set.
+const OURS: u64 = u64::MAX;
+
+pub struct Capture {
+    clocks: Vec<perf::Clock>,
+    sidebands: Vec<sideband::Reader>,
+    rings: Rings,
+    hints: Hints,
+    targets: Arc<Targets>,
+    bell: RingBuf<MapData>,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    epoll: OwnedFd,
+    /// Keeps the tracepoints' programs attached.
+    _links: Vec<OwnedFd>,
+    period_ns: u64,
+    /// Events that were read and are not yet due.
+    events: Vec<(u64, Event)>,
+    /// These two are empty between drains, and only kept for their allocations.
+    entries: Vec<Entry>,
+    spans: Vec<Span<'static>>,
+}
+
+impl Capture {
+    /// Loads and attaches everything. Events flow from here on, samples after [`Self::start`].
+    pub fn open(settings: &Settings) -> Result<(Self, Runtimes), Error> {
+        check_privileges()?;
+        check_version()?;
+        kernel::check_rate(settings.frequency)?;
+        Self::assemble(settings).map_err(kernel::explain)
+    }
+
+    fn assemble(settings: &Settings) -> Result<(Self, Runtimes), Error> {
+        let btf = Btf::of_kernel().map_err(Error::NoBtf)?;
+        let cpus = procfs::online_cpus().during("list the CPUs")?;
+        let ring_count = cpus.iter().max().map_or(1, |last| last + 1);
+        let (scope, cgroup) = settings.scope.for_bpf();
+        let mut config = Config {
+            cgroup,
+            scope,
+            ring_bytes: settings.ring_bytes(),
+            wake_bytes: (settings.ring_bytes() / 4).min(512 << 10),
+            max_stack: settings.max_stack & !7,
+            kernel_stacks: settings.kernel_stacks.into(),
+            offsets: kernel::offsets(&btf)?,
+            ..Config::default()
+        };
+        (config.pid_level, config.pid_namespace) = kernel::pid_namespace(&btf, &config)?;
+        let mut loader = Loader::new(&config, ring_count, settings.verbose)?;
+
+        let on_tick = loader.program("on_tick", &btf)?;
+        let on_fork = loader.program("on_fork", &btf)?;
+        let mut links = vec![bpf::attach_tracepoint(on_fork.as_fd(), None).during("watch forks")?];
+        if settings.kernel_stacks && std::path::Path::new("/proc/modules").exists() {
+            let program = loader.program("on_module_load", &btf)?;
+            links.push(
+                bpf::attach_tracepoint(program.as_fd(), Some(c"module_load"))
+                    .during("watch modules")?,
+            );
+        }
+        drop(btf);
+
+        let period_ns = settings.period_ns();
+        let mut capture = Self {
+            clocks: Vec::new(),
+            sidebands: Vec::new(),
+            rings: Rings::new(loader.mapped("RINGS")?, ring_count, config.ring_bytes),
+            hints: Hints::new(loader.mapped("HINTS")?),
+            targets: Arc::new(Targets::new(loader.mapped("TARGETS")?, settings.scope.clone())),
+            bell: loader.bell()?,
+            logger: settings.verbose.then(|| loader::logger(on_tick.as_fd())).flatten(),
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC).during("create an epoll set")?,
+            _links: links,
+            period_ns,
+            events: Vec::new(),
+            entries: Vec::new(),
+            spans: Vec::new(),
+        };
+        capture.add(capture.bell.as_fd(), OURS, epoll::EventFlags::IN)?;
+        for cpu in cpus {
+            let sideband = perf::Sideband::open(cpu).during("open a perf event for mappings")?;
+            let clock = perf::Clock::open(
+                cpu,
+                period_ns,
+                on_tick.as_fd(),
+                settings.max_stack == 0,
+                &sideband,
+            );
+            capture.clocks.push(clock.during("open a perf event for samples")?);
+            capture.add(sideband.as_fd(), OURS, epoll::EventFlags::IN)?;
+            capture.sidebands.push(sideband::Reader::new(sideband, period_ns));
+        }
+        Ok((capture, loader.runtimes()?))
+    }
+
+    pub fn targets(&self) -> &Arc<Targets> {
+        &self.targets
+    }
+
+    pub fn start(&self) -> Result<(), Error> {
+        self.clocks.iter().try_for_each(perf::Clock::start).during("start sampling")
+    }
+
+    /// Ends sampling. What was captured can still be drained.
+    pub fn stop(&mut self) {
+        self.clocks.clear();
+    }
+
+    /// Makes [`Self::wait`] return `token`, once, when `fd` becomes readable.
+    pub fn watch(&self, fd: BorrowedFd<'_>, token: u64) -> Result<(), Error> {
+        self.add(fd, token, epoll::EventFlags::IN | epoll::EventFlags::ONESHOT)
+    }
+
+    fn add(&self, fd: BorrowedFd<'_>, token: u64, flags: epoll::EventFlags) -> Result<(), Error> {
+        epoll::add(&self.epoll, fd, epoll::EventData::new_u64(token), flags)
+            .during("watch a descriptor")
+    }
+
+    /// Waits until there is reason to drain, a signal arrives or the time is up.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<u64>, Error> {
+        let timeout = if self.events.is_empty() { timeout } else { Duration::ZERO };
+        let mut ready = Vec::with_capacity(64);
+        match epoll::wait(
+            &self.epoll,
+            spare_capacity(&mut ready),
+            Timespec::try_from(timeout).ok().as_ref(),
+        ) {
+            Err(rustix::io::Errno::INTR) => Ok(0),
+            other => other.during("wait for samples"),
+        }?;
+        Ok(ready.iter().map(|event| event.data.u64()).filter(|&token| token != OURS).collect())
+    }
+
+    /// Passes on all that has happened until now, and returns how many events there were.
+    ///
+    /// No delay is needed to get the order right: the kernel reports a mapping before any code in
+    /// it can run, so whatever a sample depends on is in the sideband by the time we look.
+    pub fn drain(&mut self, consumer: &mut impl Consumer) -> usize {
+        let now = clock::monotonic();
+        self.read_events(now);
+        let due = self.events.partition_point(|&(time_ns, _)| time_ns <= now);
+        let mut events = self.events.drain(..due).peekable();
+        self.rings.list(now, &mut self.entries);
+        for entry in self.entries.drain(..) {
+            while let Some((time_ns, event)) =
+                events.next_if(|&(time_ns, _)| time_ns <= entry.time_ns)
+            {
+                consumer.event(time_ns, event);
+            }
+            self.rings.consume(entry, |bytes| {
+                if let Some(record) = parse::Record::new(bytes, std::mem::take(&mut self.spans)) {
+                    let used = record
+                        .with_sample(entry.ring, self.period_ns, |sample| consumer.sample(sample));
+                    self.hints.learn(&record.head, used);
+                    self.spans = record.into_spare();
+                }
+            });
+        }
+        events.for_each(|(time_ns, event)| consumer.event(time_ns, event));
+        match self.rings.take_lost() {
+            0 => {}
+            count => consumer.event(now, Event::Lost { reason: LossReason::RingFull, count }),
+        }
+        due
+    }
+
+    /// Whether samples have piled up so that no wake-up will come for them.
+    pub fn is_behind(&self) -> bool {
+        self.rings.is_filling()
+    }
+
+    fn read_events(&mut self, now: u64) {
+        while let Some(bytes) = self.bell.next() {
+            if let Some(Bell { module_loaded_ns: time_ns @ 1.. }) = Bell::take(&mut &*bytes) {
+                self.events.push((time_ns, Event::ModuleLoaded));
+            }
+        }
+        for sideband in &mut self.sidebands {
+            sideband.read(now, &mut self.events);
+        }
+        self.events.sort_by_key(|&(time_ns, _)| time_ns);
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! From the bytes of a ring's record to a sample.
+
+use stackpulse_common::Plain;
+use stackpulse_common::record::{
+    ChunkHead, MAX_KERNEL_FRAMES, RecordHead, SampleHead, chunk, flag,
+};
+use stackpulse_common::runtime::GoContext;
+
+use crate::model::{Abi, REGISTERS, RawSample, Span, State, Truncation, UserContext, UserStack};
+
+pub struct Record<'a> {
+    pub head: SampleHead,
+    time_ns: u64,
+    kernel: &'a [u64],
+    memory: Vec<Span<'a>>,
+    go: Option<GoContext>,
+}
+
+impl<'a> Record<'a> {
+    /// `spare` is an allocation to use again; [`Self::into_spare`] gives it back.
+    pub fn new(mut bytes: &'a [u8], spare: Vec<Span<'static>>) -> Option<Self> {
+        let time_ns = RecordHead::take(&mut bytes)?.time_ns;
+        let mut record = Self {
+            head: SampleHead::take(&mut bytes)?,
+            time_ns,
+            kernel: &[],
+            memory: spare,
+            go: None,
+        };
+        while let Some(ChunkHead { len, kind, address }) = ChunkHead::take(&mut bytes) {
+            let mut bytes = bytes.split_off(..len as usize)?;
+            match kind {
+                chunk::KERNEL_STACK => {
+                    record.kernel = object::pod::slice_from_all_bytes(bytes).ok()?
+                }
+                chunk::MEMORY => record.memory.push(Span { address, bytes }),
+                chunk::GO => record.go = GoContext::take(&mut bytes),
+                _ => return None,
+            }
+        }
+        Some(record)
+    }
+
+    pub fn into_spare(mut self) -> Vec<Span<'static>> {
+        self.memory.clear();
+        // Collecting into elements of the same size keeps the allocation.
+        self.memory.into_iter().map(|_| Span { address: 0, bytes: &[] }).collect()
+    }
+
+    pub fn with_sample<T>(
+        &self,
+        cpu: u32,
+        weight: u64,
+        consume: impl FnOnce(&RawSample<'_>) -> T,
+    ) -> T {
+        let head = &self.head;
+        let has = |flag: u32| head.flags & flag != 0;
+        let context =
+            has(flag::USER).then(|| registers(head)).flatten().map(|(abi, pc, registers)| {
+                UserContext {
+                    abi,
+                    pc,
+                    registers,
+                    memory: &self.memory,
+                    in_syscall: has(flag::IN_SYSCALL),
+                    newborn: has(flag::NEWBORN),
+                    cut: has(flag::CUT),
+                    go: self.go,
+                }
+            });
+        let user = match &context {
+            // The kernel's outer frames are missing, so the user's would not be their callers.
+            _ if self.kernel.len() == MAX_KERNEL_FRAMES => {
+                UserStack::Missing(Truncation::NotRecorded)
+            }
+            Some(context) => UserStack::Copied(context),
+            None if has(flag::USER) => UserStack::Missing(Truncation::Unsupported),
+            None => UserStack::None,
+        };
+        consume(&RawSample {
+            time_ns: self.time_ns,
+            pid: head.pid,
+            tid: head.tid,
+            cpu,
+            comm: (u128::from(head.comm[1]) << 64 | u128::from(head.comm[0])).to_le_bytes(),
+            cgroup: head.cgroup,
+            state: State::Running,
+            weight,
+            kernel: self.kernel,
+            user,
+        })
+    }
+}
+
+/// The ABI, the instruction pointer and the general registers, unless the ABI is unsupported.
+fn registers(head: &SampleHead) -> Option<(Abi, u64, [u64; REGISTERS])> {
+    /// Where eax, ecx, edx, ebx, esp, ebp, esi and edi are among the 64-bit registers.
+    const I386: [usize; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
+    let (&pc, general) = head.registers.split_last()?;
+    let mut registers = [0; REGISTERS];
+    let abi = match (cfg!(target_arch = "x86_64"), head.flags & flag::COMPAT != 0) {
+        (true, false) => Abi::X86_64,
+        (true, true) => Abi::I386,
+        (false, false) => Abi::Aarch64,
+        (false, true) => return None,
+    };
+    if abi == Abi::I386 {
+        registers[..8].copy_from_slice(&I386.map(|number| general[number] & 0xffff_ffff));
+    } else {
+        registers[..general.len()].copy_from_slice(general);
+    }
+    Some((abi, pc, registers))
+}

@@ -1,0 +1,22 @@
+//! Clocks, in nanoseconds.
+
+use rustix::time::{ClockId, clock_gettime};
+
+fn read(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The clock of BPF and of the sideband.
+pub fn monotonic() -> u64 {
+    read(ClockId::Monotonic)
+}
+
+/// What the wall clock showed when [`monotonic`] was `time_ns`, if it has not been set since.
+pub fn unix_at(time_ns: u64) -> u64 {
+    read(ClockId::Realtime).wrapping_sub(monotonic()).wrapping_add(time_ns)
+}
+
+pub fn process_cpu() -> u64 {
+    read(ClockId::ProcessCPUTime)
+}

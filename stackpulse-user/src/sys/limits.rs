@@ -1,0 +1,46 @@
+//! Our own share of the system's resources.
+
+use rustix::process::{
+    Resource, Rlimit, getpriority_process, getrlimit, setpriority_process, setrlimit,
+};
+
+/// The limit on descriptors as we found it.
+#[derive(Clone, Copy)]
+pub struct FileLimit(Rlimit);
+
+impl FileLimit {
+    /// We hold a descriptor for each mapped file, and a few for each CPU.
+    pub fn raise() -> Self {
+        let found = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: found.maximum, ..found });
+        Self(found)
+    }
+
+    /// A command must get the limit that it would have had without us.
+    pub fn restore(self) -> rustix::io::Result<()> {
+        setrlimit(Resource::Nofile, self.0)
+    }
+}
+
+/// Holds this thread's niceness below 0, where that is allowed.
+pub struct Priority {
+    is_raised: bool,
+}
+
+impl Priority {
+    pub fn raise(niceness: i32) -> Self {
+        // Someone who runs us under `nice` means it.
+        Self {
+            is_raised: getpriority_process(None) == Ok(0)
+                && setpriority_process(None, niceness).is_ok(),
+        }
+    }
+}
+
+impl Drop for Priority {
+    fn drop(&mut self) {
+        if self.is_raised {
+            let _ = setpriority_process(None, 0);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Linux's interfaces, each behind a safe face.
+
+pub mod bpf;
+pub mod btf;
+pub mod capability;
+pub mod cgroup;
+pub mod clock;
+pub mod limits;
+pub mod perf;
+pub mod procfs;
+pub mod root;
+pub mod shared;

@@ -1,0 +1,96 @@
+//! Opening paths that a target controls.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags, fstat, fstatfs, open, openat2, statx,
+};
+
+/// Names a file without opening it, which for a device or a FIFO could do anything.
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A process's root folder.
+#[derive(Debug)]
+pub struct Root {
+    folder: OwnedFd,
+    /// Keeps the mounts below it in place after the last process has left.
+    _mounts: Option<OwnedFd>,
+}
+
+/// The mount and the inode of a root folder.
+pub type RootId = (u64, u64);
+
+impl Root {
+    /// Any folder of ours, as a root.
+    pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
+        Ok(Self {
+            folder: open(path.as_ref(), HANDLE | OFlags::DIRECTORY, Mode::empty())?,
+            _mounts: None,
+        })
+    }
+
+    pub fn of_thread(tid: u32) -> io::Result<Self> {
+        let mounts = File::open(format!("/proc/{tid}/ns/mnt")).ok().map(OwnedFd::from);
+        Ok(Self { folder: Self::at(format!("/proc/{tid}/root"))?.folder, _mounts: mounts })
+    }
+
+    pub fn id(&self) -> io::Result<RootId> {
+        let stat =
+            statx(&self.folder, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID | StatxFlags::INO)?;
+        Ok((stat.stx_mnt_id, stat.stx_ino))
+    }
+
+    /// Opens a regular file. No `..` or symbolic link leads out of the root.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        // The kernel gives up if anything on the host is renamed or mounted while it follows a `..`.
+        let attempts = (0..8).map(|_| openat2(&self.folder, path, HANDLE, Mode::empty(), resolve));
+        let mut settled =
+            attempts.filter(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
+        reopen(&settled.next().ok_or(io::ErrorKind::WouldBlock)??)
+    }
+}
+
+/// Opens a regular file by a path of our own.
+pub fn open_regular(path: impl AsRef<Path>) -> io::Result<File> {
+    reopen(&open(path.as_ref(), HANDLE, Mode::empty())?)
+}
+
+fn reopen(handle: &impl AsFd) -> io::Result<File> {
+    // Files of proc, sysfs, debugfs and tracefs call themselves regular, but a read may block or act.
+    const SYNTHETIC: [u32; 4] = [0x9fa0, 0x6265_6572, 0x6462_6720, 0x7472_6163];
+    if FileType::from_raw_mode(fstat(handle)?.st_mode) != FileType::RegularFile
+        || SYNTHETIC.contains(&(fstatfs(handle)?.f_type as u32))
+    {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // Without `NONBLOCK`, the owner of a lease could make us wait.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(open(format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()), flags, Mode::empty())?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_stay_inside_and_fifos_are_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let (outside, inside) = (folder.path().join("secret"), folder.path().join("root"));
+        std::fs::create_dir(&inside).unwrap();
+        std::fs::write(&outside, "outside").unwrap();
+        std::fs::write(inside.join("secret"), "inside").unwrap();
+        std::os::unix::fs::symlink(&outside, inside.join("absolute")).unwrap();
+        std::os::unix::fs::symlink("../secret", inside.join("relative")).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, inside.join("fifo"), Mode::RWXU).unwrap();
+
+        let root = Root::at(&inside).unwrap();
+        let read = |path: &str| io::read_to_string(root.open(Path::new(path))?);
+        assert_eq!(read("/relative").unwrap(), "inside");
+        assert_eq!(read("/absolute").unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert!(read("/fifo").unwrap_err().to_string().contains("not a regular file"));
+    }
+}
