@@ -1,0 +1,293 @@
+//! The Go runtime's own table of functions, which stripping leaves in place. Go 1.18 and later.
+
+use object::elf as abi;
+
+use super::dynamic::Dynamic;
+use super::{Elf, Segment, number, until_nul};
+
+const MAGIC_1_18: u64 = 0xffff_fff0;
+const MAGIC_1_20: u64 = 0xffff_fff1;
+/// Bounds the table, and each segment that is searched for it.
+const MAX_LEN: u64 = 512 << 20;
+const MAX_INLINE_DEPTH: usize = 100;
+const MAX_NAME: usize = 4096;
+
+/// Words of the runtime's `moduledata`.
+const MODULE_FUNCTIONS: usize = 13;
+const MODULE_TEXT: usize = 22;
+const MODULE_WORDS: usize = 48;
+
+pub struct Table {
+    bytes: Vec<u8>,
+    /// Before Go 1.20, some records are laid out differently.
+    is_old: bool,
+    /// The unit of steps in address.
+    quantum: u64,
+    count: usize,
+    text: u64,
+    /// What the offsets of inline trees start from.
+    function_data: Option<u64>,
+    /// The offsets of the parts.
+    names: usize,
+    units: usize,
+    files: usize,
+    values: usize,
+    functions: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    table: &'a Table,
+    /// The runtime's `_func`, and what follows it.
+    record: &'a [u8],
+    pub entry: u64,
+}
+
+/// A function, real or inlined, and the place in it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Location {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: u32,
+}
+
+impl Table {
+    pub(super) fn read(elf: &Elf) -> Option<Self> {
+        let word = elf.word();
+        let (address, module) = find_module(elf)?;
+        let end = module[MODULE_FUNCTIONS].checked_add(module[MODULE_FUNCTIONS + 1])?;
+        let bytes =
+            elf.loaded(address, end.checked_sub(address).filter(|&len| len <= MAX_LEN)?).ok()?;
+        let field = |index: usize| {
+            number(&bytes, 8 + index * word, word)
+                .filter(|&value| value <= MAX_LEN)
+                .map(|value| value as usize)
+        };
+        let mut table = Self {
+            is_old: number(&bytes, 0, 4)? == MAGIC_1_18,
+            quantum: number(&bytes, 6, 1)?,
+            count: field(0)?,
+            text: module[MODULE_TEXT],
+            function_data: None,
+            names: field(3)?,
+            units: field(4)?,
+            files: field(5)?,
+            values: field(6)?,
+            functions: field(7)?,
+            bytes,
+        };
+        table.entry(table.count)?;
+        // The place of `gofunc` in `moduledata` moves between versions, so we try the candidates.
+        table.function_data =
+            module[38..].iter().copied().find(|&base| table.has_inline_trees_at(elf, base));
+        Some(table)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn entry(&self, index: usize) -> Option<u64> {
+        Some(self.text.wrapping_add(number(&self.bytes, self.functions + 8 * index, 4)?))
+    }
+
+    fn nth(&self, index: usize) -> Option<Function<'_>> {
+        let offset = number(&self.bytes, self.functions + 8 * index + 4, 4)? as usize;
+        Some(Function {
+            table: self,
+            record: self.bytes.get(self.functions + offset..)?,
+            entry: self.entry(index)?,
+        })
+    }
+
+    pub fn function(&self, address: u64) -> Option<Function<'_>> {
+        let entries = self.bytes.get(self.functions..)?.as_chunks::<8>().0.get(..self.count)?;
+        let offset =
+            address.checked_sub(self.text).filter(|_| Some(address) < self.entry(self.count))?;
+        let index = entries.partition_point(|entry| number(entry, 0, 4) <= Some(offset));
+        // C code that Go's linker placed has an entry with a name and no tables.
+        self.nth(index.checked_sub(1)?).filter(|function| function.frame_size(address).is_some())
+    }
+
+    pub fn named(&self, name: &str) -> Option<Function<'_>> {
+        (0..self.count)
+            .filter_map(|index| self.nth(index))
+            .find(|function| function.name() == name.as_bytes())
+    }
+
+    fn text_at(&self, part: usize, offset: u64) -> Option<&[u8]> {
+        let rest = self.bytes.get(part + offset as usize..)?;
+        Some(until_nul(&rest[..rest.len().min(MAX_NAME)]))
+    }
+
+    /// Whether the first inlined call of several functions has a true name if trees start at `base`.
+    fn has_inline_trees_at(&self, elf: &Elf, base: u64) -> bool {
+        let functions = (0..self.count).filter_map(|index| self.nth(index));
+        let calls = functions.filter(|function| function.inline_tree().is_some()).take(16);
+        calls.into_iter().all(|function| {
+            function.inlined_call(elf, base, 0).is_some_and(|(name, _)| {
+                let starts_text =
+                    name > 0 && self.text_at(self.names, name - 1).is_some_and(<[u8]>::is_empty);
+                starts_text
+                    && self.text_at(self.names, name).is_some_and(|text| text.contains(&b'.'))
+            })
+        })
+    }
+}
+
+impl<'a> Function<'a> {
+    /// The 32-bit field `index` of `_func`.
+    fn field(&self, index: usize) -> Option<u64> {
+        number(self.record, 4 * index, 4)
+    }
+
+    /// The index of the field that holds `funcID`, `flag` and `nfuncdata`. The arrays follow it.
+    fn last_field(&self) -> usize {
+        if self.table.is_old { 9 } else { 10 }
+    }
+
+    pub fn name(&self) -> &'a [u8] {
+        self.field(1)
+            .and_then(|offset| self.table.text_at(self.table.names, offset))
+            .unwrap_or_default()
+    }
+
+    fn has_flag(&self, bit: u32) -> bool {
+        self.field(self.last_field()).is_some_and(|field| field >> (8 + bit) & 1 == 1)
+    }
+
+    /// Nothing calls it.
+    pub fn is_top_frame(&self) -> bool {
+        self.has_flag(0)
+    }
+
+    /// It sets the stack pointer in a way that [`Self::frame_size`] does not follow.
+    pub fn writes_sp(&self) -> bool {
+        self.has_flag(1)
+    }
+
+    /// How far the stack pointer is below its value at the entry.
+    pub fn frame_size(&self, address: u64) -> Option<u32> {
+        self.value(self.field(4)?, address)
+    }
+
+    /// The value at `address` in a table of (change of value, step in address) pairs, unless negative.
+    fn value(&self, offset: u64, address: u64) -> Option<u32> {
+        let mut pairs =
+            self.table.bytes.get(self.table.values + offset as usize..).filter(|_| offset != 0)?;
+        let (mut value, mut end) = (-1_i32, self.entry);
+        for index in 0..1 << 20 {
+            let change = varint(&mut pairs).filter(|&change| change != 0 || index == 0)?;
+            value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
+            end = end.wrapping_add(u64::from(varint(&mut pairs)?) * self.table.quantum);
+            if address < end {
+                break;
+            }
+        }
+        value.try_into().ok().filter(|_| address < end)
+    }
+
+    /// The offsets of the table of inline indices, and of the tree.
+    fn inline_tree(&self) -> Option<(u64, u64)> {
+        let (tables, data) = (self.field(7)? as usize, self.field(self.last_field())? >> 24);
+        let first = self.last_field() + 1;
+        let tree = self
+            .field(first + tables + 3)
+            .filter(|&tree| tables > 2 && data > 3 && tree != 0xffff_ffff)?;
+        Some((self.field(first + 2)?, tree))
+    }
+
+    /// The offsets of an inlined callee's name and of the place of its call.
+    fn inlined_call(&self, elf: &Elf, base: u64, index: u32) -> Option<(u64, u64)> {
+        let (size, name) = if self.table.is_old { (20, 12) } else { (16, 4) };
+        let address = base.wrapping_add(self.inline_tree()?.1 + u64::from(index) * size);
+        let call = elf.loaded(address, size).ok()?;
+        Some((number(&call, name, 4)?, number(&call, name + 4, 4)?))
+    }
+
+    fn location(&self, function: &[u8], address: u64) -> Location {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let file = || {
+            let index = self.field(8)? + u64::from(self.value(self.field(5)?, address)?);
+            let offset = number(&self.table.bytes, self.table.units + 4 * index as usize, 4)?;
+            self.table.text_at(self.table.files, offset).map(text)
+        };
+        let line = self.field(6).and_then(|table| self.value(table, address));
+        Location { function: text(function), file: file(), line: line.unwrap_or(0) }
+    }
+
+    /// This function first, then those inlined at `address`.
+    pub fn locations(&self, elf: &Elf, mut address: u64) -> Vec<Location> {
+        let call = |address: u64| {
+            let index = self.value(self.inline_tree()?.0, address)?;
+            let (name, place) = self.inlined_call(elf, self.table.function_data?, index)?;
+            Some((self.table.text_at(self.table.names, name)?, self.entry.wrapping_add(place)))
+        };
+        let mut chain = Vec::new();
+        while let Some((name, place)) = call(address).filter(|_| chain.len() < MAX_INLINE_DEPTH) {
+            chain.push(self.location(name, address));
+            address = place;
+        }
+        chain.push(self.location(self.name(), address));
+        chain.reverse();
+        chain
+    }
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<u32> {
+    let mut value = 0;
+    for shift in [0, 7, 14, 21, 28] {
+        let byte = *bytes.split_off_first()?;
+        value |= u32::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// The table's address, and the words of the runtime's `moduledata`. That starts with a pointer to
+/// the table and one to its names, which follow the header. No section need be named for either.
+fn find_module(elf: &Elf) -> Option<(u64, Vec<u64>)> {
+    let word = elf.word();
+    let header_len = 8 + 8 * word as u64;
+    let is_table = |address: u64, names: u64| {
+        let header = elf.loaded(address, header_len).unwrap_or_default();
+        matches!(number(&header, 0, 4), Some(MAGIC_1_18 | MAGIC_1_20))
+            && number(&header, 8 + 3 * word, word) == Some(names)
+    };
+    let mut segments =
+        elf.loads().filter(|segment| segment.is_writable && segment.file_size <= MAX_LEN).take(8);
+    segments.find_map(|segment| {
+        let words = relocated_words(elf, segment)?;
+        let likely = words.windows(MODULE_WORDS).filter(|module| {
+            (header_len..=256).contains(&module[1].wrapping_sub(module[0]))
+                && module[2] == module[3]
+                && module[2] > 0
+        });
+        let module = likely
+            .take(10_000)
+            .find(|module| is_table(module[0], module[1].wrapping_sub(module[0])))?;
+        Some((module[0], module.to_vec()))
+    })
+}
+
+/// A segment's words, as they are when the program is loaded with no bias.
+fn relocated_words(elf: &Elf, segment: &Segment) -> Option<Vec<u64>> {
+    let word = elf.word();
+    let start = segment.address.checked_next_multiple_of(word as u64)?;
+    let bytes = elf.loaded(start, segment.file_size).ok()?;
+    let mut words: Vec<u64> =
+        bytes.chunks_exact(word).filter_map(|bytes| number(bytes, 0, word)).collect();
+    let relative = [abi::R_X86_64_RELATIVE.0, abi::R_AARCH64_RELATIVE.0];
+    let relocations =
+        Dynamic::of(elf).filter(|_| elf.is_64).map(|dynamic| dynamic.relocations(false));
+    for relocation in
+        relocations.iter().flatten().filter(|relocation| relative.contains(&relocation.kind))
+    {
+        if let Some(slot) = words.get_mut(relocation.offset.wrapping_sub(start) as usize / word) {
+            *slot = relocation.addend;
+        }
+    }
+    Some(words)
+}

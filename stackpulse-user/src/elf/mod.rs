@@ -1,0 +1,176 @@
+//! ELF files, which may be hostile.
+//!
+//! Files are read, never mapped: one that shrinks gives an error, not a signal. Only the headers
+//! are kept; everything else is read when it is asked for, within the limits in [`source`].
+
+mod dynamic;
+pub mod go;
+mod headers;
+mod plt;
+mod relocate;
+mod source;
+mod symbols;
+
+use std::fs::File;
+use std::sync::OnceLock;
+
+use object::elf::{self as abi, ProgramType};
+
+pub use headers::{Section, Segment, build_id_in};
+pub use plt::Plt;
+pub use source::{Compression, inflate};
+pub use symbols::{Symbol, SymbolTable};
+
+use crate::model::{Abi, BuildId};
+use source::Source;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it is not a little-endian ELF file")]
+    NotElf,
+    #[error("its {0} is corrupt")]
+    Corrupt(&'static str),
+    #[error("it claims more data than the limits allow")]
+    TooLarge,
+    #[error("it was changed while in use")]
+    Changed,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub struct Elf {
+    source: Source,
+    is_64: bool,
+    /// A kernel module. Its sections have no addresses of their own, so we give them some.
+    is_relocatable: bool,
+    /// `None` for an architecture that we do not know.
+    pub abi: Option<Abi>,
+    pub entry: u64,
+    pub segments: Vec<Segment>,
+    pub sections: Vec<Section>,
+    pub build_id: Option<BuildId>,
+    /// Whether Go's linker left its mark.
+    pub is_go: bool,
+    symbols: OnceLock<SymbolTable>,
+    go: OnceLock<Option<go::Table>>,
+}
+
+impl Elf {
+    pub fn open(file: File) -> Result<Self> {
+        headers::parse(Source::file(file)?)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        headers::parse(Source::Bytes(bytes))
+    }
+
+    /// Whether the file was written since it was opened.
+    pub fn has_changed(&self) -> bool {
+        self.source.has_changed()
+    }
+
+    /// The checksum that `.gnu_debuglink` uses.
+    pub fn crc32(&self) -> Result<u32> {
+        self.source.crc32()
+    }
+
+    /// The section of that name, if the file holds its contents.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        let old_style = name.strip_prefix(".debug_");
+        self.sections
+            .iter()
+            .filter(|section| section.kind != abi::SHT_NOBITS && section.size > 0)
+            .find(|section| {
+                section.name == name
+                    || (old_style.is_some() && section.name.strip_prefix(".zdebug_") == old_style)
+            })
+    }
+
+    /// A section's contents, decompressed and relocated.
+    pub fn contents(&self, section: &Section) -> Result<Vec<u8>> {
+        let mut bytes = self.source.read(section.offset, section.size)?;
+        if let Some((compression, len, start)) = section.compression(&bytes, self.is_64)? {
+            bytes = inflate(compression, &bytes[start..], Some(len))?;
+        }
+        if self.is_relocatable {
+            relocate::apply(self, section, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    pub fn named_contents(&self, name: &str) -> Option<Vec<u8>> {
+        self.contents(self.section(name)?).ok()
+    }
+
+    pub fn segment(&self, kind: ProgramType) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.kind == kind)
+    }
+
+    fn loads(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == abi::PT_LOAD)
+    }
+
+    /// Up to `len` bytes that are loaded at `address`: fewer where their segment ends.
+    pub fn loaded(&self, address: u64, len: u64) -> Result<Vec<u8>> {
+        let holds = |segment: &&Segment| address.wrapping_sub(segment.address) < segment.file_size;
+        let segment = self.loads().find(holds).ok_or(Error::Corrupt("layout"))?;
+        let skip = address.wrapping_sub(segment.address);
+        self.source.read(segment.offset.wrapping_add(skip), len.min(segment.file_size - skip))
+    }
+
+    /// What is added to an ELF address to get a run-time one, given that `len` bytes from file
+    /// offset `offset` are mapped as code at `start`.
+    ///
+    /// Segments can share a page of the file at different addresses, so only an executable one that
+    /// overlaps the mapping tells.
+    pub fn bias(&self, start: u64, offset: u64, len: u64) -> Option<u64> {
+        let overlap = |segment: &&Segment| {
+            let end =
+                segment.offset.saturating_add(segment.file_size).min(offset.saturating_add(len));
+            end.saturating_sub(segment.offset.max(offset))
+        };
+        let segment = self
+            .loads()
+            .filter(|segment| segment.is_executable && overlap(segment) > 0)
+            .max_by_key(overlap)?;
+        Some(start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
+    }
+
+    /// The functions of `.symtab`, or else of the dynamic symbol table.
+    pub fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| SymbolTable::read(self).unwrap_or_default())
+    }
+
+    /// The function at `address`.
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        self.symbols().find(self, address)
+    }
+
+    pub fn go(&self) -> Option<&go::Table> {
+        self.go.get_or_init(|| self.is_go.then(|| go::Table::read(self)).flatten()).as_ref()
+    }
+
+    /// The text that starts at a file offset and ends with a NUL.
+    fn text_at(&self, offset: u64, limit: u64) -> Option<String> {
+        let read = |most: u64| self.source.read(offset, limit.min(most)).ok();
+        let bytes = read(256).filter(|bytes| bytes.contains(&0)).or_else(|| read(16 << 10))?;
+        Some(String::from_utf8_lossy(until_nul(&bytes)).into())
+    }
+
+    fn word(&self) -> usize {
+        if self.is_64 { 8 } else { 4 }
+    }
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// The little-endian number of `size` bytes, at most 8, at `offset`.
+pub fn number(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
+    let mut word = [0; 8];
+    word[..size].copy_from_slice(bytes.get(offset..)?.get(..size)?);
+    Some(u64::from_le_bytes(word))
+}

@@ -1,0 +1,97 @@
+//! The stubs through which code calls other libraries. No symbol table lists them.
+
+use rustc_hash::FxHashMap;
+
+use super::dynamic::Dynamic;
+use super::relocate::Relocation;
+use super::{Elf, Section, Symbol, number};
+use crate::model::Abi;
+
+/// Finds what a stub calls, by the slot of the GOT that it jumps through.
+#[derive(Default)]
+pub struct Plt {
+    /// By slot. Read on first use.
+    relocations: Option<FxHashMap<u64, Relocation>>,
+}
+
+impl Plt {
+    /// The stub at `address`, under its callee's name. `symbols` is the file with the most names.
+    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: u64) -> Option<Symbol> {
+        let is_plt = |section: &&Section| {
+            [".plt", ".plt.sec", ".plt.got", ".iplt"].contains(&&*section.name)
+        };
+        let section = elf.sections.iter().filter(is_plt).find(|section| section.holds(address))?;
+        let dynamic = Dynamic::of(elf);
+        let (start, size, slot) = match elf.abi? {
+            Abi::X86_64 | Abi::I386 => x86_stub(elf, section, address, dynamic.as_ref())?,
+            Abi::Aarch64 => aarch64_stub(elf, address)?,
+        };
+        let relocation = self
+            .relocations
+            .get_or_insert_with(|| relocations(elf, dynamic.as_ref()))
+            .get(&slot)?;
+        let name = match relocation.symbol {
+            // The slot is filled by a resolver function, which bears the callee's name.
+            0 => {
+                symbols
+                    .symbol(relocation.addend)
+                    .filter(|resolver| resolver.address == relocation.addend)?
+                    .name
+            }
+            index => dynamic?.symbols()?.name_by_index(elf, index)?,
+        };
+        Some(Symbol { name, address: start, size: Some(size) })
+    }
+}
+
+fn relocations(elf: &Elf, dynamic: Option<&Dynamic<'_>>) -> FxHashMap<u64, Relocation> {
+    let all = if let Some(dynamic) = dynamic {
+        let by_name =
+            dynamic.relocations(false).into_iter().filter(|relocation| relocation.symbol != 0);
+        by_name.chain(dynamic.relocations(true)).collect()
+    } else {
+        let table = elf.named_contents(".rela.plt").unwrap_or_default();
+        Relocation::parse(&table, elf.is_64).collect::<Vec<Relocation>>()
+    };
+    all.into_iter().map(|relocation| (relocation.offset, relocation)).collect()
+}
+
+/// A stub's start, size and slot.
+fn x86_stub(
+    elf: &Elf,
+    section: &Section,
+    address: u64,
+    dynamic: Option<&Dynamic<'_>>,
+) -> Option<(u64, u64, u64)> {
+    // A short stub is one jump and a two-byte `nop`.
+    let is_short =
+        section.entry_size == 8 || elf.loaded(section.address, 8).ok()?.ends_with(&[0x66, 0x90]);
+    let size = if is_short { 8 } else { 16 };
+    let start = address - address.wrapping_sub(section.address) % size;
+    let code = elf.loaded(start, size).ok()?;
+    let at = code.windows(2).position(|opcode| matches!(opcode, [0xff, 0x25 | 0xa3]))?;
+    let operand = i64::from(number(&code, at + 2, 4)? as i32);
+    let base = match (elf.is_64, code[at + 1]) {
+        (true, _) => start.wrapping_add(at as u64 + 6),
+        (false, 0x25) => 0,
+        (false, _) => dynamic?.got()?,
+    };
+    Some((start, size, base.wrapping_add_signed(operand)))
+}
+
+/// A stub is `adrp x16, page; ldr x17, [x16, offset]; add; br`, maybe with `bti` before or `aut` within.
+fn aarch64_stub(elf: &Elf, address: u64) -> Option<(u64, u64, u64)> {
+    const BTI_C: u64 = 0xd503_245f;
+    let word = |at: u64| number(&elf.loaded(at, 4).ok()?, 0, 4);
+    let address = address & !3;
+    let last = if word(address)? == BTI_C { address.wrapping_add(4) } else { address };
+    let is_adrp = |at: &u64| word(*at).is_some_and(|word| word & 0x9f00_001f == 0x9000_0010);
+    let start = (0..5).map(|back| last.wrapping_sub(4 * back)).find(is_adrp)?;
+    let (adrp, load) = (word(start)?, word(start.wrapping_add(4))?);
+    let pages = ((adrp >> 5 & 0x7_ffff) << 45 | (adrp >> 29 & 3) << 43) as i64 >> 31;
+    Some((
+        start.min(address),
+        16,
+        (start & !0xfff).wrapping_add_signed(pages).wrapping_add((load >> 10 & 0xfff) * 8),
+    ))
+}

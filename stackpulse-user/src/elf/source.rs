@@ -1,0 +1,140 @@
+//! Bounded reading and decompression.
+
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use super::{Error, Result};
+
+/// The most that is read or decompressed in one piece.
+pub const MAX_LEN: u64 = 2 << 30;
+/// Data may always grow to this size from what is stored, by decompression or as a sparse file,
+const FREE_LEN: u64 = 64 << 20;
+/// and beyond it by this factor.
+const MAX_GROWTH: u64 = 100;
+
+fn most_from(stored: u64) -> u64 {
+    stored.saturating_mul(MAX_GROWTH).clamp(FREE_LEN, MAX_LEN)
+}
+
+pub enum Source {
+    File { file: File, opened: Stamp, stored: u64 },
+    Bytes(Vec<u8>),
+}
+
+/// A file's length and time of change.
+#[derive(PartialEq, Eq)]
+pub struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self(metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    }
+}
+
+impl Source {
+    pub fn file(file: File) -> Result<Self> {
+        let metadata = file.metadata()?;
+        Ok(Self::File {
+            file,
+            opened: Stamp::of(&metadata),
+            stored: metadata.blocks().saturating_mul(512),
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::File { opened, .. } => opened.0,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        match self {
+            Self::File { file, opened, .. } => {
+                !file.metadata().is_ok_and(|now| Stamp::of(&now) == *opened)
+            }
+            Self::Bytes(_) => false,
+        }
+    }
+
+    pub fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
+        if offset.saturating_add(len) > self.len() {
+            return Err(Error::Corrupt("layout"));
+        }
+        match self {
+            Self::Bytes(bytes) => Ok(bytes[offset as usize..][..len as usize].into()),
+            Self::File { stored, .. } if len > most_from(*stored) => Err(Error::TooLarge),
+            Self::File { file, .. } => {
+                let mut bytes = vec![0; len as usize];
+                let result = file.read_exact_at(&mut bytes, offset);
+                if self.has_changed() { Err(Error::Changed) } else { Ok(result.map(|()| bytes)?) }
+            }
+        }
+    }
+
+    pub fn crc32(&self) -> Result<u32> {
+        const STEP: u64 = 256 << 10;
+        if self.len() > 4 * MAX_LEN {
+            return Err(Error::TooLarge);
+        }
+        let mut hasher = crc32fast::Hasher::new();
+        for offset in (0..self.len()).step_by(STEP as usize) {
+            hasher.update(&self.read(offset, STEP.min(self.len() - offset))?);
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Compression {
+    Zlib,
+    Gzip,
+    Zstd,
+    Xz,
+}
+
+/// Decompresses in memory. If the plain length is known, it must be right.
+pub fn inflate(compression: Compression, packed: &[u8], len: Option<u64>) -> Result<Vec<u8>> {
+    let most = most_from(packed.len() as u64);
+    if len.is_some_and(|len| len > most) {
+        return Err(Error::TooLarge);
+    }
+    let decoder: Box<dyn Read> = match compression {
+        Compression::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+        Compression::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
+        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, 128 << 10)),
+    };
+    let mut decoder = decoder.take(most + 1);
+    let mut plain = vec![0; len.unwrap_or(0) as usize];
+    decoder.read_exact(&mut plain)?;
+    if len.is_none() {
+        decoder.read_to_end(&mut plain)?;
+    }
+    if plain.len() as u64 > most { Err(Error::TooLarge) } else { Ok(plain) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bomb_is_refused() {
+        let bomb = zstd::encode_all(std::io::repeat(0).take(FREE_LEN + 1), 1).unwrap();
+        for len in [None, Some(FREE_LEN + 1), Some(u64::MAX)] {
+            assert!(matches!(inflate(Compression::Zstd, &bomb, len), Err(Error::TooLarge)));
+        }
+    }
+
+    #[test]
+    fn a_sparse_or_shrinking_file_gives_errors() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 40).unwrap();
+        let source = Source::file(file.try_clone().unwrap()).unwrap();
+        assert_eq!(source.read(1 << 30, 2).unwrap(), [0, 0]);
+        assert!(matches!(source.read(0, 1 << 30), Err(Error::TooLarge)));
+        file.set_len(10).unwrap();
+        assert!(matches!(source.read(0, 2), Err(Error::Changed)));
+    }
+}

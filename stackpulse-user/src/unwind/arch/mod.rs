@@ -1,0 +1,132 @@
+//! What differs between architectures. All are built on every host, to read each other's files.
+
+mod aarch64;
+mod x86;
+
+use super::rule::{General, Offsets, Register};
+use crate::model::Abi;
+
+/// What an instruction does, as far as frames are concerned.
+pub struct Instruction {
+    pub len: u64,
+    /// In order.
+    pub effects: Vec<Effect>,
+    pub flow: Flow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Add { to: Register, from: Register, amount: i64 },
+    Load { to: Register, base: Register, offset: i64 },
+    Store { from: Register, base: Register, offset: i64 },
+    Clobber(Register),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Call,
+    Jump(u64),
+    /// Goes there, or on.
+    Branch(u64),
+    /// Returns, or leaves that to a function of another library.
+    Return,
+    /// Traps, or goes where we cannot tell.
+    Stop,
+}
+
+/// One architecture.
+struct Arch {
+    sp: Register,
+    fp: Register,
+    pc: Register,
+    return_address: Register,
+    /// The registers that a call leaves as they were.
+    preserved: &'static [Register],
+    /// Offsets in a signal's trampoline at which its frame is still whole.
+    within_trampoline: &'static [u64],
+    decode: fn(&[u8], u64) -> Option<Instruction>,
+    ends_with_call: fn(&[u8]) -> bool,
+    ends_with_syscall: fn(&[u8]) -> bool,
+    marks_outermost: fn(&[u8]) -> bool,
+    signal_frame: fn(&[u8]) -> Option<General>,
+    go_frame: fn(i32) -> Option<Offsets>,
+}
+
+impl Abi {
+    #[inline]
+    fn arch(self) -> &'static Arch {
+        match self {
+            Self::X86_64 => &x86::X86_64,
+            Self::I386 => &x86::I386,
+            Self::Aarch64 => &aarch64::AARCH64,
+        }
+    }
+
+    pub(super) fn sp(self) -> Register {
+        self.arch().sp
+    }
+
+    pub(super) fn fp(self) -> Register {
+        self.arch().fp
+    }
+
+    pub(super) fn pc(self) -> Register {
+        self.arch().pc
+    }
+
+    /// The column that holds the caller's address after an ordinary step.
+    pub(super) fn return_address(self) -> Register {
+        self.arch().return_address
+    }
+
+    pub(super) fn address_mask(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.word())
+    }
+
+    /// How far a call moves the stack pointer.
+    pub(super) fn pushed_by_call(self) -> i64 {
+        if self == Self::Aarch64 { 0 } else { self.word() as i64 }
+    }
+
+    /// A return address without its pointer authentication code.
+    pub(super) fn strip_signature(self, address: u64) -> u64 {
+        if self == Self::Aarch64 { address & aarch64::ADDRESS_BITS } else { address }
+    }
+
+    pub(super) fn is_preserved(self, register: Register) -> bool {
+        self.arch().preserved.contains(&register)
+    }
+
+    pub(super) fn within_trampoline(self) -> &'static [u64] {
+        self.arch().within_trampoline
+    }
+
+    /// The instruction at the start of `code`, which is at `address`.
+    pub(super) fn decode(self, code: &[u8], address: u64) -> Option<Instruction> {
+        (self.arch().decode)(code, address)
+    }
+
+    pub(super) fn ends_with_call(self, code: &[u8]) -> bool {
+        (self.arch().ends_with_call)(code)
+    }
+
+    pub(super) fn ends_with_syscall(self, code: &[u8]) -> bool {
+        (self.arch().ends_with_syscall)(code)
+    }
+
+    /// Whether `code` clears the frame pointer.
+    pub(super) fn marks_outermost(self, code: &[u8]) -> bool {
+        (self.arch().marks_outermost)(code)
+    }
+
+    /// The rule for the kernel's signal frame, if `code` starts with a call of `sigreturn`.
+    pub(super) fn signal_frame(self, code: &[u8]) -> Option<General> {
+        (self.arch().signal_frame)(code)
+    }
+
+    /// The rule for a Go function that has moved the stack pointer by `size`.
+    pub(super) fn go_frame(self, size: u32) -> Option<Offsets> {
+        (self.arch().go_frame)(size.try_into().ok()?)
+    }
+}

@@ -1,0 +1,229 @@
+//! Rules from call frame information: `.eh_frame` and `.debug_frame`.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
+    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
+};
+use object::elf::PT_GNU_EH_FRAME;
+
+use super::machine::COLUMNS;
+use super::rule::{CFA, Caller, General, Offsets, Recover, Register, Rule};
+use crate::elf::Elf;
+use crate::model::{Abi, Truncation};
+
+const MAX_LEN: u64 = 256 << 20;
+const MAX_EXPRESSION: usize = 256;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+pub struct Cfi {
+    abi: Abi,
+    is_eh: bool,
+    bytes: Vec<u8>,
+    bases: BaseAddresses,
+    index: Index,
+}
+
+/// Finds the entry for an address.
+enum Index {
+    /// The linker's table, in `.eh_frame_hdr`.
+    Header(Vec<u8>),
+    /// Our own: each function's address and the offset of its entry, sorted.
+    Built(Vec<(u64, usize)>),
+}
+
+/// The rule at an address, and the function around it.
+pub struct Found {
+    pub rule: Rule,
+    pub function: Range<u64>,
+}
+
+/// Evaluates `$body` with `$section` as the kind of section that `$cfi` holds.
+macro_rules! with_section {
+    ($cfi:expr, $section:ident => $body:expr) => {{
+        let vendor = if $cfi.abi == Abi::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
+        if $cfi.is_eh {
+            let mut $section = EhFrame::new(&$cfi.bytes, LittleEndian);
+            $section.set_address_size($cfi.abi.word() as u8);
+            $section.set_vendor(vendor);
+            $body
+        } else {
+            let mut $section = DebugFrame::new(&$cfi.bytes, LittleEndian);
+            $section.set_address_size($cfi.abi.word() as u8);
+            $section.set_vendor(vendor);
+            $body
+        }
+    }};
+}
+
+impl Cfi {
+    pub fn eh_frame(elf: &Elf, abi: Abi) -> Option<Self> {
+        let mut bases = BaseAddresses::default();
+        let header = elf.segment(PT_GNU_EH_FRAME).and_then(|segment| {
+            bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
+            elf.loaded(segment.address, segment.file_size.min(MAX_LEN)).ok()
+        });
+        let parsed = header.as_deref().and_then(|bytes| {
+            EhFrameHdr::new(bytes, LittleEndian).parse(&bases, abi.word() as u8).ok()
+        });
+        let (address, len) = match elf.section(".eh_frame") {
+            Some(section) => (section.address, section.size),
+            None => (parsed.as_ref()?.eh_frame_ptr().direct().ok()?, MAX_LEN),
+        };
+        let is_indexed = parsed.is_some_and(|header| header.table().is_some());
+        let bytes = elf.loaded(address, len.min(MAX_LEN)).ok()?;
+        let cfi = Self {
+            abi,
+            is_eh: true,
+            bytes,
+            bases: bases.set_eh_frame(address),
+            index: Index::Built(Vec::new()),
+        };
+        Some(match header {
+            Some(header) if is_indexed => Self { index: Index::Header(header), ..cfi },
+            _ => cfi.indexed(),
+        })
+    }
+
+    pub fn debug_frame(elf: &Elf, abi: Abi) -> Option<Self> {
+        let bytes = elf
+            .contents(elf.section(".debug_frame").filter(|section| section.size <= MAX_LEN)?)
+            .ok()?;
+        Some(
+            Self {
+                abi,
+                is_eh: false,
+                bytes,
+                bases: BaseAddresses::default(),
+                index: Index::Built(Vec::new()),
+            }
+            .indexed(),
+        )
+    }
+
+    fn indexed(self) -> Self {
+        let mut functions = with_section!(self, section => list(&section, &self.bases));
+        functions.sort_unstable();
+        Self { index: Index::Built(functions), ..self }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+            + match &self.index {
+                Index::Header(bytes) => bytes.len(),
+                Index::Built(functions) => size_of_val(&functions[..]),
+            }
+    }
+
+    pub fn find(&self, address: u64) -> Option<Found> {
+        let offset = match &self.index {
+            Index::Built(functions) => {
+                functions[..functions.partition_point(|&(start, _)| start <= address)].last()?.1
+            }
+            Index::Header(bytes) => {
+                let header = EhFrameHdr::new(bytes, LittleEndian)
+                    .parse(&self.bases, self.abi.word() as u8)
+                    .ok()?;
+                let entry = header.table()?.lookup(address, &self.bases).ok()?.direct().ok()?;
+                entry.checked_sub(self.bases.eh_frame.section?)? as usize
+            }
+        };
+        with_section!(self, section => self.compile(&section, offset, address))
+    }
+
+    fn compile<'a, S: UnwindSection<Bytes<'a>>>(
+        &self,
+        section: &S,
+        offset: usize,
+        address: u64,
+    ) -> Option<Found> {
+        let entry = section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()?;
+        let function = Some(entry.initial_address()..entry.end_address())
+            .filter(|range| range.contains(&address))?;
+        let caller =
+            if entry.is_signal_trampoline() { Caller::Interrupted } else { Caller::Called };
+        let mut context = UnwindContext::new();
+        let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address).ok();
+        let general = row
+            .and_then(|row| general(section, row, entry.cie().return_address_register(), caller));
+        Some(Found {
+            rule: general.map_or(Rule::Stop(Truncation::BadRule), |general| self.simplest(general)),
+            function,
+        })
+    }
+
+    fn simplest(&self, general: General) -> Rule {
+        if general.registers.contains(&(general.return_address, Recover::Unknown)) {
+            return Rule::Root;
+        }
+        let word = self.abi.word() as i64;
+        let offsets = || {
+            let Recover::Is(base, offset) = general.cfa else { return None };
+            let is_usual = general.caller == Caller::Called
+                && general.return_address == self.abi.return_address();
+            let start = Offsets::new(base, offset.try_into().ok().filter(|_| is_usual)?);
+            general.registers.iter().try_fold(start, |rule, (register, recover)| match *recover {
+                Recover::At(CFA, at) if at % word == 0 && *register != self.abi.sp() => {
+                    rule.saving(*register, at / word)
+                }
+                _ => None,
+            })
+        };
+        offsets().map_or_else(|| Rule::General(Rc::new(general.clone())), Rule::Offsets)
+    }
+}
+
+fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
+    let (mut entries, mut functions) = (section.entries(bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        // The linker leaves the entries of functions that it dropped at address 0.
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(entry) = partial.parse(S::cie_from_offset)
+            && entry.initial_address() != 0
+            && entry.len() != 0
+        {
+            functions.push((entry.initial_address(), entry.offset()));
+        }
+    }
+    functions
+}
+
+fn column(register: gimli::Register) -> Option<Register> {
+    (usize::from(register.0) < COLUMNS).then_some(register.0 as Register)
+}
+
+fn general<'a>(
+    section: &impl UnwindSection<Bytes<'a>>,
+    row: &UnwindTableRow<usize>,
+    return_address: gimli::Register,
+    caller: Caller,
+) -> Option<General> {
+    let code = |expression: &gimli::UnwindExpression<usize>| {
+        Some(Box::from(expression.get(section).ok()?.0.slice()))
+            .filter(|code: &Box<[u8]>| code.len() <= MAX_EXPRESSION)
+    };
+    let cfa = match row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => Recover::Is(column(*register)?, *offset),
+        CfaRule::Expression(expression) => Recover::IsExpression(code(expression)?),
+    };
+    let mut registers = Vec::new();
+    // Vector registers and pseudo-registers do not lead to frames.
+    for (register, rule) in
+        row.registers().filter_map(|(register, rule)| Some((column(*register)?, rule)))
+    {
+        let recover = match rule {
+            RegisterRule::SameValue => continue,
+            RegisterRule::Offset(offset) => Recover::At(CFA, *offset),
+            RegisterRule::ValOffset(offset) => Recover::Is(CFA, *offset),
+            RegisterRule::Register(other) => Recover::Is(column(*other).unwrap_or(CFA - 1), 0),
+            RegisterRule::Expression(expression) => Recover::AtExpression(code(expression)?),
+            RegisterRule::ValExpression(expression) => Recover::IsExpression(code(expression)?),
+            _ => Recover::Unknown,
+        };
+        registers.push((register, recover));
+    }
+    Some(General { cfa, registers, return_address: column(return_address)?, caller })
+}

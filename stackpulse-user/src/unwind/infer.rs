@@ -1,0 +1,250 @@
+//! Rules for code without tables, worked out from its instructions.
+//!
+//! The code is run on symbols: each register is "what register R held at the start, plus N", or
+//! what memory held there. From the function's entry to the sampled address, that tells where the
+//! frame began. From the sampled address to a return, it tells where the function itself will find
+//! its caller. The walk still checks that a call precedes the address that comes out.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::arch::{Effect, Flow, Instruction};
+use super::rule::{CFA, Caller, General, Recover, Register};
+use crate::elf::Elf;
+use crate::model::{Abi, REGISTERS};
+
+const MAX_INSTRUCTIONS: usize = 4000;
+const MAX_STORES: usize = 24;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Value {
+    Unknown,
+    Is(Register, i64),
+    At(Register, i64),
+}
+
+impl Value {
+    fn plus(self, amount: i64) -> Self {
+        match self {
+            Self::Is(base, offset) => Self::Is(base, offset.wrapping_add(amount)),
+            other if amount == 0 => other,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Clone)]
+struct State {
+    address: u64,
+    registers: [Value; REGISTERS],
+    /// Addresses, and what was written there.
+    stores: Vec<(Value, Value)>,
+    /// The stack pointer at the last call on the way here.
+    at_call: Option<Value>,
+}
+
+impl State {
+    fn get(&self, register: Register) -> Value {
+        self.registers[usize::from(register)]
+    }
+
+    fn load(&self, address: Value) -> Value {
+        match (address, self.stores.iter().rfind(|(at, _)| *at == address)) {
+            (Value::Is(..), Some(&(_, value))) => value,
+            (Value::Is(base, offset), None) => Value::At(base, offset),
+            _ => Value::Unknown,
+        }
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Add { to, from, amount } => {
+                self.registers[usize::from(to)] = self.get(from).plus(amount)
+            }
+            Effect::Load { to, base, offset } => {
+                self.registers[usize::from(to)] = self.load(self.get(base).plus(offset))
+            }
+            Effect::Clobber(register) => self.registers[usize::from(register)] = Value::Unknown,
+            Effect::Store { from, base, offset } => {
+                let (address, value) = (self.get(base).plus(offset), self.get(from));
+                self.stores.retain(|(at, _)| *at != address);
+                if matches!(address, Value::Is(..)) && self.stores.len() < MAX_STORES {
+                    self.stores.push((address, value));
+                }
+            }
+        }
+    }
+}
+
+pub struct Analysis<'a> {
+    elf: &'a Elf,
+    abi: Abi,
+    /// Code that was read, by its address divided by [`Self::PAGE`].
+    pages: FxHashMap<u64, Vec<u8>>,
+}
+
+/// What a function does with the frame pointer, when nothing more is known.
+#[derive(PartialEq, Eq)]
+pub enum FramePointer {
+    Set,
+    NeverSet,
+}
+
+impl<'a> Analysis<'a> {
+    const PAGE: u64 = 512;
+
+    pub fn new(elf: &'a Elf, abi: Abi) -> Self {
+        Self { elf, abi, pages: FxHashMap::default() }
+    }
+
+    fn decode(&mut self, address: u64) -> Option<Instruction> {
+        let start = address - address % Self::PAGE;
+        let page = self
+            .pages
+            .entry(start)
+            .or_insert_with(|| self.elf.loaded(start, Self::PAGE + 16).unwrap_or_default());
+        match page.get((address - start) as usize..).filter(|code| !code.is_empty()) {
+            Some(code) => self.abi.decode(code, address),
+            // The segment starts within this page.
+            None => self.abi.decode(&self.elf.loaded(address, 16).ok()?, address),
+        }
+    }
+
+    /// Follows every path from `start`, those with the fewest calls first, until `goal` is met.
+    /// A call may never return, and then what follows it is some other code.
+    fn explore<T>(
+        &mut self,
+        start: u64,
+        within: &Range<u64>,
+        mut goal: impl FnMut(&State, Option<Flow>) -> Option<T>,
+    ) -> Option<T> {
+        let registers = std::array::from_fn(|number| Value::Is(number as Register, 0));
+        let mut paths = VecDeque::from([State {
+            address: start,
+            registers,
+            stores: Vec::new(),
+            at_call: None,
+        }]);
+        let mut seen = FxHashSet::default();
+        while let Some(mut state) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
+            if !seen.insert(state.address) {
+                continue;
+            }
+            let instruction =
+                within.contains(&state.address).then(|| self.decode(state.address)).flatten();
+            if let Some(found) =
+                goal(&state, instruction.as_ref().map(|instruction| instruction.flow))
+            {
+                return Some(found);
+            }
+            let Some(instruction) = instruction else { continue };
+            instruction.effects.iter().for_each(|&effect| state.apply(effect));
+            state.address = state.address.wrapping_add(instruction.len);
+            match instruction.flow {
+                Flow::Next => paths.push_front(state),
+                Flow::Jump(address) => paths.push_front(State { address, ..state }),
+                Flow::Branch(address) => {
+                    paths.push_front(State { address, ..state.clone() });
+                    paths.push_front(state);
+                }
+                Flow::Call => {
+                    let scratch = (0..REGISTERS as Register)
+                        .filter(|register| !self.abi.is_preserved(*register));
+                    scratch.for_each(|register| state.apply(Effect::Clobber(register)));
+                    state.at_call = Some(state.get(self.abi.sp()));
+                    paths.push_back(state);
+                }
+                Flow::Return | Flow::Stop => {}
+            }
+        }
+        None
+    }
+
+    fn preserved(&self) -> impl Iterator<Item = Register> + use<> {
+        let abi = self.abi;
+        (0..REGISTERS as Register)
+            .filter(move |&register| abi.is_preserved(register) && register != abi.sp())
+    }
+
+    fn rule(&self, cfa: Recover, registers: Vec<(Register, Recover)>) -> General {
+        General {
+            cfa,
+            registers,
+            return_address: self.abi.return_address(),
+            caller: Caller::Inferred,
+        }
+    }
+
+    /// The rule at `pc`, by the way there from the entry of `function`.
+    pub fn since_entry(&mut self, function: &Range<u64>, pc: u64) -> Result<General, FramePointer> {
+        let (sp, fp, pushed) = (self.abi.sp(), self.abi.fp(), self.abi.pushed_by_call());
+        let has_frame = |state: &State| state.load(state.get(fp)) == Value::Is(fp, 0);
+        let mut frame_pointer = FramePointer::NeverSet;
+        let state = self.explore(function.start, function, |state, _| {
+            if has_frame(state) {
+                frame_pointer = FramePointer::Set;
+            }
+            (state.address == pc).then(|| state.clone())
+        });
+        let Some(state) = state else { return Err(frame_pointer) };
+        // The frame pointer is the surer base: the stack pointer may have moved in a loop.
+        let mut bases =
+            has_frame(&state).then_some(fp).into_iter().chain([sp]).chain(self.preserved());
+        let cfa = bases.find_map(|base| match state.get(base) {
+            Value::Is(from, offset) if from == sp => {
+                Some(Recover::Is(base, pushed.wrapping_sub(offset)))
+            }
+            _ => None,
+        });
+        let find = |register: Register| match state
+            .stores
+            .iter()
+            .find(|(_, value)| *value == Value::Is(register, 0))
+        {
+            _ if register == self.abi.return_address() && pushed > 0 => Recover::At(CFA, -pushed),
+            _ if state.get(register) == Value::Is(register, 0) => Recover::Is(register, 0),
+            Some(&(Value::Is(base, offset), _)) if base == sp => {
+                Recover::At(CFA, offset.wrapping_sub(pushed))
+            }
+            _ => Recover::Unknown,
+        };
+        let registers = self
+            .preserved()
+            .chain([self.abi.return_address()])
+            .map(|register| (register, find(register)));
+        Ok(self.rule(cfa.ok_or(frame_pointer)?, registers.collect()))
+    }
+
+    /// The rule at `pc`, by the way from there to a return.
+    pub fn until_return(&mut self, pc: u64, is_return: bool) -> Option<General> {
+        let (abi, pushed) = (self.abi, self.abi.pushed_by_call());
+        let state = self.explore(pc, &(0..u64::MAX), |state, flow| {
+            let Value::Is(base, offset) = state.get(abi.sp()) else { return None };
+            // Calls are made with an aligned stack. If ours was not, we ran past a call that never
+            // returns, and through the next function.
+            let is_aligned = match state.at_call.or(is_return.then_some(Value::Is(abi.sp(), 0))) {
+                Some(Value::Is(other, at)) if other == base => {
+                    let size = offset.wrapping_add(pushed).wrapping_sub(at);
+                    size > 0 && size % 16 == 0
+                }
+                _ => true,
+            };
+            (flow == Some(Flow::Return) && is_aligned && (base != abi.sp() || offset >= 0))
+                .then(|| state.clone())
+        })?;
+        let recover = |value: Value| match value {
+            Value::Unknown => Recover::Unknown,
+            Value::Is(base, offset) => Recover::Is(base, offset),
+            Value::At(base, offset) => Recover::At(base, offset),
+        };
+        let sp = state.get(abi.sp());
+        let caller = if pushed > 0 { state.load(sp) } else { state.get(abi.return_address()) };
+        let registers = self.preserved().map(|register| (register, recover(state.get(register))));
+        Some(self.rule(
+            recover(sp.plus(pushed)),
+            registers.chain([(abi.return_address(), recover(caller))]).collect(),
+        ))
+    }
+}

@@ -1,0 +1,105 @@
+//! The registers of the frame that is being left, and the copied memory.
+
+use super::rule::Register;
+use crate::model::{Abi, Span, StackUse, Truncation, UserContext};
+
+/// The general registers, and a column for the return address or the instruction pointer.
+pub const COLUMNS: usize = crate::model::REGISTERS + 1;
+/// A read this far above the last one is taken to be on another stack.
+const ANOTHER_STACK: u64 = 1 << 20;
+
+pub struct Machine<'a> {
+    pub abi: Abi,
+    values: [u64; COLUMNS],
+    /// A bit for each register whose entry is the address of its value. Most are never needed.
+    saved: u64,
+    unknown: u64,
+    memory: &'a [Span<'a>],
+    /// The span of the last read.
+    current: Span<'a>,
+    /// The lowest address that belongs to the first stack.
+    bottom: u64,
+    pub used: StackUse,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(context: &UserContext<'a>) -> Self {
+        let mut values = [0; COLUMNS];
+        values[..COLUMNS - 1].copy_from_slice(&context.registers);
+        let sp = values[usize::from(context.abi.sp())];
+        Self {
+            abi: context.abi,
+            values,
+            saved: 0,
+            unknown: 0,
+            memory: context.memory,
+            current: Span { address: 0, bytes: &[] },
+            bottom: sp.saturating_sub(128),
+            used: StackUse { end: sp, ..StackUse::default() },
+        }
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.values[usize::from(self.abi.sp())]
+    }
+
+    #[inline]
+    pub fn get(&mut self, register: Register) -> Result<u64, Truncation> {
+        let value = *self.values.get(usize::from(register)).ok_or(Truncation::BadRule)?;
+        match (self.unknown >> register & 1, self.saved >> register & 1) {
+            (0, 0) => Ok(value),
+            (0, _) => self.read(value),
+            _ => Err(Truncation::NoRule),
+        }
+    }
+
+    /// Whether the register was saved in memory by the last rule that touched it.
+    pub fn is_saved(&self, register: Register) -> bool {
+        self.saved >> register & 1 == 1
+    }
+
+    #[inline]
+    pub fn set(&mut self, register: Register, value: u64) {
+        self.values[usize::from(register)] = value & self.abi.address_mask();
+        self.saved &= !(1 << register);
+        self.unknown &= !(1 << register);
+    }
+
+    #[inline]
+    pub fn set_saved(&mut self, register: Register, address: u64) {
+        self.set(register, address);
+        self.saved |= 1 << register;
+    }
+
+    pub fn forget(&mut self, register: Register) {
+        self.unknown |= 1 << register;
+    }
+
+    /// The word at `address`.
+    #[inline]
+    pub fn read(&mut self, address: u64) -> Result<u64, Truncation> {
+        let abi = self.abi;
+        let word = |span: &Span<'_>| {
+            let bytes = span.bytes.get(address.wrapping_sub(span.address) as usize..)?;
+            match abi {
+                Abi::I386 => bytes.first_chunk().map(|&word| u32::from_le_bytes(word).into()),
+                _ => bytes.first_chunk().map(|&word| u64::from_le_bytes(word)),
+            }
+        };
+        let value = word(&self.current).or_else(|| {
+            self.current = *self.memory.iter().find(|span| word(span).is_some())?;
+            word(&self.current)
+        });
+        let Some(value) = value else {
+            self.used.missed = Some(address);
+            return Err(Truncation::Unreadable);
+        };
+        if address >= self.bottom && address.saturating_sub(self.used.end) < ANOTHER_STACK {
+            self.used.end = self.used.end.max(address.saturating_add(8));
+        } else {
+            self.used.elsewhere =
+                Some(self.used.elsewhere.map_or(address, |lowest| lowest.min(address)));
+        }
+        Ok(value)
+    }
+}

@@ -1,0 +1,19 @@
+//! From a thread's registers and a copy of its stack to its frames.
+//!
+//! A [`Table`] compiles the [`Rule`] for one address of one file, from the best source that it has.
+//! The caller caches rules, and [`walk`] applies them.
+
+mod arch;
+mod cfi;
+mod expression;
+mod go;
+mod infer;
+mod machine;
+mod rule;
+mod table;
+mod walk;
+
+pub use go::tls_offset as go_tls_offset;
+pub use rule::{Rule, Step};
+pub use table::Table;
+pub use walk::{Code, walk};

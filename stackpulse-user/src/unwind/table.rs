@@ -1,0 +1,148 @@
+//! Picks the best source of a rule for each address of a file.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::cfi::{Cfi, Found};
+use super::go;
+use super::infer::{Analysis, FramePointer};
+use super::rule::{Caller, Rule, Step};
+use crate::elf::Elf;
+use crate::model::{Abi, Truncation};
+
+/// Start-up code without tables lies within this many bytes of the entry point.
+const ENTRY_STUB: u64 = 128;
+/// How much code before an address is searched for the mark of an outermost frame.
+const LOOK_BACK: u64 = 48;
+
+/// Each source is read when it is first needed.
+pub struct Table {
+    elf: Arc<Elf>,
+    abi: Abi,
+    eh_frame: OnceCell<Option<Cfi>>,
+    debug_frame: OnceCell<Option<Cfi>>,
+}
+
+pub struct Compiled {
+    pub step: Step,
+    /// Whether the address really follows a call. One that was put on the stack by hand, like a
+    /// signal's trampoline, is the start of its code.
+    pub is_return: bool,
+    /// Where the function starts, if a table says so.
+    pub function: Option<u64>,
+}
+
+impl Table {
+    pub fn new(elf: Arc<Elf>) -> Option<Self> {
+        Some(Self { abi: elf.abi?, elf, eh_frame: OnceCell::new(), debug_frame: OnceCell::new() })
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        [&self.eh_frame, &self.debug_frame]
+            .iter()
+            .filter_map(|cfi| cfi.get()?.as_ref())
+            .map(Cfi::bytes)
+            .sum()
+    }
+
+    /// `debug_file` is asked, once at most, if the file's own tables fall short.
+    pub fn compile(
+        &self,
+        pc: u64,
+        is_return: bool,
+        debug_file: &dyn Fn() -> Option<Arc<Elf>>,
+    ) -> Compiled {
+        let before = if is_return { self.before(pc, 8) } else { Vec::new() };
+        let follows_call = self.abi.ends_with_call(&before);
+        let compiled =
+            |rule: Rule, is_return: bool, is_return_site: bool, function: Option<u64>| Compiled {
+                step: Step { rule, is_return_site },
+                is_return,
+                function,
+            };
+        let is_planted = is_return && !follows_call && !self.abi.ends_with_syscall(&before);
+        if is_planted {
+            if let Some(rule) = self.signal_frame(pc) {
+                return compiled(rule, false, true, None);
+            }
+            // `makecontext` and its kin make a coroutine return into the start of a function.
+            if self.by_table(pc, debug_file).is_some_and(|found| found.function.start == pc) {
+                return compiled(Rule::Root, false, false, Some(pc));
+            }
+        }
+        match self.by_table(pc.wrapping_sub(is_return.into()), debug_file) {
+            Some(Found { rule, function }) => {
+                let is_trampoline =
+                    matches!(&rule, Rule::General(rule) if rule.caller == Caller::Interrupted);
+                let is_site = follows_call || is_trampoline || rule == Rule::Root;
+                compiled(rule, is_return, is_site, Some(function.start))
+            }
+            None if is_planted => compiled(Rule::Stop(Truncation::NoRule), false, false, None),
+            None => {
+                compiled(self.by_code(pc, is_return, follows_call), is_return, follows_call, None)
+            }
+        }
+    }
+
+    /// Up to `len` bytes of code that end at `pc`.
+    fn before(&self, pc: u64, len: u64) -> Vec<u8> {
+        let read = |len: u64| {
+            self.elf.loaded(pc.checked_sub(len)?, len).ok().filter(|code| code.len() as u64 == len)
+        };
+        (1..=len).rev().find_map(read).unwrap_or_default()
+    }
+
+    fn signal_frame(&self, trampoline: u64) -> Option<Rule> {
+        self.abi
+            .signal_frame(&self.elf.loaded(trampoline, 16).ok()?)
+            .map(|rule| Rule::General(Rc::new(rule)))
+    }
+
+    fn by_table(&self, address: u64, debug_file: &dyn Fn() -> Option<Arc<Elf>>) -> Option<Found> {
+        if let Some(function) = self.elf.go().and_then(|table| table.function(address)) {
+            // Only the start of the range is known, or needed.
+            return Some(Found {
+                rule: go::rule(self.abi, &function, address)?,
+                function: function.entry..address,
+            });
+        }
+        let eh_frame = self.eh_frame.get_or_init(|| Cfi::eh_frame(&self.elf, self.abi));
+        eh_frame.as_ref().and_then(|cfi| cfi.find(address)).or_else(|| {
+            let read = || {
+                Cfi::debug_frame(&self.elf, self.abi)
+                    .or_else(|| Cfi::debug_frame(&*debug_file()?, self.abi))
+            };
+            self.debug_frame.get_or_init(read).as_ref()?.find(address)
+        })
+    }
+
+    fn by_code(&self, pc: u64, is_return: bool, follows_call: bool) -> Rule {
+        let trampolines = self.abi.within_trampoline().iter().map(|&into| pc.wrapping_sub(into));
+        if let Some(rule) = trampolines.into_iter().find_map(|start| self.signal_frame(start)) {
+            return rule;
+        }
+        let mut analysis = Analysis::new(&self.elf, self.abi);
+        let onward = analysis.until_return(pc, follows_call);
+        if onward.is_none() && pc.wrapping_sub(self.elf.entry) < ENTRY_STUB {
+            return Rule::Root;
+        }
+        if onward.is_none() && self.abi.marks_outermost(&self.before(pc, LOOK_BACK)) {
+            return Rule::RootIfMarked;
+        }
+        // The cold part of a function is entered in the middle of its frame.
+        let symbol = self
+            .elf
+            .symbol(pc.wrapping_sub(is_return.into()))
+            .filter(|symbol| !symbol.name.contains(".cold"));
+        let function = symbol
+            .and_then(|symbol| Some(symbol.address..symbol.address.checked_add(symbol.size?)?));
+        match (function.map(|function| analysis.since_entry(&function, pc)), onward) {
+            (Some(Ok(rule)), _) | (_, Some(rule)) => Rule::General(Rc::new(rule)),
+            // The frame pointer would be some caller's, and lead past the frames between.
+            (Some(Err(FramePointer::NeverSet)), None) => Rule::Stop(Truncation::NoRule),
+            (Some(Err(FramePointer::Set)) | None, None) => Rule::FramePointer,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Applies rules, frame by frame.
+
+use super::expression::evaluate;
+use super::go::{self, Then};
+use super::machine::{COLUMNS, Machine};
+use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Step};
+use crate::model::{StackUse, Truncation, UserContext};
+
+/// How many steps of a walk may fail to move up the copied stack: leaves, signals and switches of
+/// stacks. It ends every loop, since all other steps use up memory.
+const MAX_SIDE_STEPS: u32 = 64;
+
+/// The code of a process.
+pub trait Code {
+    /// What the caller wants to know of each frame.
+    type Frame;
+
+    /// `None` if no code is at `pc`.
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Self::Frame, Step)>;
+}
+
+/// Shows `visit` each frame and its stack pointer, from the leaf on.
+pub fn walk<C: Code>(
+    context: &UserContext<'_>,
+    code: &mut C,
+    mut visit: impl FnMut(C::Frame, u64),
+) -> (Result<(), Truncation>, StackUse) {
+    let mut machine = Machine::new(context);
+    let result = match frames(context, &mut machine, code, &mut visit) {
+        Err(Truncation::Unreadable) if context.cut => Err(Truncation::StackLimit),
+        other => other,
+    };
+    (result, StackUse { reached_root: result.is_ok(), ..machine.used })
+}
+
+fn frames<C: Code>(
+    context: &UserContext<'_>,
+    machine: &mut Machine<'_>,
+    code: &mut C,
+    visit: &mut impl FnMut(C::Frame, u64),
+) -> Result<(), Truncation> {
+    let abi = context.abi;
+    let (mut go, mut side_steps) = (context.go, 0);
+    let (mut pc, mut caller) =
+        (context.pc, if context.in_syscall { Caller::Called } else { Caller::Interrupted });
+    // A new thread starts in `clone`, on a stack that is empty. After `fork` it is the parent's.
+    let mut is_newborn = context.newborn;
+    loop {
+        let found = code.at(pc, caller != Caller::Interrupted);
+        let (frame, step) = match found {
+            Some((_, step)) if caller == Caller::Inferred && !step.is_return_site => {
+                return Err(Truncation::NoRule);
+            }
+            None if caller == Caller::Inferred && is_newborn => return Ok(()),
+            None if caller == Caller::Inferred => return Err(Truncation::NoRule),
+            other => other.ok_or(Truncation::Unmapped)?,
+        };
+        let sp = machine.sp();
+        visit(frame, sp);
+        is_newborn &= pc == context.pc;
+        machine.set(abi.pc(), pc);
+
+        let next = match &step.rule {
+            Rule::Offsets(rule) => offsets(rule, machine)?,
+            Rule::General(rule) => general(rule, machine)?,
+            Rule::FramePointer => frame_pointer(machine)?,
+            Rule::GoSwitch(kind, plain) => {
+                match go::switch(*kind, plain, go.as_mut().ok_or(Truncation::NoRule)?, machine)? {
+                    Then::Leave => Next { caller: Caller::Inferred, ..offsets(plain, machine)? },
+                    Then::LeaveByFramePointer => frame_pointer(machine)?,
+                    Then::Resume(pc) => Next { pc, caller: Caller::Inferred, from_stack: false },
+                    Then::Root => return Ok(()),
+                }
+            }
+            Rule::RootIfMarked if machine.get(abi.fp())? != 0 => frame_pointer(machine)?,
+            Rule::Root | Rule::RootIfMarked => return Ok(()),
+            Rule::Stop(reason) => return Err(*reason),
+        };
+        if next.pc == 0 && next.caller == Caller::Called {
+            return Ok(());
+        }
+        side_steps += u32::from(!next.from_stack || machine.sp() <= sp);
+        if side_steps > MAX_SIDE_STEPS || (next.pc, machine.sp()) == (pc, sp) {
+            return Err(Truncation::BadRule);
+        }
+        (pc, caller) = (abi.strip_signature(next.pc), next.caller);
+    }
+}
+
+/// The caller.
+struct Next {
+    pc: u64,
+    caller: Caller,
+    /// `pc` was read from just below the caller's stack pointer.
+    from_stack: bool,
+}
+
+#[inline]
+fn offsets(rule: &Offsets, machine: &mut Machine<'_>) -> Result<Next, Truncation> {
+    let abi = machine.abi;
+    let cfa = machine.get(rule.base)?.wrapping_add_signed(rule.offset.into());
+    for &(register, words) in rule.saves() {
+        machine.set_saved(register, cfa.wrapping_add_signed(i64::from(words) * abi.word() as i64));
+    }
+    machine.set(abi.sp(), cfa);
+    let (from_stack, pc) =
+        (machine.is_saved(abi.return_address()), machine.get(abi.return_address())?);
+    machine.set(abi.return_address(), pc);
+    Ok(Next { pc, caller: Caller::Called, from_stack })
+}
+
+fn frame_pointer(machine: &mut Machine<'_>) -> Result<Next, Truncation> {
+    let (abi, used) = (machine.abi, machine.used);
+    let fp = machine.get(abi.fp())?;
+    if fp % abi.word() != 0 {
+        return Err(Truncation::NoRule);
+    }
+    let Ok(pc) = machine.read(fp.wrapping_add(abi.word())) else {
+        // Unless it points just past the copy, the register holds something else.
+        if fp.wrapping_sub(machine.sp()) < 64 << 10 {
+            return Err(Truncation::Unreadable);
+        }
+        machine.used = used;
+        return Err(Truncation::NoRule);
+    };
+    machine.set_saved(abi.fp(), fp);
+    machine.set(abi.sp(), fp.wrapping_add(2 * abi.word()));
+    Ok(Next { pc, caller: Caller::Inferred, from_stack: true })
+}
+
+fn general(rule: &General, machine: &mut Machine<'_>) -> Result<Next, Truncation> {
+    /// A value, or with `true` its address.
+    fn locate(
+        recover: &Recover,
+        cfa: Option<u64>,
+        machine: &mut Machine<'_>,
+    ) -> Result<(u64, bool), Truncation> {
+        let is_address = matches!(recover, Recover::At(..) | Recover::AtExpression(_));
+        let value = match *recover {
+            Recover::Unknown => return Err(Truncation::NoRule),
+            Recover::Is(CFA, offset) | Recover::At(CFA, offset) => {
+                cfa.ok_or(Truncation::BadRule)?.wrapping_add_signed(offset)
+            }
+            Recover::Is(base, offset) | Recover::At(base, offset) => {
+                machine.get(base)?.wrapping_add_signed(offset)
+            }
+            Recover::IsExpression(ref code) | Recover::AtExpression(ref code) => {
+                evaluate(code, cfa, machine)?
+            }
+        };
+        Ok((value, is_address))
+    }
+    let sp = machine.abi.sp();
+    let (cfa, _) = locate(&rule.cfa, None, machine)?;
+    // Every rule speaks of the callee's registers, so all are worked out before any is changed.
+    let mut found = [Err(Truncation::BadRule); COLUMNS];
+    for (slot, (_, recover)) in found.iter_mut().zip(&rule.registers) {
+        *slot = locate(recover, Some(cfa), machine);
+    }
+    machine.set(sp, cfa);
+    let mut from_stack = false;
+    for (result, &(register, _)) in found.into_iter().zip(&rule.registers) {
+        match result {
+            Err(reason) if register == sp || register == rule.return_address => return Err(reason),
+            Err(_) => machine.forget(register),
+            Ok((value, false)) => machine.set(register, value),
+            Ok((address, true)) if register == sp || register == rule.return_address => {
+                let value = machine.read(address)?;
+                machine.set(register, value);
+                from_stack |= cfa.wrapping_sub(address) <= 16 << 20;
+            }
+            Ok((address, true)) => machine.set_saved(register, address),
+        }
+    }
+    Ok(Next { pc: machine.get(rule.return_address)?, caller: rule.caller, from_stack })
+}
