@@ -1,0 +1,86 @@
+//! Rust and C++ names, as their authors wrote them.
+
+use std::fmt::{self, Write};
+
+use cpp_demangle::{DemangleOptions, ParseOptions};
+
+/// A short mangled name can stand for gigabytes. Longer results are cut.
+const MAX_LEN: usize = 4096;
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = text.floor_char_boundary(MAX_LEN - self.0.len());
+        self.0.push_str(&text[..room]);
+        if room == text.len() { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
+/// Without hashes, parameters and return types. A name that cannot be parsed is returned as it is.
+pub fn demangle(name: &str) -> String {
+    let mut out = Bounded(String::new());
+    let result = match rustc_demangle::try_demangle(name) {
+        Ok(rust) => write!(out, "{rust:#}"),
+        Err(_) if name.starts_with("_Z") => cpp(name, &mut out),
+        Err(_) => Err(fmt::Error),
+    };
+    match result {
+        Ok(()) => out.0,
+        Err(_) if out.0.len() + 4 > MAX_LEN => out.0 + "…",
+        Err(_) => name.into(),
+    }
+}
+
+fn cpp(name: &str, out: &mut Bounded) -> fmt::Result {
+    let symbol =
+        cpp_demangle::Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(192));
+    let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(256);
+    symbol.map_err(|_| fmt::Error)?.structured_demangle(out, &options)
+}
+
+/// The function that a compiler's copy or part, such as `parse.isra.0` or `parse.cold`, came from.
+pub fn original(name: &str) -> &str {
+    let marks = [".cold", ".constprop.", ".isra.", ".llvm.", ".localalias", ".lto_priv.", ".part."];
+    let is_suffix = |&at: &usize| at > 0 && !name[..at].ends_with('.');
+    &name[..marks
+        .iter()
+        .filter_map(|mark| name.find(mark))
+        .filter(is_suffix)
+        .min()
+        .unwrap_or(name.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_scheme_is_read() {
+        assert_eq!(demangle("_ZN4mill4GearIiLi3EE4turnEd"), "mill::Gear<int, 3>::turn");
+        assert_eq!(demangle("_ZN3app4main17h0123456789abcdefE"), "app::main");
+        assert_eq!(demangle("_RNvCs1234_3app4main"), "app::main");
+        assert_eq!(demangle("_Znot_mangled"), "_Znot_mangled");
+        assert_eq!(demangle("f"), "f");
+    }
+
+    #[test]
+    fn a_name_that_doubles_at_each_step_is_cut() {
+        let digit = |n: u32| char::from_digit(n, 36).unwrap().to_ascii_uppercase();
+        let doublings =
+            (1..35).map(|n| format!("S0_IS{0}_S{0}_E", digit(n))).collect::<Vec<_>>().concat();
+        let name = demangle(&format!("_Z1fI1AIiiE{doublings}Evv"));
+        assert!(
+            name.starts_with("f<A<int, int>") && name.ends_with('…') && name.len() < MAX_LEN + 4,
+            "{name}"
+        );
+    }
+
+    #[test]
+    fn suffixes_of_copies_are_removed() {
+        assert_eq!(
+            ["a.isra.0.cold", "a.cold", "a", "_ZN1a..cold1bE"].map(original),
+            ["a", "a", "a", "_ZN1a..cold1bE"]
+        );
+    }
+}

@@ -1,0 +1,162 @@
+//! Lines and inlined frames from DWARF.
+//!
+//! Only the units and the functions that samples hit are parsed, without recursion, and only what
+//! lookups need is kept. Most of a large file is never looked at.
+
+mod functions;
+mod lines;
+mod ranges;
+mod reader;
+mod sections;
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::debug_files::as_path;
+use crate::elf::{self, Elf};
+use crate::model::Symbol;
+use functions::{Functions, Level};
+use lines::Lines;
+use ranges::Ranges;
+use reader::{Reader, Unit};
+use sections::Sections;
+
+/// A function, real or inlined, and the place in it.
+#[derive(Default)]
+pub struct Scope {
+    pub name: Option<Arc<str>>,
+    file: Option<Arc<str>>,
+    line: u32,
+}
+
+impl Scope {
+    pub fn into_symbol(self) -> Option<Symbol> {
+        Some(Symbol { function: self.name?, file: self.file, line: self.line })
+    }
+}
+
+/// Opens the files that may be the `.dwo` or `.dwp` at a path.
+pub type SplitFiles<'a> = dyn Fn(&Path) -> Box<dyn Iterator<Item = Arc<Elf>> + 'a> + 'a;
+
+pub struct Dwarf {
+    sections: Sections,
+    supplement: Option<Sections>,
+    /// The `.dwp`, once it has been looked for.
+    package: OnceCell<Option<Sections>>,
+    /// The offset of each address's unit.
+    units: Ranges<usize>,
+    parsed: FxHashMap<usize, Parsed>,
+}
+
+/// What is kept of a unit.
+#[derive(Default)]
+struct Parsed {
+    lines: Lines,
+    functions: Option<Functions>,
+    /// Its `.dwo`, once it has been looked for.
+    split: OnceCell<Option<Sections>>,
+}
+
+impl Dwarf {
+    pub fn open(elf: &Elf, supplement: Option<&Elf>) -> elf::Result<Self> {
+        let sections = Sections::read(elf, false)?;
+        let supplement = supplement.and_then(|elf| Sections::read(elf, false).ok());
+        let units = Reader::new(&sections, supplement.as_ref()).unit_ranges();
+        Ok(Self {
+            sections,
+            supplement,
+            package: OnceCell::new(),
+            units,
+            parsed: FxHashMap::default(),
+        })
+    }
+
+    /// The memory that it holds, roughly.
+    pub fn bytes(&self) -> usize {
+        let whole = [
+            Some(&self.sections),
+            self.supplement.as_ref(),
+            self.package.get().and_then(Option::as_ref),
+        ];
+        let split = self.parsed.values().filter_map(|unit| unit.split.get()?.as_ref());
+        whole.into_iter().flatten().chain(split).map(Sections::bytes).sum::<usize>()
+            + self.parsed.values().map(|unit| unit.lines.bytes()).sum::<usize>()
+    }
+
+    /// For each address: the real function, then those inlined there. `program` is the file's path.
+    pub fn scopes(
+        &mut self,
+        addresses: &[u64],
+        split_files: &SplitFiles<'_>,
+        program: &Path,
+    ) -> Vec<Vec<Scope>> {
+        let mut all: Vec<Vec<Scope>> = addresses.iter().map(|_| Vec::new()).collect();
+        let wanted = addresses
+            .iter()
+            .enumerate()
+            .filter_map(|(index, &address)| Some((*self.units.find(address)?, index)));
+        let mut wanted: Vec<(usize, usize)> = wanted.collect();
+        wanted.sort_unstable();
+        let main = Reader::new(&self.sections, self.supplement.as_ref());
+        for group in wanted.chunk_by(|one, other| one.0 == other.0) {
+            let Some(unit) = main.unit(group[0].0) else { continue };
+            let Parsed { lines, functions, split } = self
+                .parsed
+                .entry(group[0].0)
+                .or_insert_with(|| Parsed { lines: Lines::parse(&unit), ..Parsed::default() });
+            let holds_unit = |sections: &Sections| main.split(sections, &unit).is_some();
+            let find = |path: &Path| {
+                split_files(path).filter_map(|elf| Sections::read(&elf, true).ok()).find(holds_unit)
+            };
+            let other = unit.dwo_id.and_then(|_| {
+                let package =
+                    self.package.get_or_init(|| find(&program.with_added_extension("dwp")));
+                let packaged = package.as_ref().and_then(|package| main.split(package, &unit));
+                packaged.or_else(|| {
+                    main.split(
+                        split.get_or_init(|| find(&dwo_path(&main, &unit)?)).as_ref()?,
+                        &unit,
+                    )
+                })
+            });
+            for &(_, index) in group {
+                // Each function is at the call of the next, and the last is at the address itself.
+                let levels = match &other {
+                    Some((reader, full)) => levels(functions, reader, full, addresses[index]),
+                    None => levels(functions, &main, &unit, addresses[index]),
+                };
+                let places = levels
+                    .iter()
+                    .skip(1)
+                    .map(|level| level.call)
+                    .chain([lines.find(addresses[index])]);
+                let places: Vec<Option<(u32, u32)>> = places.collect();
+                let mut names = levels.into_iter().map(|level| level.name);
+                let scope = |place: Option<(u32, u32)>| Scope {
+                    name: names.next().flatten(),
+                    file: place.and_then(|(file, _)| lines.file(&main, &unit, file)),
+                    line: place.map_or(0, |(_, line)| line),
+                };
+                all[index] = places.into_iter().map(scope).collect();
+            }
+        }
+        all
+    }
+}
+
+fn levels<'a>(
+    functions: &mut Option<Functions>,
+    reader: &Reader<'a>,
+    unit: &Unit<'a>,
+    address: u64,
+) -> Vec<Level> {
+    functions.get_or_insert_with(|| Functions::parse(reader, unit)).levels(reader, unit, address)
+}
+
+fn dwo_path(reader: &Reader<'_>, unit: &Unit<'_>) -> Option<PathBuf> {
+    let name = reader.dwarf.attr_string(unit, unit.dwo_name().ok()??).ok()?;
+    Some(as_path(unit.comp_dir.map_or(&[], |folder| folder.slice())).join(as_path(name.slice())))
+}

@@ -1,0 +1,26 @@
+//! Values by address range.
+
+/// How many ranges before the nearest one are tried, since a few may overlap.
+const LOOK_BACK: usize = 32;
+
+pub struct Ranges<T>(Vec<(gimli::Range, T)>);
+
+impl<T> Ranges<T> {
+    /// The linker leaves the ranges of code that it dropped at address 0 or 1.
+    pub fn new(mut ranges: Vec<(gimli::Range, T)>) -> Self {
+        ranges.retain(|(range, _)| 1 < range.begin && range.begin < range.end);
+        ranges.sort_by_key(|(range, _)| range.begin);
+        ranges.shrink_to_fit();
+        Self(ranges)
+    }
+
+    pub fn find(&self, address: u64) -> Option<&T> {
+        let before = &self.0[..self.0.partition_point(|(range, _)| range.begin <= address)];
+        before
+            .iter()
+            .rev()
+            .take(LOOK_BACK)
+            .find(|(range, _)| address < range.end)
+            .map(|(_, value)| value)
+    }
+}

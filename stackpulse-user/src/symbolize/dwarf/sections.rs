@@ -1,0 +1,72 @@
+//! The sections of one file that lookups need, in memory.
+
+use std::cell::OnceCell;
+
+use gimli::{EndianSlice, LittleEndian, SectionId};
+
+use crate::elf::{self, Elf};
+
+pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// Bounds all sections of a file together.
+const MAX_LEN: usize = 2 << 30;
+
+const NEEDED: [SectionId; 11] = [
+    SectionId::DebugInfo,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugCuIndex,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+];
+
+pub struct Sections {
+    contents: Vec<(SectionId, Vec<u8>)>,
+    /// Where each unit starts.
+    starts: OnceCell<Vec<usize>>,
+}
+
+impl Sections {
+    /// `split` is for a `.dwo` or a `.dwp`, whose sections have names of their own.
+    pub fn read(elf: &Elf, split: bool) -> elf::Result<Self> {
+        let mut sections = Self { contents: Vec::new(), starts: OnceCell::new() };
+        for id in NEEDED {
+            if let Some(section) = if split { id.dwo_name() } else { Some(id.name()) }
+                .and_then(|name| elf.section(name))
+            {
+                sections.contents.push((id, elf.contents(section)?));
+            }
+            if sections.bytes() > MAX_LEN {
+                return Err(elf::Error::TooLarge);
+            }
+        }
+        Ok(sections)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.contents.iter().map(|(_, bytes)| bytes.len()).sum()
+    }
+
+    pub fn get(&self, id: SectionId) -> Bytes<'_> {
+        Bytes::new(
+            self.contents.iter().find(|(own, _)| *own == id).map_or(&[], |(_, bytes)| bytes),
+            LittleEndian,
+        )
+    }
+
+    pub fn dwarf(&self) -> gimli::Dwarf<Bytes<'_>> {
+        let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.get(id)));
+        dwarf
+    }
+
+    pub fn unit_starts(&self) -> &[usize] {
+        self.starts.get_or_init(|| {
+            self.dwarf().units().map_while(Result::ok).map(|header| header.offset().0).collect()
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Names for one executable or library, from the best of its sources.
+
+use std::sync::Arc;
+
+use super::debug_files::{DebugFiles, Found, has_dwarf};
+use super::demangle::{demangle, original};
+use super::dwarf::{Dwarf, Scope};
+use super::{CodeFile, Query};
+use crate::elf::{self, Compression, Elf, Plt, inflate};
+use crate::model::{Naming, Symbol};
+
+pub struct FileNames {
+    /// The files that have a symbol table, the fullest first.
+    tables: Vec<Arc<Elf>>,
+    dwarf: Option<Dwarf>,
+    plt: Plt,
+    /// Whether a debug file from elsewhere could add something.
+    pub wants_debug_file: bool,
+}
+
+impl FileNames {
+    /// Adds to `notes` what is damaged.
+    pub fn open(
+        file: &CodeFile,
+        debug_files: &DebugFiles,
+        lines: bool,
+        notes: &mut Vec<String>,
+    ) -> Self {
+        let own = file.elf.as_ref().map(|elf| Found { elf: elf.clone(), path: file.path.clone() });
+        let debug = own.filter(|own| has_dwarf(&own.elf)).or_else(|| debug_files.find(file));
+        let embedded = || {
+            let packed = file.elf.as_ref()?.named_contents(".gnu_debugdata")?;
+            Elf::from_bytes(inflate(Compression::Xz, &packed, None).ok()?).ok().map(Arc::new)
+        };
+        let first = debug.as_ref().map(|debug| debug.elf.clone()).or_else(embedded);
+        let mut tables: Vec<Arc<Elf>> = first.into_iter().chain(file.elf.clone()).collect();
+        tables.dedup_by(|one, other| Arc::ptr_eq(one, other));
+
+        // Go's own table is all that its code needs.
+        let is_pure_go = file
+            .elf
+            .as_ref()
+            .is_some_and(|elf| elf.go().is_some() && elf.section(".eh_frame").is_none());
+        let debug = debug.filter(|debug| has_dwarf(&debug.elf));
+        let wants_debug_file = debug.is_none() && !is_pure_go;
+        let dwarf = debug.filter(|_| lines && !is_pure_go).and_then(|debug| {
+            let dwarf = Dwarf::open(&debug.elf, debug_files.supplement(file, &debug).as_deref());
+            let path = debug.path.display();
+            dwarf
+                .inspect_err(|error| {
+                    notes.push(format!("{path} gives no lines or inlined frames: {error}"))
+                })
+                .ok()
+        });
+        Self { tables, dwarf, plt: Plt::default(), wants_debug_file }
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.tables.iter().map(|elf| elf.symbols().bytes()).sum::<usize>()
+            + self.dwarf.as_ref().map_or(0, Dwarf::bytes)
+    }
+
+    /// Leaves out the frames that have no name.
+    pub fn name(
+        &mut self,
+        file: &CodeFile,
+        debug_files: &DebugFiles,
+        queries: &[Query],
+    ) -> Vec<Naming> {
+        let (mut namings, mut native) = (Vec::new(), Vec::new());
+        for query in queries {
+            match file.elf.as_deref().and_then(|elf| go_naming(elf, query)) {
+                Some(naming) => namings.push(naming),
+                None => native.push(*query),
+            }
+        }
+        let addresses: Vec<u64> = native.iter().map(Query::instruction).collect();
+        let scopes = self.dwarf.as_mut().map(|dwarf| {
+            dwarf.scopes(&addresses, &|path| Box::new(debug_files.split(file, path)), &file.path)
+        });
+        let mut scopes = scopes.unwrap_or_default().into_iter();
+        for query in &native {
+            let scopes = scopes.next().unwrap_or_default();
+            namings.extend(match self.symbol(query) {
+                None => self.stub(file, query).or_else(|| combine(query, None, scopes)),
+                symbol => combine(query, symbol, scopes),
+            });
+        }
+        namings
+    }
+
+    fn symbol(&self, query: &Query) -> Option<elf::Symbol> {
+        // A label does not reach into a function that starts after it.
+        let holds = |symbol: &elf::Symbol| {
+            symbol.size.is_some() || query.function.is_none_or(|start| start <= symbol.address)
+        };
+        self.tables
+            .iter()
+            .find_map(|elf| elf.symbol(query.instruction()).filter(holds))
+            .or_else(|| self.jumped_to(query))
+    }
+
+    /// The vDSO has no local symbols, and each function that it exports is a jump to the real one.
+    fn jumped_to(&self, query: &Query) -> Option<elf::Symbol> {
+        let elf = self.tables.last().filter(|elf| elf.symbols().bytes() < 1024)?;
+        let start = query.function?;
+        Some(elf::Symbol { address: start, ..elf.only_jumping_to(start)? })
+    }
+
+    fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
+        let stub =
+            self.plt.stub(file.elf.as_deref()?, self.tables.first()?, query.instruction())?;
+        let symbol = Symbol {
+            function: format!("{}@plt", demangle(&stub.name)).into(),
+            file: None,
+            line: 0,
+        };
+        Some(Naming {
+            frame: query.frame,
+            offset: offset(query, stub.address),
+            symbols: vec![symbol],
+        })
+    }
+}
+
+pub fn offset(query: &Query, function: u64) -> Option<u32> {
+    query.address.checked_sub(function)?.try_into().ok()
+}
+
+fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
+    let function = elf.go()?.function(query.instruction())?;
+    let symbol = |at: elf::go::Location| Symbol {
+        function: at.function.into(),
+        file: at.file.map(Into::into),
+        line: at.line,
+    };
+    let symbols = function.locations(elf, query.instruction()).into_iter().map(symbol).collect();
+    Some(Naming { frame: query.frame, offset: offset(query, function.entry), symbols })
+}
+
+/// The real function takes its name from the symbol table, which has the public alias and the full
+/// path; DWARF gives the rest.
+fn combine(query: &Query, symbol: Option<elf::Symbol>, mut scopes: Vec<Scope>) -> Option<Naming> {
+    if scopes.is_empty() {
+        scopes.push(Scope::default());
+    }
+    if let Some(symbol) = &symbol {
+        let name = if scopes[0].name.is_some() { original(&symbol.name) } else { &symbol.name };
+        scopes[0].name = Some(demangle(name).into());
+    }
+    scopes[0].name.as_ref()?;
+    let symbols = scopes.into_iter().filter_map(Scope::into_symbol).collect();
+    Some(Naming {
+        frame: query.frame,
+        offset: symbol.and_then(|symbol| offset(query, symbol.address)),
+        symbols,
+    })
+}

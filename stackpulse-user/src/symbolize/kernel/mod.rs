@@ -1,0 +1,141 @@
+//! Names for the running kernel and its modules.
+
+mod depmod;
+mod kallsyms;
+mod kaslr;
+mod module_file;
+mod modules;
+mod vmlinux;
+
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashMap;
+
+pub use kallsyms::are_addresses_visible;
+pub use modules::{LoadedModule, Modules};
+pub use vmlinux::{build_id, find as find_vmlinux};
+
+use super::dwarf::{Dwarf, Scope};
+use super::file::offset;
+use super::{DebugFiles, Query};
+use crate::model::{Batch, Naming, Symbol};
+use kallsyms::Kallsyms;
+use module_file::ModuleFile;
+
+/// Everything here is read when the first frame needs it, and lives no longer than the recording.
+pub struct KernelNames {
+    debug_files: Arc<DebugFiles>,
+    lines: bool,
+    core: Option<Core>,
+    index: Option<depmod::Index>,
+    modules: FxHashMap<usize, (Weak<LoadedModule>, Option<ModuleFile>)>,
+}
+
+struct Core {
+    symbols: Kallsyms,
+    /// vmlinux's DWARF, and how far the kernel has moved from its addresses.
+    dwarf: Option<(Dwarf, u64)>,
+}
+
+/// A function's name and address, from a symbol table.
+type Function = (String, u64);
+
+impl KernelNames {
+    pub fn new(debug_files: Arc<DebugFiles>, lines: bool) -> Self {
+        Self { debug_files, lines, core: None, index: None, modules: FxHashMap::default() }
+    }
+
+    fn core(&mut self, notes: &mut Vec<String>) -> &mut Core {
+        self.core.get_or_insert_with(|| {
+            let vmlinux = vmlinux::find(&self.debug_files);
+            let symbols = Kallsyms::of_running_kernel().unwrap_or_else(|| {
+                let (symbols, source) = kaslr::moved_symbols(vmlinux.as_deref()).unzip();
+                let effect = source.map_or("kernel frames show as addresses".into(), |source| format!("core kernel names come from {source}"));
+                notes.push(format!(
+                    "/proc/kallsyms hides its addresses, so {effect}; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
+                ));
+                symbols.unwrap_or_default()
+            });
+            let dwarf = vmlinux.filter(|_| self.lines).and_then(|elf| {
+                let shift = symbols.text()?.wrapping_sub(elf.addresses_of(["_stext"])[0]?);
+                let dwarf = Dwarf::open(&elf, None).inspect_err(|error| notes.push(format!("vmlinux gives no lines: {error}")));
+                Some((dwarf.ok()?, shift))
+            });
+            Core { symbols, dwarf }
+        })
+    }
+
+    pub fn name_core(&mut self, queries: &[Query], out: &mut Batch) {
+        let Core { symbols, dwarf } = self.core(&mut out.notes);
+        let functions =
+            queries.iter().map(|query| symbols.find(query.instruction(), None)).collect();
+        let scopes = dwarf.as_mut().map(|(dwarf, shift)| {
+            scopes(dwarf, queries.iter().map(|query| query.instruction().wrapping_sub(*shift)))
+        });
+        combine(queries, functions, scopes, out);
+    }
+
+    pub fn name_in_module(
+        &mut self,
+        module: &Arc<LoadedModule>,
+        queries: &[Query],
+        out: &mut Batch,
+    ) {
+        self.modules.retain(|_, (module, _)| module.strong_count() > 0);
+        let (_, file) = self.modules.entry(Arc::as_ptr(module) as usize).or_insert_with(|| {
+            let index = self.index.get_or_insert_with(depmod::Index::of_running_kernel);
+            let path = index.path(&module.name, &mut out.notes);
+            let file =
+                ModuleFile::open(module, path, &self.debug_files, self.lines, &mut out.notes);
+            (Arc::downgrade(module), file)
+        });
+        let (mut functions, scopes) = match file {
+            Some(file) => file.look_up(module, queries),
+            None => (vec![None; queries.len()], None),
+        };
+        if functions.contains(&None) {
+            let symbols = &mut self.core(&mut out.notes).symbols;
+            if symbols.read_at_ns < module.seen_at_ns {
+                *symbols = Kallsyms::of_running_kernel().unwrap_or(std::mem::take(symbols));
+            }
+            for (function, query) in
+                functions.iter_mut().zip(queries).filter(|(function, _)| function.is_none())
+            {
+                *function = symbols.find(query.instruction(), Some(&module.name));
+            }
+        }
+        combine(queries, functions, scopes, out);
+    }
+}
+
+fn scopes(dwarf: &mut Dwarf, addresses: impl Iterator<Item = u64>) -> Vec<Vec<Scope>> {
+    dwarf.scopes(&addresses.collect::<Vec<u64>>(), &|_| Box::new(std::iter::empty()), Path::new(""))
+}
+
+/// DWARF's name comes first: the kernel's symbols are those of wrappers, copies and aliases.
+fn combine(
+    queries: &[Query],
+    functions: Vec<Option<Function>>,
+    scopes: Option<Vec<Vec<Scope>>>,
+    out: &mut Batch,
+) {
+    let mut all_scopes = scopes.unwrap_or_default().into_iter();
+    for (query, function) in queries.iter().zip(functions) {
+        let Some((name, start)) = function else {
+            all_scopes.next();
+            continue;
+        };
+        let mut scopes = all_scopes.next().unwrap_or_default();
+        if scopes.is_empty() {
+            scopes.push(Scope::default());
+        }
+        scopes[0].name.get_or_insert_with(|| super::demangle::demangle(&name).into());
+        let symbols: Vec<Symbol> = scopes.into_iter().filter_map(Scope::into_symbol).collect();
+        out.namings.push(Naming { frame: query.frame, offset: offset(query, start), symbols });
+    }
+}
+
+fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into()
+}

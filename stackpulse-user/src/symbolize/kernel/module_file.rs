@@ -1,0 +1,123 @@
+//! The file of a loaded module, and its DWARF.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Function, LoadedModule};
+use crate::elf::{self, Compression, Elf, inflate};
+use crate::symbolize::debug_files::{has_dwarf, open_each};
+use crate::symbolize::dwarf::{Dwarf, Scope};
+use crate::symbolize::{CodeFile, DebugFiles, Query};
+use crate::sys::root::open_regular;
+
+const MAX_PACKED_LEN: u64 = 256 << 20;
+
+pub struct ModuleFile {
+    elf: Arc<Elf>,
+    dwarf: Option<Dwarf>,
+}
+
+impl ModuleFile {
+    /// `path` is where depmod has the module. Only a file with the loaded module's build ID is used.
+    pub fn open(
+        module: &LoadedModule,
+        path: Option<PathBuf>,
+        debug_files: &DebugFiles,
+        lines: bool,
+        notes: &mut Vec<String>,
+    ) -> Option<Self> {
+        let id = module.details().build_id.clone()?;
+        let mut warn = |path: &Path, problem: &dyn std::fmt::Display| {
+            notes.push(format!(
+                "{} gives no lines for module {}: {problem}",
+                path.display(),
+                module.name
+            ));
+        };
+        let installed = path.as_deref().and_then(|path| match read(path) {
+            Ok(elf) if elf.build_id.as_ref() == Some(&id) => Some(Arc::new(elf)),
+            other => {
+                let other_build = "its build ID is not the loaded module's; reload the module";
+                warn(
+                    path,
+                    &other
+                        .err()
+                        .map_or(other_build.into(), |error| format!("{error}; install it again")),
+                );
+                None
+            }
+        });
+        let file = CodeFile {
+            elf: installed,
+            path: path.unwrap_or_default(),
+            build_id: Some(id),
+            root: None,
+        };
+        let in_tree = || {
+            let found = open_each(&file, debug_tree_paths(&file.path)).map(|found| found.elf);
+            found.into_iter().find(|elf| elf.build_id == file.build_id && has_dwarf(elf))
+        };
+        let debug = file.elf.clone().filter(|elf| has_dwarf(elf)).or_else(in_tree);
+        let elf = debug.or_else(|| Some(debug_files.find(&file)?.elf)).or(file.elf.clone())?;
+        let dwarf = (lines && has_dwarf(&elf))
+            .then(|| Dwarf::open(&elf, None).inspect_err(|error| warn(&file.path, error)).ok());
+        Some(Self { elf, dwarf: dwarf.flatten() })
+    }
+
+    /// Each query's function, at its run-time address, and its scopes.
+    pub fn look_up(
+        &mut self,
+        module: &LoadedModule,
+        queries: &[Query],
+    ) -> (Vec<Option<Function>>, Option<Vec<Vec<Scope>>>) {
+        // The kernel places each section on its own, so only an offset in a section means something.
+        let in_file = |query: &Query| {
+            module.details().sections.iter().find_map(|(name, start)| {
+                let section = self
+                    .elf
+                    .sections
+                    .iter()
+                    .find(|section| section.name == *name && section.is_code())?;
+                let offset = query
+                    .instruction()
+                    .checked_sub(*start)
+                    .filter(|&offset| offset < section.size)?;
+                Some(section.address.wrapping_add(offset))
+            })
+        };
+        let addresses: Vec<u64> = queries.iter().map(|query| in_file(query).unwrap_or(0)).collect();
+        let function = |(query, &address): (&Query, &u64)| {
+            let symbol = self.elf.symbol(address).filter(|_| address != 0)?;
+            Some((symbol.name, query.instruction().wrapping_sub(address - symbol.address)))
+        };
+        let functions = queries.iter().zip(&addresses).map(function).collect();
+        (functions, self.dwarf.as_mut().map(|dwarf| super::scopes(dwarf, addresses.into_iter())))
+    }
+}
+
+/// Decompresses in memory.
+fn read(path: &Path) -> elf::Result<Elf> {
+    let file = open_regular(path)?;
+    let compression = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("xz") => Compression::Xz,
+        Some("gz") => Compression::Gzip,
+        Some("zst") => Compression::Zstd,
+        _ => return Elf::open(file),
+    };
+    let mut packed = Vec::new();
+    file.take(MAX_PACKED_LEN).read_to_end(&mut packed)?;
+    Elf::from_bytes(inflate(compression, &packed, None)?)
+}
+
+/// Distributions keep a debug file under the module's own path, with no link that leads to it.
+fn debug_tree_paths(module: &Path) -> Vec<PathBuf> {
+    let plain = if module.extension().is_some_and(|last| last == "ko") {
+        module.into()
+    } else {
+        module.with_extension("")
+    };
+    let paths = ["/usr/lib/debug", "/usr/lib/debug/usr"]
+        .map(|tree| Path::new(tree).join(plain.strip_prefix("/").unwrap_or(&plain)));
+    paths.into_iter().flat_map(|path| [path.with_added_extension("debug"), path]).collect()
+}

@@ -1,0 +1,29 @@
+//! The running kernel's image with debug information, where one is installed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::elf::{Elf, build_id_in};
+use crate::model::BuildId;
+use crate::symbolize::debug_files::{has_dwarf, open_each};
+use crate::symbolize::{CodeFile, DebugFiles};
+
+pub fn build_id() -> Option<BuildId> {
+    build_id_in(&std::fs::read("/sys/kernel/notes").ok()?)
+}
+
+pub fn find(debug_files: &DebugFiles) -> Option<Arc<Elf>> {
+    const PLACES: [&str; 5] = [
+        "/usr/lib/debug/boot/vmlinux-{}",
+        "/usr/lib/debug/lib/modules/{}/vmlinux",
+        "/usr/lib/debug/usr/lib/modules/{}/vmlinux",
+        "/lib/modules/{}/build/vmlinux",
+        "/boot/vmlinux-{}",
+    ];
+    let (id, release) = (build_id()?, super::release());
+    let kernel = CodeFile { elf: None, path: PathBuf::new(), build_id: None, root: None };
+    let installed = open_each(&kernel, PLACES.map(|place| place.replace("{}", &release).into()));
+    let mut candidates =
+        installed.chain(debug_files.with_build_id(&kernel, &id)).map(|found| found.elf);
+    candidates.find(|elf| elf.build_id.as_ref() == Some(&id) && has_dwarf(elf))
+}

@@ -1,0 +1,56 @@
+//! From addresses to functions, files and lines.
+
+mod debug_files;
+mod debuginfod;
+mod demangle;
+mod dwarf;
+mod file;
+pub mod kernel;
+mod namer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use debug_files::DebugFiles;
+pub use namer::{Namer, Subject};
+
+use crate::elf::Elf;
+use crate::model::{BuildId, FrameId};
+use crate::sys::root::Root;
+
+/// Where names come from.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Folders with debug files, or with unstripped copies.
+    pub symbol_dirs: Vec<PathBuf>,
+    /// Use symbol tables alone, which takes little memory, and go without lines and inlined frames.
+    pub no_lines: bool,
+}
+
+/// An executable or a library.
+pub struct CodeFile {
+    /// `None` if only its path and build ID are known.
+    pub elf: Option<Arc<Elf>>,
+    /// Within `root`.
+    pub path: PathBuf,
+    pub build_id: Option<BuildId>,
+    /// `None` for our own root.
+    pub root: Option<Arc<Root>>,
+}
+
+/// A frame that needs names.
+#[derive(Clone, Copy, Debug)]
+pub struct Query {
+    pub frame: FrameId,
+    pub address: u64,
+    pub is_return: bool,
+    /// Where unwind tables say that the function starts.
+    pub function: Option<u64>,
+}
+
+impl Query {
+    /// An address within the instruction. A return address may lie in the next line or function.
+    fn instruction(&self) -> u64 {
+        self.address.wrapping_sub(self.is_return.into())
+    }
+}
