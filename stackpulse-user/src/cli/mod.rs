@@ -1,35 +1,79 @@
 //! The command line.
 
+mod doctor;
+mod messages;
+mod output_file;
+mod record;
+mod signals;
+mod symbolize;
+mod target;
+mod top;
 mod view;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::model::printable;
+const EXAMPLES: &str = "\
+Examples:
+  sudo stackpulse-user --pid 1234 -d 10s -o cpu.html    a flame graph of a running service
+  sudo stackpulse-user -- ./program --its-flag          record a command into stackpulse.spool
+  stackpulse-user report stackpulse.spool               the hottest functions
+
+Without a command's name, `record` is meant: see `stackpulse-user record --help`.";
 
 #[derive(Parser)]
-#[command(name = "stackpulse-user", version, about)]
+#[command(name = "stackpulse-user", version, about, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show detailed messages, those of the BPF programs included
+    #[arg(short, long, global = true, help_heading = "Options")]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample a process, a command, a cgroup or the host
+    Record(record::Args),
     #[command(flatten)]
     View(view::Command),
+    /// Watch the hottest functions of a target, live
+    Top(top::Args),
+    /// Add names to a recording, from debug files that its host did not have
+    Symbolize(symbolize::Args),
+    /// Check what works on this host
+    Doctor,
 }
 
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let Command::View(command) = Cli::parse().command;
-    match command.run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
+    let cli = Cli::parse_from(with_command(std::env::args_os().collect()));
+    messages::install(cli.verbose);
+    let succeeded = |()| ExitCode::SUCCESS;
+    let outcome = match cli.command {
+        Command::Record(args) => args.run(),
+        Command::View(command) => command.run().map(succeeded),
+        Command::Top(args) => args.run().map(succeeded),
+        Command::Symbolize(args) => args.run().map(succeeded),
+        Command::Doctor => Ok(doctor::run()),
+    };
+    outcome.unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Puts in `record` if the arguments start with one of its options.
+fn with_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
+    let first = words.find(|word| !["-v", "--verbose"].contains(&&**word));
+    if first.is_some_and(|word| {
+        word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&&*word)
+    }) {
+        arguments.insert(1, "record".into());
     }
+    arguments
 }

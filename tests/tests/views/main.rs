@@ -7,3 +7,4 @@ mod inputs;
 mod readers;
 mod report;
 mod scene;
+mod top;

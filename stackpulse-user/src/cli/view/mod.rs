@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 pub use export::{export_spool, format_of};
+pub use filter::StackArgs;
 pub use summary::print_summary;
 
 pub use crate::export::Format;

@@ -1,0 +1,186 @@
+//! `record`, which is also what runs when no command is named.
+
+use std::io::{BufWriter, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::process::Signal;
+
+use super::output_file::OutputFile;
+use super::signals::Signals;
+use super::{messages, target, view};
+use crate::record::{self, Launched, Options, Progress, Recording, Status};
+use crate::spool;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Stop after this long, such as 30s or 5m [default: at the target's exit, or Ctrl-C]
+    #[arg(short, long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Where to write; an extension such as .html, .svg, .folded or .pb.gz picks that format
+    #[arg(short, long, value_name = "FILE", default_value = "stackpulse.spool")]
+    output: PathBuf,
+    /// Print no progress and no summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    target: target::Args,
+}
+
+/// `30s` or `1m 30s`; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| "write a time above zero, such as 500ms, 30s or 5m".into())
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (options, signals) = (self.target.options(), Signals::catch()?);
+        crate::capture::check_privileges()?;
+        let mut output = OutputFile::create(&self.output)?;
+        // Another format is made from a spool, which must survive if that fails.
+        let format = view::format_of(&self.output);
+        let scratch = format
+            .map(|_| tempfile::Builder::new().prefix("stackpulse-").suffix(".spool").tempfile());
+        let mut scratch =
+            scratch.transpose().context("cannot make a temporary file; set TMPDIR")?;
+        let (file, spool) = scratch
+            .as_ref()
+            .map_or((&output.file, &*self.output), |scratch| (scratch.as_file(), scratch.path()));
+        let (can_read_back, spool) = (format.is_some() || output.is_regular(), spool.to_owned());
+
+        let explain = |error: record::Error| explain(error, &spool);
+        let mut recording =
+            Recording::start(&options, |header| spool::Writer::new(file.try_clone()?, header))
+                .map_err(explain)?;
+        let launched = recording.take_launched();
+        if format.is_none() {
+            output.commit()?;
+        }
+        let (followed, elapsed) = (self.follow(&mut recording, &signals), recording.elapsed());
+        let ending = launched.map(|launched| Ending { launched, signal: signals.received() });
+        signals.allow_abort();
+        let progress = recording.finish().map_err(explain)?;
+        followed?;
+
+        if let (Some(format), Some(scratch)) = (format, &mut scratch) {
+            scratch.disable_cleanup(true);
+            let mut out = BufWriter::new(&output.file);
+            let written =
+                view::export_spool(&spool, format, &mut out).and_then(|()| Ok(out.flush()?));
+            drop(out);
+            written
+                .and_then(|()| output.commit())
+                .with_context(|| format!("the samples are kept in {}", spool.display()))?;
+            scratch.disable_cleanup(false);
+        }
+        let code = ending.map_or(Ok(ExitCode::SUCCESS), Ending::code)?;
+        if progress.samples == 0 {
+            log::warn!("{}", why_empty(&options, elapsed));
+        } else if !self.quiet && can_read_back {
+            // The recording is whole, whatever has become of stderr.
+            let _ = view::print_summary(&spool);
+            let path = self.output.display();
+            let next = if format.is_some() {
+                "open it".into()
+            } else {
+                format!("stackpulse-user report {path}")
+            };
+            log::info!("Wrote {path}. Next: {next}");
+        }
+        Ok(code)
+    }
+
+    fn follow(&self, recording: &mut Recording, signals: &Signals) -> Result<(), record::Error> {
+        recording.wake_on(signals.as_fd())?;
+        let shows_progress = !self.quiet && std::io::stderr().is_terminal();
+        let interval = if shows_progress { Duration::from_millis(250) } else { Duration::MAX };
+        let mut next_line = Duration::ZERO;
+        loop {
+            let left = self
+                .duration
+                .map_or(Duration::MAX, |duration| duration.saturating_sub(recording.elapsed()));
+            if left.is_zero()
+                || signals.received().is_some()
+                || recording.poll(left.min(interval))? == Status::Ended
+            {
+                break;
+            }
+            if shows_progress && recording.elapsed() >= next_line {
+                let (Progress { samples, complete, lost }, elapsed) =
+                    (recording.progress(), recording.elapsed());
+                let share = 100.0 * complete as f64 / samples.max(1) as f64;
+                messages::progress(&format!(
+                    "{} s: {samples} samples, {share:.1}% complete, {lost} lost. Ctrl-C stops.",
+                    elapsed.as_secs()
+                ));
+                next_line = elapsed + interval;
+            }
+        }
+        messages::progress("");
+        Ok(())
+    }
+}
+
+/// A launched command after the recording has stopped.
+struct Ending {
+    launched: Launched,
+    signal: Option<Signal>,
+}
+
+impl Ending {
+    /// Its exit status, as a shell gives it. To end it at `--duration` is no failure.
+    fn code(mut self) -> anyhow::Result<ExitCode> {
+        // Ctrl-C has reached the command too, and a second one often means "do not clean up".
+        let from_terminal = self.signal == Some(Signal::INT)
+            && (std::io::stdin().is_terminal() || std::io::stderr().is_terminal());
+        let grace = if from_terminal { Duration::from_secs(3) } else { Duration::ZERO };
+        let by_itself = self.launched.wait_for(grace);
+        let status =
+            by_itself.map_or_else(|| self.launched.end(self.signal.unwrap_or(Signal::TERM)), Ok)?;
+        Ok(ExitCode::from(match (status.code(), status.signal()) {
+            (Some(code), _) => code as u8,
+            _ if by_itself.is_none() && self.signal.is_none() => 0,
+            (_, signal) => 128 + signal.unwrap_or(0) as u8,
+        }))
+    }
+}
+
+fn explain(error: record::Error, spool: &Path) -> anyhow::Error {
+    match error {
+        record::Error::Output(error) => {
+            let is_full = matches!(
+                error.kind(),
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+            );
+            let cure = if is_full { "free some space, or choose" } else { "choose" };
+            anyhow::anyhow!(
+                "cannot write {}: {error}; {cure} another place with -o",
+                spool.display()
+            )
+        }
+        other => other.into(),
+    }
+}
+
+fn why_empty(options: &Options, elapsed: Duration) -> String {
+    let (frequency, seconds) = (options.frequency, elapsed.as_secs_f64());
+    let place = if options.max_stack == 0 { "in the kernel" } else { "on a CPU" };
+    if seconds * f64::from(frequency) < 10.0 {
+        format!(
+            "no samples: {seconds:.3} s is too short for {frequency} samples a second; raise -F, or record for longer"
+        )
+    } else {
+        format!(
+            "no samples: the target was hardly {place} during those {seconds:.1} s; record it under load, or raise -F"
+        )
+    }
+}

@@ -1,0 +1,114 @@
+//! `symbolize`: names a spool again, where the debug files are.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::output_file::OutputFile;
+use super::target::SymbolArgs;
+use crate::elf::Elf;
+use crate::model::{Batch, Frame, FrameId, FrameKind, Image, ImageId, Naming, Tables};
+use crate::spool::{Damage, Reader, Writer};
+use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Subject};
+use crate::sys::root::open_regular;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A recording made where debug files were missing
+    spool: PathBuf,
+    /// Where to write [default: in place, keeping the original as SPOOL.old]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let unreadable = || format!("cannot read {}", self.spool.display());
+        let mut reader = Reader::new(File::open(&self.spool).with_context(unreadable)?)
+            .with_context(unreadable)?;
+        let path = self.output.as_ref().unwrap_or(&self.spool);
+        let unwritable = || format!("cannot write {}", path.display());
+        let mut output = OutputFile::create(path)?;
+        let mut writer =
+            Writer::new(output.file.try_clone()?, reader.header()).with_context(unwritable)?;
+        let mut tables = Tables::default();
+        while let Some(mut batch) = reader.next_batch().with_context(unreadable)? {
+            writer.write(&batch).with_context(unwritable)?;
+            tables.absorb(&mut batch);
+        }
+        if reader.damage() != Damage::default() {
+            log::warn!("{} is cut or damaged; its intact blocks are kept", self.spool.display());
+        }
+        let better = self.better_names(&tables);
+        writer.write(&better).with_context(unwritable)?;
+        output.commit()?;
+        better.notes.iter().for_each(|note| log::warn!("{note}"));
+        log::info!(
+            "Wrote {}, with better names for {} of {} frames.",
+            path.display(),
+            better.namings.len(),
+            tables.frames.len()
+        );
+        Ok(())
+    }
+
+    fn better_names(&self, tables: &Tables) -> Batch {
+        let mut queries = BTreeMap::<ImageId, Vec<Query>>::new();
+        for (id, frame) in (0..).zip(&tables.frames) {
+            if let Frame::Code {
+                kind: FrameKind::Native | FrameKind::Evaluator,
+                image,
+                address,
+                is_return,
+            } = *frame
+            {
+                queries.entry(image).or_default().push(Query {
+                    frame: FrameId(id),
+                    address,
+                    is_return,
+                    function: None,
+                });
+            }
+        }
+        let settings = self.symbols.settings();
+        let debug_files = Arc::new(DebugFiles::new(&settings.symbol_dirs));
+        let (mut namer, mut batch) = (Namer::new(&settings, debug_files.clone()), Batch::default());
+        for (image, queries) in queries {
+            if let Some(file) = locate(&tables.images[image.index()], &debug_files) {
+                namer.name(&Subject::File(Arc::new(file)), &queries, &mut batch);
+                namer.trim();
+            }
+        }
+        while namer.is_downloading() {
+            namer.collect_downloads(true, &mut batch);
+        }
+        let worth = |naming: &Naming| {
+            (naming.symbols.iter().any(|symbol| symbol.file.is_some()), naming.symbols.len())
+        };
+        batch
+            .namings
+            .retain(|new| tables.naming(new.frame).is_none_or(|old| worth(new) > worth(old)));
+        batch
+    }
+}
+
+/// Without a build ID, nothing shows that a file here is the one that ran.
+fn locate(image: &Image, debug_files: &DebugFiles) -> Option<CodeFile> {
+    let id = image.build_id.as_ref()?;
+    let mut file =
+        CodeFile { elf: None, path: (*image.path).into(), build_id: Some(id.clone()), root: None };
+    let installed =
+        open_regular(&file.path).ok().and_then(|file| Elf::open(file).ok()).map(Arc::new);
+    let copies = debug_files.with_build_id(&file, id).map(|found| found.elf);
+    let program = installed
+        .into_iter()
+        .chain(copies)
+        .find(|elf| elf.build_id.as_ref() == Some(id) && elf.section(".text").is_some());
+    file.elf = program;
+    Some(file)
+}

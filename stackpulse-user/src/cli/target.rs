@@ -1,0 +1,142 @@
+//! The arguments that all recording commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::record::{Options, Target, User};
+use crate::symbolize::Settings;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+#[group(required = true, multiple = false)]
+struct Choice {
+    /// Record these processes and their descendants; a thread's id means its process
+    #[arg(short, long, value_name = "PID[,PID...]", value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Record a cgroup and those below it: a path, or a systemd unit's name
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Record the whole host, without its idle time
+    #[arg(short, long)]
+    all: bool,
+    /// Run this command, and record it from its first instruction
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+    /// Leave out the processes that the target starts
+    #[arg(long, conflicts_with_all = ["cgroup", "all"], help_heading = "Target")]
+    no_children: bool,
+    /// Under sudo, run the command as root and not as the user who called sudo
+    #[arg(long, conflicts_with_all = ["pid", "cgroup", "all"], help_heading = "Target")]
+    as_root: bool,
+    /// Samples a second of CPU time [default: 99]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Sampling")]
+    frequency: Option<u32>,
+    /// Copy at most this much stack for a sample, such as 64K or 8M
+    #[arg(long, value_name = "SIZE", default_value = "1M", value_parser = stack_size, help_heading = "Sampling")]
+    max_stack: u32,
+    /// Leave out kernel frames; time in the kernel counts for the user code that called it
+    #[arg(long, help_heading = "Sampling")]
+    no_kernel: bool,
+    /// Sample only time in the kernel, and leave out user frames
+    #[arg(long, conflicts_with = "no_kernel", help_heading = "Sampling")]
+    no_user: bool,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Names")]
+pub struct SymbolArgs {
+    /// Also look here for debug files and unstripped copies; may be repeated
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    symbol_dir: Vec<PathBuf>,
+    /// Skip DWARF: no lines or inlined frames, and far less memory for large programs
+    #[arg(long)]
+    no_lines: bool,
+}
+
+impl SymbolArgs {
+    pub fn settings(&self) -> Settings {
+        Settings { symbol_dirs: self.symbol_dir.clone(), no_lines: self.no_lines }
+    }
+}
+
+impl Args {
+    pub fn options(&self) -> Options {
+        let Choice { pid, cgroup, all, command } = &self.choice;
+        let target = match cgroup {
+            Some(name) => Target::Cgroup(name.clone()),
+            None if *all => Target::All,
+            None if command.is_empty() => Target::Processes(pid.clone()),
+            None => Target::Command {
+                words: command.clone(),
+                user: User::behind_sudo().filter(|_| !self.as_root),
+            },
+        };
+        Options {
+            children: !self.no_children,
+            frequency: self.frequency.unwrap_or(Options::FREQUENCY),
+            max_stack: if self.no_user { 0 } else { self.max_stack },
+            kernel_stacks: !self.no_kernel,
+            symbols: self.symbols.settings(),
+            ..Options::new(target)
+        }
+    }
+}
+
+fn folder(text: &str) -> Result<PathBuf, String> {
+    let path = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
+    if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
+}
+
+/// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
+pub fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim().to_ascii_lowercase().trim_end_matches('b').trim_end_matches('i') {
+        "" => Some(0),
+        "k" => Some(10),
+        "m" => Some(20),
+        "g" => Some(30),
+        _ => None,
+    };
+    let bytes = number
+        .parse::<u64>()
+        .ok()
+        .zip(shift)
+        .and_then(|(number, shift)| number.checked_mul(1 << shift));
+    bytes.ok_or_else(|| "write a whole number of bytes, or one with K, M or G".into())
+}
+
+fn stack_size(text: &str) -> Result<u32, String> {
+    let bytes = size(text)?;
+    if (1 << 10..=64 << 20).contains(&bytes) {
+        Ok(bytes as u32)
+    } else {
+        Err("choose a size from 1K to 64M".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        assert_eq!(
+            ["512", "64K", "64 kB", "8MiB", "1g"].map(|text| super::size(text).unwrap()),
+            [512, 1 << 16, 1 << 16, 8 << 20, 1 << 30]
+        );
+        assert!(
+            ["", "M", "1.5M", "-1", "9999999999999G", "1T"]
+                .iter()
+                .all(|text| super::size(text).is_err())
+        );
+    }
+}

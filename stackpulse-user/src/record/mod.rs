@@ -1,0 +1,42 @@
+//! Makes a recording: joins a source of samples to unwinding, naming and a sink.
+//!
+//! ```text
+//! Capture -> Pipeline -> Outlet -> the writer's thread -> Sink
+//!            (unwinds,      `-> the namer's thread --^
+//!             interns)
+//! ```
+
+mod host;
+mod interner;
+mod kernel;
+mod launch;
+mod live;
+mod modules;
+mod options;
+mod outlet;
+mod pipeline;
+mod recording;
+mod sites;
+mod threads;
+mod tracker;
+
+pub use launch::{Launched, User};
+pub use options::{Options, Target};
+pub use pipeline::Progress;
+pub use recording::{Recording, Status};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Capture(#[from] crate::capture::Error),
+    #[error("there is no process {0}; `ps -e` lists those that this pid namespace can see")]
+    NoProcess(u32),
+    #[error("cannot read the mappings of process {0}; run with sudo, or with CAP_SYS_PTRACE")]
+    Hidden(u32),
+    #[error("cannot record the cgroup {name}: {problem}")]
+    Cgroup { name: String, problem: String },
+    #[error("cannot run {program}: {error}")]
+    Launch { program: String, error: std::io::Error },
+    #[error("cannot write the recording: {0}")]
+    Output(std::io::Error),
+}

@@ -1,0 +1,102 @@
+//! What to record.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::{Error, User};
+use crate::capture::Scope;
+use crate::symbolize;
+use crate::sys::cgroup::{self, Hierarchy};
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// Ids of processes, or of threads, which stand for their processes.
+    Processes(Vec<u32>),
+    /// A program and its arguments, run as `user` or else as ourselves.
+    Command {
+        words: Vec<OsString>,
+        user: Option<User>,
+    },
+    /// A folder, a path in the hierarchy or a systemd unit.
+    Cgroup(PathBuf),
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub target: Target,
+    pub children: bool,
+    /// Gives a command no stdin, stdout or stderr, because the terminal is in use.
+    pub silences_command: bool,
+    /// Samples a second, on each CPU.
+    pub frequency: u32,
+    /// 0 leaves out user stacks, and the time in user mode.
+    pub max_stack: u32,
+    pub kernel_stacks: bool,
+    pub symbols: symbolize::Settings,
+}
+
+impl Options {
+    pub const FREQUENCY: u32 = 99;
+    pub const MAX_STACK: u32 = 1 << 20;
+
+    pub fn new(target: Target) -> Self {
+        let (frequency, max_stack) = (Self::FREQUENCY, Self::MAX_STACK);
+        Self {
+            target,
+            children: true,
+            silences_command: false,
+            frequency,
+            max_stack,
+            kernel_stacks: true,
+            symbols: symbolize::Settings::default(),
+        }
+    }
+
+    pub(super) fn scope(&self) -> Result<Scope, Error> {
+        let name = match &self.target {
+            Target::Processes(_) | Target::Command { .. } => {
+                return Ok(Scope::Processes { descendants: self.children });
+            }
+            Target::All => return Ok(Scope::All),
+            Target::Cgroup(name) => name,
+        };
+        let error = |problem: String| Error::Cgroup { name: name.display().to_string(), problem };
+        let hierarchy =
+            Hierarchy::find().map_err(|cause| error(format!("{cause}; mount it, or use --pid")))?;
+        match <[PathBuf; 1]>::try_from(hierarchy.resolve(name)) {
+            Ok([folder]) => {
+                let id = cgroup::id_of(&folder).map_err(|cause| error(cause.to_string()))?;
+                Ok(Scope::Cgroup { hierarchy, folder, id })
+            }
+            Err(folders) if folders.is_empty() => Err(error(
+                "no v2 cgroup or running unit has that name; /proc/PID/cgroup shows a process's"
+                    .into(),
+            )),
+            Err(folders) => {
+                let paths: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
+                Err(error(format!("several have that name; choose one of {}", paths.join(", "))))
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Target {
+    /// A command's arguments are left out, since they may hold secrets.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Processes(pids) => write!(
+                f,
+                "pid {}",
+                pids.iter().map(u32::to_string).collect::<Vec<String>>().join(",")
+            ),
+            Self::Command { words, .. } => write!(
+                f,
+                "{}",
+                words.first().map(|word| word.to_string_lossy()).unwrap_or_default()
+            ),
+            Self::Cgroup(name) => write!(f, "cgroup {}", name.display()),
+            Self::All => write!(f, "all processes"),
+        }
+    }
+}

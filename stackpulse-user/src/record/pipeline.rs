@@ -1,0 +1,180 @@
+//! From events and raw samples to batches. It never waits for a disk or for names.
+
+use std::sync::Arc;
+
+use super::host::Host;
+use super::interner::{Interner, Requests};
+use super::kernel::KernelFrames;
+use super::sites::{JitFrames, Sites};
+use super::tracker::{Process, Tracker};
+use crate::elf::until_nul;
+use crate::model::{
+    Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, Thread,
+    ThreadId, Truncation, UserStack,
+};
+use crate::symbolize::DebugFiles;
+use crate::sys::cgroup::container_id;
+use crate::unwind::walk;
+
+/// The counts so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub samples: u64,
+    pub complete: u64,
+    pub lost: u64,
+}
+
+pub struct Pipeline<H> {
+    pub tracker: Tracker<H>,
+    pub progress: Progress,
+    /// The events' time at which the recording starts.
+    pub start_ns: u64,
+    /// A child of ours that has yet to run its command. Its samples until then are of our code.
+    pub launching: Option<u32>,
+    interner: Interner,
+    kernel: KernelFrames,
+    jit: JitFrames,
+    debug_files: Arc<DebugFiles>,
+    /// The sample in hand, from its leaf.
+    frames: Vec<FrameId>,
+}
+
+impl<H: Host> Pipeline<H> {
+    pub fn new(host: H, kernel: KernelFrames, debug_files: Arc<DebugFiles>) -> Self {
+        Self {
+            tracker: Tracker::new(host),
+            progress: Progress::default(),
+            start_ns: 0,
+            launching: None,
+            interner: Interner::default(),
+            kernel,
+            jit: JitFrames::default(),
+            debug_files,
+            frames: Vec::new(),
+        }
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.interner.note(note);
+    }
+
+    /// Hands over what has gathered, and the frames in it that need names.
+    pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
+        self.tracker.sweep(now_ns);
+        let samples = Vec::with_capacity(self.interner.batch.samples.len() * 5 / 4);
+        let batch =
+            std::mem::replace(&mut self.interner.batch, Batch { samples, ..Batch::default() });
+        (batch, std::mem::take(&mut self.interner.requests))
+    }
+
+    fn lose(&mut self, time_ns: u64, reason: LossReason, count: u64) {
+        let loss = Loss { time_ns: time_ns.saturating_sub(self.start_ns), reason, count };
+        self.progress.lost += loss.samples();
+        match self.interner.batch.losses.iter_mut().find(|known| known.reason == reason) {
+            Some(known) => known.count = known.count.saturating_add(count),
+            None if count > 0 => self.interner.batch.losses.push(loss),
+            None => {}
+        }
+        if reason == LossReason::Sideband {
+            self.tracker.distrust(time_ns);
+        }
+    }
+}
+
+impl<H: Host> Consumer for Pipeline<H> {
+    fn event(&mut self, time_ns: u64, event: Event) {
+        match event {
+            Event::Map { pid, tid, region } => self.tracker.map(time_ns, pid, tid, &region),
+            Event::Exec { pid, name } => {
+                self.launching.take_if(|launching| *launching == pid);
+                self.tracker.exec(time_ns, pid, &name);
+            }
+            Event::Rename { pid, tid, name } => self.tracker.rename(pid, tid, &name),
+            Event::Fork { parent, pid, tid } => self.tracker.fork(parent, pid, tid),
+            Event::Exit { pid, tid } => self.tracker.exit(time_ns, pid, tid),
+            Event::Lost { reason, count } => {
+                self.launching.take_if(|_| reason == LossReason::Sideband);
+                self.lose(time_ns, reason, count);
+            }
+            Event::ModuleLoaded => self.kernel.module_loaded(),
+            Event::KernelCode { start, end, name } => self.kernel.code_changed(start, end, name),
+        }
+    }
+
+    fn sample(&mut self, sample: &RawSample<'_>) -> StackUse {
+        if self.launching == Some(sample.pid) {
+            return StackUse::default();
+        }
+        let Self { interner, frames, .. } = self;
+        let (process, host) = self.tracker.sampled(sample.time_ns, sample.pid);
+        let thread = process
+            .state
+            .threads
+            .get(sample)
+            .unwrap_or_else(|| new_thread(sample, process, host, interner));
+
+        frames.clear();
+        let kernel = sample.kernel.iter().enumerate();
+        frames.extend(
+            kernel.map(|(depth, &address)| self.kernel.frame(interner, address, depth > 0)),
+        );
+        let (outcome, used) = match sample.user {
+            UserStack::None if frames.is_empty() => {
+                (Err(Truncation::NotRecorded), StackUse::default())
+            }
+            UserStack::None => (Ok(()), StackUse::default()),
+            UserStack::Missing(reason) => (Err(reason), StackUse::default()),
+            UserStack::Copied(context) => {
+                let (mappings, time_ns) = (&*process.mappings, sample.time_ns);
+                let mut sites = Sites {
+                    mappings,
+                    time_ns,
+                    interner,
+                    debug_files: &self.debug_files,
+                    jit: &mut self.jit,
+                    last: None,
+                };
+                walk(context, &mut sites, |frame, _| frames.push(frame))
+            }
+        };
+        frames.extend(outcome.err().map(|reason| interner.truncated(reason)));
+
+        if let Some(stack) = interner.stack(frames) {
+            let (time_ns, RawSample { cpu, state, weight, .. }) =
+                (sample.time_ns.saturating_sub(self.start_ns), *sample);
+            interner.batch.samples.push(Sample { time_ns, thread, stack, cpu, state, weight });
+        }
+        self.progress.samples += 1;
+        self.progress.complete += u64::from(outcome.is_ok());
+        if outcome == Err(Truncation::Unmapped) {
+            self.tracker.doubt(sample.time_ns, sample.pid);
+        }
+        used
+    }
+}
+
+#[cold]
+fn new_thread(
+    sample: &RawSample<'_>,
+    process: &mut Process,
+    host: &mut impl Host,
+    interner: &mut Interner,
+) -> ThreadId {
+    let name: Arc<str> = String::from_utf8_lossy(until_nul(&sample.comm)).into();
+    let cgroup = host.cgroup(sample.cgroup, sample.pid).unwrap_or_default();
+    let id = interner.thread(Thread {
+        pid: sample.pid,
+        tid: sample.tid,
+        process: if sample.tid == sample.pid || process.name.is_empty() {
+            name.clone()
+        } else {
+            process.name.clone()
+        },
+        name,
+        executable: process.executable.clone().unwrap_or_default(),
+        container: container_id(&cgroup).unwrap_or_default().into(),
+        cgroup,
+    });
+    process.state.threads.insert(sample, id);
+    id
+}

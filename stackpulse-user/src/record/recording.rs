@@ -1,0 +1,203 @@
+//! A live recording, from its start to its end.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::kernel::KernelFrames;
+use super::launch::Launched;
+use super::live::Live;
+use super::outlet::{Outlet, Sink};
+use super::pipeline::{Pipeline, Progress};
+use super::{Error, Options, Target};
+use crate::capture::{Capture, Settings};
+use crate::model::{Arch, Header, Mode};
+use crate::symbolize::DebugFiles;
+use crate::sys::limits::{FileLimit, Priority};
+use crate::sys::{clock, procfs};
+
+/// How often what has gathered goes to the sink.
+const FLUSH_NS: u64 = 900_000_000;
+/// After events, we let this pass before we look again: a starting process makes a dozen.
+const SETTLE: Duration = Duration::from_millis(1);
+/// The reader's niceness. It has little to do, but a ring fills if it waits behind the target.
+const PRIORITY: i32 = -10;
+
+/// Tokens of watched descriptors.
+const EXITED: u64 = 0;
+const INTERRUPTED: u64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Running,
+    /// The named processes, or the command, have exited, or the sink has failed.
+    Ended,
+}
+
+/// It must be polled often, by the thread that started it.
+pub struct Recording {
+    capture: Capture,
+    pipeline: Pipeline<Live>,
+    outlet: Outlet,
+    /// The processes whose exit ends the recording, and how many of them still run.
+    exits: Vec<OwnedFd>,
+    running: usize,
+    launched: Option<Launched>,
+    flushed_ns: u64,
+    saw_events: bool,
+    _priority: Priority,
+}
+
+impl Recording {
+    /// `open_sink` is called once nothing but the launch of a command can still fail.
+    pub fn start<S: Sink>(
+        options: &Options,
+        open_sink: impl FnOnce(&Header) -> io::Result<S>,
+    ) -> Result<Self, Error> {
+        let (roots, mut exits): (Vec<u32>, Vec<OwnedFd>) = match &options.target {
+            Target::Processes(ids) => {
+                ids.iter().map(|&id| find_process(id)).collect::<Result<_, Error>>()?
+            }
+            _ => Default::default(),
+        };
+        let Options { frequency, max_stack, kernel_stacks, .. } = *options;
+        let verbose = log::log_enabled!(log::Level::Debug);
+        let settings =
+            Settings { scope: options.scope()?, frequency, max_stack, kernel_stacks, verbose };
+        let files = FileLimit::raise();
+        let (capture, runtimes) = Capture::open(&settings)?;
+
+        let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
+        let host = Live::new(capture.targets().clone(), runtimes);
+        let mut pipeline =
+            Pipeline::new(host, KernelFrames::of_running_kernel(), debug_files.clone());
+        for pid in capture.targets().attach(&roots) {
+            if pipeline
+                .tracker
+                .attach(pid)
+                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+            {
+                if roots.contains(&pid) {
+                    return Err(Error::Hidden(pid));
+                }
+                pipeline.note("the mappings of some processes are hidden; run with sudo, or with CAP_SYS_PTRACE".into());
+            }
+        }
+
+        pipeline.start_ns = clock::monotonic();
+        let sink = open_sink(&header(options, settings.period_ns(), pipeline.start_ns))
+            .map_err(Error::Output)?;
+        let outlet = Outlet::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
+        capture.start()?;
+        let mut launched = None;
+        if let Target::Command { words, user } = &options.target {
+            let failed =
+                |error: io::Error| Error::Launch { program: options.target.to_string(), error };
+            let child = Launched::spawn(
+                words,
+                *user,
+                options.silences_command,
+                files,
+                capture.targets().clone(),
+            )
+            .map_err(failed)?;
+            exits.push(find_process(child.pid())?.1);
+            pipeline.launching = Some(child.pid());
+            launched = Some(child);
+        }
+        exits.iter().try_for_each(|exit| capture.watch(exit.as_fd(), EXITED))?;
+        let (running, flushed_ns) = (exits.len(), pipeline.start_ns);
+        Ok(Self {
+            capture,
+            pipeline,
+            outlet,
+            exits,
+            running,
+            launched,
+            flushed_ns,
+            saw_events: false,
+            _priority: Priority::raise(PRIORITY),
+        })
+    }
+
+    /// Makes [`Self::poll`] return early, once, when `fd` becomes readable.
+    pub fn wake_on(&self, fd: BorrowedFd<'_>) -> Result<(), Error> {
+        Ok(self.capture.watch(fd, INTERRUPTED)?)
+    }
+
+    /// Waits for work, `timeout` at most, and does it.
+    pub fn poll(&mut self, timeout: Duration) -> Result<Status, Error> {
+        let until_flush =
+            Duration::from_nanos((self.flushed_ns + FLUSH_NS).saturating_sub(clock::monotonic()));
+        let is_behind = self.capture.is_behind();
+        if self.saw_events && !is_behind {
+            std::thread::sleep(SETTLE.min(timeout));
+        }
+        let tokens =
+            self.capture.wait(if is_behind { Duration::ZERO } else { timeout.min(until_flush) })?;
+        self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
+        self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
+
+        let now = clock::monotonic();
+        if now >= self.flushed_ns + FLUSH_NS {
+            let (batch, requests) = self.pipeline.take(now);
+            self.outlet.send(batch, requests);
+            self.flushed_ns = now;
+        }
+        let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.outlet.has_failed();
+        Ok(if has_ended { Status::Ended } else { Status::Running })
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(clock::monotonic() - self.pipeline.start_ns)
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.pipeline.progress
+    }
+
+    /// Takes over the launched command. Otherwise it is ended with the recording.
+    pub fn take_launched(&mut self) -> Option<Launched> {
+        self.launched.take()
+    }
+
+    /// Stops sampling, and returns when the sink has everything, names included.
+    pub fn finish(mut self) -> Result<Progress, Error> {
+        self.capture.stop();
+        let now = clock::monotonic();
+        self.capture.drain(&mut self.pipeline);
+        let (batch, requests) = self.pipeline.take(now);
+        self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
+        Ok(self.pipeline.progress)
+    }
+}
+
+/// The process that has the thread `id`, and a descriptor that tells of its exit.
+fn find_process(id: u32) -> Result<(u32, OwnedFd), Error> {
+    let pid = procfs::status(id, "Tgid").ok().and_then(|pid| Pid::from_raw(pid as i32));
+    let found = pid.and_then(|pid| {
+        Some((pid.as_raw_pid() as u32, pidfd_open(pid, PidfdFlags::empty()).ok()?))
+    });
+    found.ok_or(Error::NoProcess(id))
+}
+
+fn header(options: &Options, period: u64, start_ns: u64) -> Header {
+    let system = rustix::system::uname();
+    let labels = [
+        ("target", options.target.to_string()),
+        ("host", system.nodename().to_string_lossy().into()),
+        ("kernel", system.release().to_string_lossy().into()),
+        ("version", env!("CARGO_PKG_VERSION").into()),
+    ];
+    Header {
+        mode: Mode::Cpu,
+        arch: Arch::HOST,
+        start_unix_ns: clock::unix_at(start_ns),
+        period,
+        unit: Header::NANOSECONDS.into(),
+        labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+    }
+}

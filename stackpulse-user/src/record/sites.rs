@@ -1,0 +1,98 @@
+//! The frame and the rule for each user address, made once for each file.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::interner::Interner;
+use super::modules::{Content, Module};
+use crate::model::{FrameId, FrameKind, Truncation};
+use crate::process::{Mapping, Mappings};
+use crate::symbolize::{DebugFiles, Query, Subject};
+use crate::unwind::{Code, Rule, Step};
+
+/// Beyond this many addresses of one file, or of generated code, we start afresh.
+const MAX_SITES: usize = 1 << 18;
+
+pub type JitFrames = FxHashMap<(u64, bool), FrameId>;
+
+/// The code of one process at one time.
+pub struct Sites<'a> {
+    pub mappings: &'a Mappings<Content>,
+    pub time_ns: u64,
+    pub interner: &'a mut Interner,
+    pub debug_files: &'a DebugFiles,
+    pub jit: &'a mut JitFrames,
+    /// The last frame's mapping, which is likely the next one's too.
+    pub last: Option<&'a Mapping<Content>>,
+}
+
+impl Code for Sites<'_> {
+    type Frame = FrameId;
+
+    #[inline]
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<(FrameId, Step)> {
+        // A call can be the last instruction of its mapping, and a trampoline the first.
+        let holds = |mapping: &&Mapping<Content>| (mapping.start..mapping.end).contains(&pc);
+        let found = self.last.filter(holds).or_else(|| self.mappings.find(pc));
+        let found = found.or_else(|| self.mappings.find(pc.wrapping_sub(is_return.into())));
+        self.last = found.filter(|mapping| mapping.since_ns <= self.time_ns);
+        match &self.last?.content {
+            Content::File { module, bias } => {
+                let key = (pc.wrapping_sub(*bias), is_return);
+                let known = module.sites.borrow().get(&key).cloned();
+                Some(known.unwrap_or_else(|| self.compile(module, key)))
+            }
+            Content::Jit => Some((
+                self.jit_frame(pc, is_return),
+                Step { rule: Rule::FramePointer, is_return_site: true },
+            )),
+            Content::NoCode => None,
+        }
+    }
+}
+
+impl Sites<'_> {
+    #[cold]
+    fn compile(&mut self, module: &Module, (address, is_return): (u64, bool)) -> (FrameId, Step) {
+        let file = &module.file;
+        let path = file.path.to_string_lossy();
+        let image = self.interner.image(&path, file.build_id.clone());
+        let site = if let Some(table) = &module.table {
+            let compiled =
+                table.compile(address, is_return, &|| Some(self.debug_files.find(file)?.elf));
+            let frame = self.interner.frame(FrameKind::Native, image, address, compiled.is_return);
+            let query = Query {
+                frame,
+                address,
+                is_return: compiled.is_return,
+                function: compiled.function,
+            };
+            self.interner.request(Subject::File(Arc::clone(file)), query);
+            (frame, compiled.step)
+        } else {
+            if let Some(problem) = module.problem.take() {
+                self.interner
+                    .note(format!("stacks end at {path}, which cannot be used: {problem}"));
+            }
+            let frame = self.interner.frame(FrameKind::Native, image, address, is_return);
+            (frame, Step { rule: Rule::Stop(Truncation::NoFile), is_return_site: true })
+        };
+        let mut sites = module.sites.borrow_mut();
+        if sites.len() >= MAX_SITES {
+            sites.clear();
+        }
+        sites.insert((address, is_return), site.clone());
+        site
+    }
+
+    fn jit_frame(&mut self, pc: u64, is_return: bool) -> FrameId {
+        if self.jit.len() >= MAX_SITES {
+            self.jit.clear();
+        }
+        *self.jit.entry((pc, is_return)).or_insert_with(|| {
+            let image = self.interner.image("[jit]", None);
+            self.interner.frame(FrameKind::Jit, image, pc, is_return)
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! Keeps the table of processes true, from events and from scans.
+
+use std::hash::BuildHasher;
+use std::io;
+use std::rc::Rc;
+
+use rustc_hash::FxBuildHasher;
+use stackpulse_common::runtime::{self, Runtime};
+
+use super::host::{Host, LastRoot, Sighting};
+use super::modules::{Content, Modules};
+use super::threads::Threads;
+use crate::model::Region;
+use crate::process::{self, Mapping, Mappings, Table};
+use crate::unwind::go_tls_offset;
+
+/// How often a process is scanned at most because it runs code that we do not know of.
+const RESCAN_NS: u64 = 250_000_000;
+/// Unmappings are not reported, so a long list may be mostly dead.
+const MAX_MAPPINGS: usize = 100_000;
+
+pub type Process = process::Process<Content, Program>;
+
+/// What we keep about the program that a process runs.
+#[derive(Default)]
+pub struct Program {
+    pub threads: Threads,
+    root: LastRoot,
+    runtime: Option<Runtime>,
+    /// Events about it may have been lost.
+    is_stale: bool,
+    /// When it was last scanned to mend its mappings. Events from before then tell nothing new.
+    mended_ns: u64,
+    /// The hash of what the last scan found, unless an event has come since.
+    scanned: Option<u64>,
+}
+
+pub struct Tracker<H> {
+    pub host: H,
+    table: Table<Content, Program>,
+    modules: Modules,
+    has_lost_events: bool,
+}
+
+impl<H: Host> Tracker<H> {
+    pub fn new(host: H) -> Self {
+        Self { host, table: Table::default(), modules: Modules::default(), has_lost_events: false }
+    }
+
+    /// Starts to follow a process that is already running.
+    pub fn attach(&mut self, pid: u32) -> io::Result<()> {
+        self.table.processes.insert(pid, Process::new(pid, ""));
+        self.scan(pid, self.has_lost_events).inspect_err(|_| self.table.end(0, pid))
+    }
+
+    /// The process of a sample.
+    pub fn sampled(&mut self, time_ns: u64, pid: u32) -> (&mut Process, &mut H) {
+        let scanned = match self.table.processes.get(&pid) {
+            None => self.attach(pid),
+            Some(process) if process.state.is_stale => self.scan(pid, true),
+            Some(_) => Ok(()),
+        };
+        if scanned.is_err() {
+            self.table.end(time_ns, pid);
+        }
+        (self.table.processes.entry(pid).or_insert_with(|| Process::new(pid, "")), &mut self.host)
+    }
+
+    /// A sample had an address in no mapping, as after `mremap`, which the kernel does not report.
+    pub fn doubt(&mut self, time_ns: u64, pid: u32) {
+        let is_due =
+            |process: &Process| time_ns > process.state.mended_ns.saturating_add(RESCAN_NS);
+        if let Some(process) = self.table.processes.get_mut(&pid).filter(|process| is_due(process))
+        {
+            process.state.mended_ns = time_ns;
+            let _ = self.scan(pid, true);
+        }
+    }
+
+    /// Replaces the mappings with those that the process has now. When `mending`, older samples are
+    /// still to come, and we do not know since when the new ones have been there.
+    fn scan(&mut self, pid: u32, mending: bool) -> io::Result<()> {
+        let Some(process) = self.table.processes.get_mut(&pid) else { return Ok(()) };
+        let was_stale = std::mem::take(&mut process.state.is_stale);
+        let snapshot = self.host.scan(pid).inspect_err(|_| {
+            if was_stale {
+                process.mappings = Rc::default();
+            }
+        })?;
+        process.threads = snapshot.threads.into_iter().collect();
+        let hash = FxBuildHasher.hash_one(&snapshot.regions);
+        if process.state.scanned.replace(hash) == Some(hash)
+            || (snapshot.regions.is_empty() && mending && !was_stale)
+        {
+            return Ok(());
+        }
+        (process.name, process.executable) =
+            (snapshot.name.into(), snapshot.executable.map(Into::into));
+        process.state.threads = Threads::default();
+        let (mut mappings, now) = (Mappings::default(), snapshot.time_ns);
+        for region in &snapshot.regions {
+            let sighting = Sighting { region, tid: snapshot.living, time_ns: now };
+            let content = self.modules.content(&mut self.host, sighting, &mut process.state.root);
+            let old = process.mappings.find(region.start).filter(|old| old.content == content);
+            let since_ns = old.map_or(if mending { now } else { 0 }, |old| old.since_ns);
+            note_runtime(&mut self.host, pid, &mut process.state, &content);
+            mappings.insert(Mapping { start: region.start, end: region.end, since_ns, content });
+        }
+        process.mappings = Rc::new(mappings);
+        if mending {
+            process.state.mended_ns = now;
+        }
+        Ok(())
+    }
+
+    /// The process, unless a scan has already told us what an event of that time would.
+    fn changed(
+        table: &mut Table<Content, Program>,
+        time_ns: u64,
+        pid: u32,
+    ) -> Option<&mut Process> {
+        table.processes.get_mut(&pid).filter(|process| time_ns >= process.state.mended_ns)
+    }
+
+    pub fn map(&mut self, time_ns: u64, pid: u32, tid: u32, region: &Region) {
+        let Some(process) = Self::changed(&mut self.table, time_ns, pid) else { return };
+        let content = self.modules.content(
+            &mut self.host,
+            Sighting { region, tid, time_ns },
+            &mut process.state.root,
+        );
+        // The kernel maps the program before its interpreter.
+        if process.executable.is_none() && matches!(content, Content::File { .. }) {
+            process.executable = Some(region.path.to_string_lossy().into());
+            process.state.threads = Threads::default();
+        }
+        note_runtime(&mut self.host, pid, &mut process.state, &content);
+        Rc::make_mut(&mut process.mappings).insert(Mapping {
+            start: region.start,
+            end: region.end,
+            since_ns: 0,
+            content,
+        });
+        process.state.scanned = None;
+        process.state.is_stale |= process.mappings.len() > MAX_MAPPINGS;
+    }
+
+    pub fn exec(&mut self, time_ns: u64, pid: u32, name: &str) {
+        let is_known = self.table.processes.contains_key(&pid);
+        let mut new = Process::new(pid, name);
+        if let Some(process) = Self::changed(&mut self.table, time_ns, pid) {
+            (new.state.root, new.state.is_stale) =
+                (process.state.root.take(), process.state.is_stale);
+            if std::mem::replace(process, new).state.runtime.is_some() {
+                self.host.set_runtime(pid, None);
+            }
+        } else if !is_known && self.host.is_target(pid) {
+            self.table.processes.insert(pid, new);
+        }
+    }
+
+    pub fn rename(&mut self, pid: u32, tid: u32, name: &str) {
+        if let Some(process) = self.table.processes.get_mut(&pid).filter(|_| pid == tid) {
+            (process.name, process.state.threads) = (name.into(), Threads::default());
+        }
+    }
+
+    pub fn fork(&mut self, parent: u32, pid: u32, tid: u32) {
+        if pid != tid {
+            if let Some(process) = self.table.processes.get_mut(&pid) {
+                process.threads.insert(tid);
+            }
+            return;
+        }
+        let Some(parent) =
+            self.table.processes.get(&parent).filter(|_| self.host.includes_children())
+        else {
+            self.table.processes.remove(&pid);
+            return;
+        };
+        let mut child = parent.fork(pid);
+        let Program { root, runtime, is_stale, .. } = &parent.state;
+        (child.state.root, child.state.runtime, child.state.is_stale) =
+            (root.clone(), *runtime, *is_stale);
+        // BPF has done the same, unless the fork came before we had told it about the parent.
+        if runtime.is_some() {
+            self.host.set_runtime(pid, runtime.as_ref());
+        }
+        self.table.processes.insert(pid, child);
+    }
+
+    pub fn exit(&mut self, time_ns: u64, pid: u32, tid: u32) {
+        self.table.exit(time_ns, pid, tid);
+        if let Some(process) = self.table.processes.get_mut(&pid) {
+            process.state.threads.exit(tid);
+        }
+    }
+
+    /// After a loss of events, nothing is trusted until it has been scanned.
+    pub fn distrust(&mut self, time_ns: u64) {
+        self.has_lost_events = true;
+        let pids: Vec<u32> = self.table.processes.keys().copied().collect();
+        for pid in pids {
+            self.table.processes.entry(pid).and_modify(|process| process.state.is_stale = true);
+            if !self.host.exists(pid) {
+                self.table.end(time_ns, pid);
+            }
+        }
+    }
+
+    /// Forgets dead processes and idle files.
+    pub fn sweep(&mut self, now_ns: u64) {
+        self.has_lost_events = false;
+        self.table.sweep(now_ns, |pid, process| {
+            if process.state.runtime.is_some() {
+                self.host.set_runtime(pid, None);
+            }
+        });
+        self.modules.sweep(now_ns);
+    }
+}
+
+fn note_runtime(host: &mut impl Host, pid: u32, program: &mut Program, content: &Content) {
+    if let Content::File { module, .. } = content
+        && let Some(elf) = module.file.elf.as_ref().filter(|elf| elf.is_go)
+    {
+        program.runtime = Some(Runtime { kind: runtime::kind::GO, tls_offset: go_tls_offset(elf) });
+        host.set_runtime(pid, program.runtime.as_ref());
+    }
+}

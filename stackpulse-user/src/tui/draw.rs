@@ -1,0 +1,142 @@
+//! Drawing the view. It keeps to the terminal's own palette; crossterm honours `NO_COLOR`.
+
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState};
+
+use super::app::{App, Sort};
+use crate::model::printable;
+use crate::profile::{Kind, Profile, Total, percent};
+
+const BAR_WIDTH: usize = 12;
+const KEYS: [(&str, &str); 6] = [
+    ("↑↓", "select"),
+    ("enter", "callers"),
+    ("s", "sort"),
+    ("/", "filter"),
+    ("p", "pause"),
+    ("q", "quit"),
+];
+
+pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
+    let panes = if app.neighbours.is_some() { (frame.area().height / 3).min(14) } else { 0 };
+    let [head, body, below, foot] =
+        Layout::vertical([Length(3), Fill(1), Length(panes), Length(1)]).areas(frame.area());
+    frame.render_widget(heading(app), head);
+    if app.rows.is_empty() {
+        let reason = if app.profile.entries.is_empty() {
+            " No samples yet."
+        } else {
+            " No function matches."
+        };
+        frame.render_widget(reason.dim(), body);
+    } else {
+        functions(app, frame, body);
+    }
+    if let Some(neighbours) = &app.neighbours {
+        let [left, right] = Layout::horizontal([Fill(1); 2]).areas(below);
+        frame.render_widget(
+            pane(&app.profile, " Called by ", &neighbours.callers, neighbours.total),
+            left,
+        );
+        frame.render_widget(
+            pane(&app.profile, " Calls ", &neighbours.callees, neighbours.total),
+            right,
+        );
+    }
+    frame.render_widget(footer(app), foot);
+}
+
+fn text(text: &str) -> Span<'static> {
+    printable(text).into_owned().into()
+}
+
+fn heading(app: &App) -> ratatui::text::Text<'static> {
+    let profile = &app.profile;
+    let state = if app.is_paused { " PAUSED ".yellow() } else { " LIVE ".green() };
+    let title = text(&format!(" {} ", profile.title())).bold();
+    let mut lines = vec![Line::from(vec![state.reversed(), title, text(&profile.extent())])];
+    lines.extend(
+        (!profile.entries.is_empty()).then(|| format!(" {}", profile.quality()).dim().into()),
+    );
+    lines.extend(profile.facts.notes.last().map(|note| text(&format!(" {note}")).yellow().into()));
+    lines.into()
+}
+
+fn function(profile: &Profile, id: u32) -> Span<'static> {
+    let function = &profile.functions[id as usize];
+    match (function.kind, text(&function.name)) {
+        (Kind::Native, name) => name,
+        (Kind::Kernel, name) => name.yellow(),
+        (Kind::Jit | Kind::Interpreted, name) => name.cyan(),
+        (Kind::Marker, name) => name.dim(),
+    }
+}
+
+fn number(text: String) -> Cell<'static> {
+    Line::from(text).right_aligned().into()
+}
+
+fn functions(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
+    // Only the rows in sight are built: there can be tens of thousands.
+    let (height, selected) =
+        (usize::from(area.height).max(2) - 1, app.table.selected().unwrap_or(0));
+    let first = app.table.offset().clamp((selected + 1).saturating_sub(height), selected);
+    *app.table.offset_mut() = first;
+
+    let (profile, whole) = (&app.profile, app.profile.total());
+    let sorted =
+        |row: &crate::profile::Row<u32>| if app.sort == Sort::Own { row.own } else { row.total };
+    let rows = app.rows.iter().skip(first).take(height).map(|row| {
+        Row::new([
+            number(percent(row.own.share_of(whole))),
+            number(percent(row.total.share_of(whole))),
+            bar(sorted(row).share_of(sorted(&app.rows[0]))).red().into(),
+            function(profile, row.key).into(),
+            text(profile.library(&profile.functions[row.key as usize])).dim().into(),
+        ])
+    });
+    let [own, total] = [(Sort::Own, "Self"), (Sort::Total, "Total")]
+        .map(|(sort, title)| number(format!("{}{title}", if sort == app.sort { "▼" } else { "" })));
+    let widths = [Length(7), Length(6), Length(BAR_WIDTH as u16), Fill(4), Fill(1)];
+    let table = Table::new(rows, widths)
+        .header(Row::new([own, total, "".into(), "Function".into(), "Library".into()]).bold())
+        .row_highlight_style(Style::reset().reversed());
+    frame.render_stateful_widget(
+        table,
+        area,
+        &mut TableState::new().with_selected(selected - first),
+    );
+}
+
+fn bar(share: f64) -> String {
+    let eighths = (share * (8 * BAR_WIDTH) as f64).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+fn pane(
+    profile: &Profile,
+    title: &'static str,
+    rows: &[(u32, Total)],
+    whole: Total,
+) -> Table<'static> {
+    let rows = rows.iter().take(20).map(|&(id, part)| {
+        Row::new([number(percent(part.share_of(whole))), function(profile, id).into()])
+    });
+    let border = Block::bordered().border_type(BorderType::Rounded).title(title.bold());
+    Table::new(rows, [Length(6), Fill(1)]).block(border)
+}
+
+fn footer(app: &App) -> Line<'static> {
+    let search = text(&format!(" /{}", app.search)).bold();
+    if app.is_typing {
+        return Line::from(vec![search, " ".reversed(), "  enter keeps it, esc clears it".dim()]);
+    }
+    let keys = KEYS
+        .iter()
+        .flat_map(|(key, action)| [format!(" {key} ").bold(), format!("{action} ").dim()]);
+    keys.chain((!app.search.is_empty()).then_some(search)).collect()
+}

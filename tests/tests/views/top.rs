@@ -1,0 +1,135 @@
+//! `top` in tmux, on a live process. It needs the privileges of a recording.
+
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::scene::{Scene, succeed};
+
+/// Spends three quarters of its time in `heavy`, under a name that would set a terminal's title.
+const WORKLOAD: &str = r#"
+#include <sys/prctl.h>
+volatile long counter;
+void heavy(void) { for (int i = 0; i < 300000; i++) counter++; }
+void light(void) { for (int i = 0; i < 100000; i++) counter++; }
+void dispatch(void) { heavy(); light(); }
+int main(void) { prctl(PR_SET_NAME, "a\033]2;owned\007b"); for (;;) dispatch(); }
+"#;
+
+/// A tmux server of our own, in which a shell runs `top` and then reports on the terminal.
+struct Terminal {
+    scene: Scene,
+    target: Child,
+}
+
+impl Terminal {
+    fn start() -> Self {
+        let scene = Scene::shop();
+        fs::write(scene.path("busy.c"), WORKLOAD).unwrap();
+        succeed(&mut scene.tool("cc -O0 -o busy busy.c"));
+        let target = Command::new(scene.path("busy")).stdin(Stdio::null()).spawn().unwrap();
+        let script = format!(
+            "before=$(stty -g)
+            sh -c 'echo $$ >top.pid; exec \"$0\" top --pid {} -F 499' '{}'
+            echo status $?
+            [ $before = $(stty -g) ] && echo modes restored
+            sleep 600",
+            target.id(),
+            scene.command("").get_program().display(),
+        );
+        let terminal = Self { scene, target };
+        succeed(terminal.tmux("-f /dev/null new-session -d -x 100 -y 30 sh -c").arg(script));
+        terminal.wait_for("heavy on the first row", |screen| row(screen, 0).contains("heavy"));
+        terminal
+    }
+
+    fn tmux(&self, arguments: &str) -> Command {
+        self.scene.tool(&format!("tmux -u -S socket {arguments}"))
+    }
+
+    fn ask(&self, arguments: &str) -> String {
+        succeed(&mut self.tmux(arguments))
+    }
+
+    fn wait_for(&self, what: &str, is_shown: impl Fn(&str) -> bool) -> String {
+        let deadline = Instant::now() + Duration::from_mins(1);
+        loop {
+            let screen = self.ask("capture-pane -p");
+            if is_shown(&screen) {
+                return screen;
+            }
+            assert!(Instant::now() < deadline, "expected {what}:\n{screen}");
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    fn press(&self, keys: &str, is_shown: impl Fn(&str) -> bool) -> String {
+        self.ask(&format!("send-keys {keys}"));
+        self.wait_for(&format!("the effect of {keys}"), is_shown)
+    }
+
+    fn assert_restored(&self) {
+        let screen = self.wait_for("the shell", |screen| screen.contains("modes restored"));
+        assert!(screen.contains("status 0"), "{screen}");
+        assert_eq!(self.ask("display-message -p #{alternate_on}#{cursor_flag}"), "01\n");
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ = self.target.kill().and_then(|()| self.target.wait());
+        let _ = self.tmux("kill-server").output();
+    }
+}
+
+/// A row of the table of functions.
+fn row(screen: &str, index: usize) -> &str {
+    screen.lines().skip_while(|line| !line.contains("Function")).nth(index + 1).unwrap_or_default()
+}
+
+#[test]
+fn it_sorts_filters_pauses_and_shows_callers() {
+    let terminal = Terminal::start();
+    terminal.wait_for("the name as text", |screen| screen.contains("a?]2;owned?b"));
+    terminal.press("s", |screen| screen.contains("▼Total") && !row(screen, 0).contains("heavy"));
+    terminal.press("s / l i g h t Enter", |screen| {
+        row(screen, 0).contains("light") && !screen.contains("heavy")
+    });
+    terminal.press("Enter", |screen| {
+        screen.contains("Called by") && screen.contains("100.0% dispatch")
+    });
+    terminal.press("Escape", |screen| screen.contains("heavy") && !screen.contains("Called by"));
+
+    let paused = terminal.press("p", |screen| screen.contains("PAUSED"));
+    thread::sleep(Duration::from_millis(2500));
+    assert_eq!(terminal.ask("capture-pane -p"), paused);
+    terminal
+        .press("p", |screen| screen.contains("LIVE") && screen.replace("LIVE", "PAUSED") != paused);
+
+    terminal.ask("resize-window -x 5 -y 2");
+    terminal.wait_for("a tiny view", |screen| screen.lines().count() == 2);
+    thread::sleep(Duration::from_millis(300));
+    terminal.ask("resize-window -x 100 -y 30");
+    terminal.ask("send-keys q");
+    terminal.assert_restored();
+}
+
+#[test]
+fn it_restores_the_terminal_however_it_ends() {
+    let endings: [fn(&mut Terminal); 3] = [
+        |terminal| drop(terminal.ask("send-keys C-c")),
+        |terminal| drop(succeed(terminal.scene.tool("sh -c").arg("kill -TERM $(cat top.pid)"))),
+        |terminal| terminal.target.kill().unwrap(),
+    ];
+    for end in endings {
+        let mut terminal = Terminal::start();
+        end(&mut terminal);
+        terminal.assert_restored();
+    }
+}
+
+#[test]
+fn it_needs_a_terminal() {
+    let message = Scene::shop().message(&format!("top --pid {}", std::process::id()), 1);
+    assert!(message.contains("needs a terminal"), "{message}");
+}
