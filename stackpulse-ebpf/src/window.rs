@@ -63,32 +63,31 @@ impl Plan {
     pub fn native(self, memory: impl Memory, space: u64, sp: u64, home: Home) -> u32 {
         let from = sp.wrapping_sub(RED_ZONE);
         let own = hint(Key::new(space, sp));
-        let mut link = own.map_or(0, |hint| hint.link);
+        let mut link = own.link;
         let mut flags = flag::WANTS_HINT;
-        let top = match own {
-            _ if home.is_main && home.holds(sp) => {
-                flags = 0;
-                home.top
-            }
-            Some(hint) if hint.bytes <= config!(max_stack) => {
-                (sp & !(PAGE - 1)) + u64::from(hint.bytes)
-            }
-            _ if home.holds(sp) => home.top,
-            _ => match memory.mapping_end(sp) {
+        let top = if home.is_main && home.holds(sp) {
+            flags = 0;
+            home.top
+        } else if own.tag != 0 && own.bytes <= config!(max_stack) {
+            (sp & !(PAGE - 1)) + u64::from(own.bytes)
+        } else if home.holds(sp) {
+            home.top
+        } else {
+            match memory.mapping_end(sp) {
                 0 if home.top.wrapping_sub(sp) <= config!(max_stack).into() => home.top,
                 end if sp < home.top && home.top <= end => home.top,
                 end => {
                     flags |= flag::AWAY;
                     let shared = hint(Key::new(space, ANY_STACK));
-                    if own.is_none() && shared.is_none_or(|hint| hint.link != 0) {
+                    if own.tag == 0 && (shared.tag == 0 || shared.link != 0) {
                         link = home.top.saturating_sub(HOME_GUESS);
                     }
                     let end = if end == 0 { sp.wrapping_add(NEAR) } else { end };
                     // Leave budget for the way home.
-                    let most = shared.map_or(config!(max_stack) / 2, |hint| hint.bytes);
+                    let most = if shared.tag == 0 { config!(max_stack) / 2 } else { shared.bytes };
                     end.min(sp.wrapping_add(most.into()))
                 }
-            },
+            }
         };
         flags |= self.set::<0>(from, top);
         if link != 0 {
@@ -120,9 +119,14 @@ impl Plan {
     }
 }
 
+/// All zeros if there is none. The compiler may compute with the unset fields of a `None`, and
+/// the verifier refuses that.
 #[inline(always)]
-fn hint(key: Key) -> Option<Hint> {
-    HINTS.get(key.slot()).copied().filter(|hint| hint.tag == key.tag())
+fn hint(key: Key) -> Hint {
+    match HINTS.get(key.slot()) {
+        Some(&hint) if hint.tag == key.tag() => hint,
+        _ => Hint::default(),
+    }
 }
 
 /// Copies the next page of the windows. `None` after the last.

@@ -81,6 +81,10 @@ impl Loader {
         });
         object.relocate_maps(places, &text).map_err(unusable)?;
         object.relocate_calls(&text).map_err(unusable)?;
+        // Inline assembly without instructions leaves two lines at one place, which the kernel refuses.
+        for function in object.functions.values_mut() {
+            function.line_info.line_info.dedup_by_key(|line| line.insn_off);
+        }
         Ok(Self { object, btf, maps })
     }
 
