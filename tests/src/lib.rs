@@ -1,3 +1,13 @@
-//! Test support.
+//! What the tests and the benchmarks share.
+#![expect(clippy::missing_panics_doc, reason = "a panic is how a test fails")]
+#![expect(clippy::must_use_candidate, reason = "nothing outside the workspace calls this")]
 
+pub mod fixture;
+mod folded;
+mod process;
+mod session;
 pub mod synthetic;
+
+pub use folded::Folded;
+pub use process::{Running, fail, program, succeed, wait_until};
+pub use session::{Session, in_guest};

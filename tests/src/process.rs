@@ -1,0 +1,97 @@
+//! Running programs.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Output};
+use std::time::{Duration, Instant};
+
+/// The folder with the program under test. A test's own executable is in `deps` below it.
+pub(crate) fn build_folder() -> PathBuf {
+    let own = std::env::current_exe().expect("a path of our own");
+    let folder = own.parent().expect("a folder");
+    if folder.ends_with("deps") { folder.with_file_name("") } else { folder.into() }
+}
+
+/// The program under test.
+pub fn program() -> PathBuf {
+    build_folder().join("stackpulse-user")
+}
+
+#[track_caller]
+fn output(command: &mut Command) -> (ExitStatus, [String; 2]) {
+    match command.output() {
+        Ok(Output { status, stdout, stderr }) => {
+            (status, [stdout, stderr].map(|it| String::from_utf8_lossy(&it).into_owned()))
+        }
+        Err(error) => panic!("{command:?}: {error}; `cargo xtask test` installs what tests need"),
+    }
+}
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let (status, [stdout, stderr]) = output(command);
+    assert!(status.success(), "{command:?}: {status}\n{stdout}{stderr}");
+    stdout
+}
+
+/// The standard error of a command that must exit with `code`.
+#[track_caller]
+pub fn fail(command: &mut Command, code: i32) -> String {
+    let (status, [stdout, stderr]) = output(command);
+    assert_eq!(status.code(), Some(code), "{command:?}\n{stdout}{stderr}");
+    stderr
+}
+
+/// Polls `is_done`, with patience enough for a loaded emulator.
+#[track_caller]
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_mins(3);
+    while !is_done() {
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A child in a process group of its own, which ends with this value.
+pub struct Running(pub Child);
+
+impl Running {
+    /// Starts `command`.
+    #[track_caller]
+    pub fn start(command: &mut Command) -> Self {
+        let child = command.process_group(0).spawn();
+        Self(child.unwrap_or_else(|error| panic!("{command:?}: {error}")))
+    }
+
+    /// The child's id.
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Sends a signal to the child alone.
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::kill(self.pid() as i32, signal) };
+    }
+
+    /// Whether it has yet to exit.
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.0.try_wait(), Ok(None))
+    }
+
+    /// Waits for its exit.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_until("a child exits", || !self.is_alive());
+        self.0.wait().expect("a status")
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::killpg(self.pid() as i32, libc::SIGKILL) };
+        let _ = self.0.wait();
+    }
+}

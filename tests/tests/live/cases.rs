@@ -1,0 +1,35 @@
+//! Programs with known stacks. `tests/cases/README.md` describes a case.
+
+use std::fs;
+use std::time::Duration;
+
+use stackpulse_tests::{Running, Session, in_guest};
+
+include!(concat!(env!("OUT_DIR"), "/cases.rs"));
+
+fn check(name: &str) {
+    let session = Session::with(name);
+    let seconds = if in_guest() { 4 } else { 2 };
+    let folded = if session.path("attach").exists() {
+        let mut target = Running::start(&mut session.tool("./run 600"));
+        std::thread::sleep(Duration::from_secs(seconds / 2));
+        let folded = session.record(&format!("--pid {} -d {seconds}", target.pid()));
+        assert!(target.is_alive(), "the target ended early");
+        folded
+    } else {
+        session.record(&format!("-- ./run {seconds}"))
+    };
+    if let Ok(map) = fs::read_link(session.path("perf.map")) {
+        let _ = fs::remove_file(map);
+    }
+
+    assert!(folded.total() >= 30, "too few samples:\n{folded}");
+    let expectations = fs::read_to_string(session.path("expect")).unwrap();
+    for line in expectations.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let (bound, pattern) = line.split_once('\t').unwrap();
+        match bound.strip_prefix("<=") {
+            Some(most) => folded.at_most(most.parse().unwrap(), pattern),
+            None => folded.at_least(bound.parse().unwrap(), pattern),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Recordings of our own fixtures. They need root, and run on the host and in the guests.
+
+mod cases;

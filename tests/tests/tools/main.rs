@@ -1,0 +1,1 @@
+//! Recordings of real programs, and comparisons with other tools. They need root, and the host.
