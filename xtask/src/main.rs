@@ -1,7 +1,12 @@
 //! Builds, tests and benchmarks stackpulse: `cargo xtask --help`.
 
+mod bench;
 mod ebpf;
+mod guest;
+mod lint;
+mod readers;
 mod shell;
+mod test;
 
 use clap::Parser;
 
@@ -14,11 +19,20 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Install what the tests need, and run them on this host and in emulated guests
+    Test(test::Args),
+    /// Check the layout, the style and the types of all code
+    Lint,
+    /// Measure stackpulse beside its peers
+    Bench(bench::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
         Task::BuildEbpf { check } => ebpf::build(check),
+        Task::Test(args) => args.run(),
+        Task::Lint => lint::run(),
+        Task::Bench(args) => args.run(),
     }
 }

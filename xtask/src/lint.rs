@@ -1,0 +1,21 @@
+//! The formatters, linters and type checkers of every language in the project.
+
+use anyhow::Result;
+
+use crate::shell::{Run, apt, command};
+use crate::{ebpf, readers};
+
+pub fn run() -> Result<()> {
+    apt("golang-go shellcheck")?;
+    command("cargo fmt --all --check").run()?;
+    command("cargo clippy --quiet --locked --workspace --all-targets -- -Dwarnings").run()?;
+    ebpf::clippy()?;
+    command("shellcheck .ci/run").args(tracked("*.sh")?).run()?;
+    let unformatted = command("gofmt -l").args(tracked("*.go")?).read()?;
+    anyhow::ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
+    readers::lint()
+}
+
+fn tracked(pattern: &str) -> Result<Vec<String>> {
+    Ok(command("git ls-files").arg(pattern).read()?.lines().map(Into::into).collect())
+}

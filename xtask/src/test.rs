@@ -1,0 +1,55 @@
+//! Sets up and runs the tests.
+
+use std::env;
+
+use anyhow::Result;
+
+use crate::guest::{self, Guest};
+use crate::readers;
+use crate::shell::{Run, apt, command, is_root};
+
+/// What the fixtures are built with.
+const COMPILERS: &str = "g++ gcc golang-go lib32gcc-12-dev libc6-dev-i386 lld make musl-tools";
+/// The programs that are profiled, and those that we are compared with.
+const PROGRAMS: &str = "debuginfod dwz elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
+                        redis-tools xz-utils zstd";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the tests on this host
+    #[arg(long, conflicts_with = "guest")]
+    host: bool,
+    /// Run only the tests in these guests
+    #[arg(long, value_delimiter = ',')]
+    guest: Vec<Guest>,
+    /// Run only the tests whose names contain one of these
+    names: Vec<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        apt(COMPILERS)?;
+        if self.guest.is_empty() {
+            on_host(&self.names)?;
+        }
+        if self.host {
+            return Ok(());
+        }
+        guest::test(if self.guest.is_empty() { &Guest::ALL } else { &self.guest }, &self.names)
+    }
+}
+
+fn on_host(names: &[String]) -> Result<()> {
+    apt(PROGRAMS)?;
+    readers::install()?;
+    command("cargo build --quiet --locked --workspace").run()?;
+    // The compilers run as the user, and the tests as root.
+    stackpulse_tests::fixture::build_all();
+    let mut cargo = command("cargo test --locked --workspace --no-fail-fast");
+    if !is_root() {
+        let runner =
+            ["sudo", "-E", "env", &format!("PATH={}", env::var("PATH")?)].map(String::from);
+        cargo.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner:?}"));
+    }
+    cargo.arg("--").args(names).run()
+}
