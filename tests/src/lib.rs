@@ -5,9 +5,11 @@
 pub mod fixture;
 mod folded;
 mod process;
+mod redis;
 mod session;
 pub mod synthetic;
 
 pub use folded::Folded;
 pub use process::{Running, fail, program, succeed, wait_until};
+pub use redis::Redis;
 pub use session::{Session, in_guest};

@@ -1,14 +1,36 @@
 //! Benchmarks. `docs/benchmarks.md` has their method and their results.
 
+mod contest;
+mod cost;
+mod floor;
+mod impact;
+mod profilers;
 mod readers;
+mod scaling;
+mod service;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::shell::{Run, command, root};
+use crate::shell::{Run, command, is_root, root};
+use profilers::Profilers;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
+    /// CPU, memory and file size on redis, beside perf and the stackpulse crate
+    Redis,
+    /// CPU on PostgreSQL, make and rustc
+    Services,
+    /// The share of whole stacks on real programs
+    Stacks,
+    /// How long a sample stalls its target
+    Stall,
+    /// The time to the first sample
+    StartUp,
+    /// How much a target is slowed, on and off the CPU
+    Slowdown,
+    /// Growth with duration, threads, processes and libraries
+    Scaling,
     /// Reports and exports of a large spool
     Readers,
 }
@@ -21,13 +43,23 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        ensure!(is_root(), "the benchmarks record, so run them as root");
         command("cargo build --quiet --release --locked --package stackpulse-user").run()?;
         let program = root().join("target/release/stackpulse-user");
+        let profilers = || Profilers::build(&program);
         let parts = if self.parts.is_empty() { Part::value_variants() } else { &self.parts };
         for part in parts {
             match part {
-                Part::Readers => readers::run(&program)?,
-            }
+                Part::Redis => contest::redis(&profilers()?),
+                Part::Services => contest::cost(&profilers()?),
+                Part::Stacks => contest::stacks(&profilers()?),
+                Part::Stall => impact::stalls(&profilers()?),
+                Part::StartUp => impact::start_up(&profilers()?),
+                Part::Slowdown => impact::slowdown(&profilers()?),
+                Part::Scaling => scaling::run(&profilers()?),
+                Part::Readers => readers::run(&program),
+            }?;
+            println!();
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! How fast spools are read, in how much memory, and how the flame graph copes with many stacks.
 
 use std::path::Path;
-use std::process::Stdio;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use stackpulse_tests::synthetic::Spool;
 
+use super::cost::{Cost, measure};
 use crate::readers;
-use crate::shell::{Run, command};
+use crate::shell::Run;
 
 const STACKS: usize = 100_000;
 const SAMPLES: u64 = 10_000_000;
@@ -37,15 +38,15 @@ pub fn run(program: &Path) -> Result<()> {
     println!("| Reader | Million samples/s | Goal | Peak RSS, MB | With a fifth of the samples |");
     println!("|---|---|---|---|---|");
     for (arguments, goal) in READERS {
-        let runs = (0..RUNS).map(|_| measure(program, arguments, &large));
+        let runs = (0..RUNS).map(|_| read(program, arguments, &large));
         let runs = runs.collect::<Result<Vec<_>>>()?;
         let rate = SAMPLES as f64 / 1e6 / runs.iter().map(|it| it.cpu_s).fold(f64::MAX, f64::min);
         let verdict = if rate >= goal { "met" } else { "MISSED" };
-        let (rss, fewer) = (runs[0].rss_mb, measure(program, arguments, &small)?.rss_mb);
+        let (rss, fewer) = (runs[0].rss_mb, read(program, arguments, &small)?.rss_mb);
         println!("| `{arguments}` | {rate:.1} | {goal}, {verdict} | {rss:.0} | {fewer:.0} |");
     }
 
-    std::process::Command::new(program).arg("export").arg(&large).arg("-o").arg(&page).run()?;
+    Command::new(program).arg("export").arg(&large).arg("-o").arg(&page).run()?;
     let timings = readers::tool("node smoothness.js")?.arg(&page).read()?;
     let megabytes = page.metadata()?.len() as f64 / 1e6;
     println!("\nIts flame graph ({megabytes:.0} MB) in headless Chromium, without a GPU\n");
@@ -56,19 +57,6 @@ pub fn run(program: &Path) -> Result<()> {
     Ok(())
 }
 
-struct Cost {
-    cpu_s: f64,
-    rss_mb: f64,
-}
-
-/// Measures through GNU time: a child of ours would inherit our own peak RSS.
-fn measure(program: &Path, arguments: &str, spool: &Path) -> Result<Cost> {
-    let mut time = command("time --format=%U,%S,%M");
-    time.arg(program).args(arguments.split(' ')).arg(spool).stdout(Stdio::null());
-    let output = time.output().context("cannot start GNU time")?;
-    let report = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{arguments} failed: {report}");
-    let figures: Vec<f64> = report.trim().split(',').map(str::parse).collect::<Result<_, _>>()?;
-    let &[user, system, rss_kb] = &figures[..] else { anyhow::bail!("GNU time said {report}") };
-    Ok(Cost { cpu_s: user + system, rss_mb: rss_kb / 1024.0 })
+fn read(program: &Path, arguments: &str, spool: &Path) -> Result<Cost> {
+    measure(Command::new(program).args(arguments.split(' ')).arg(spool))
 }

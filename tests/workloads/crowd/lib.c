@@ -1,0 +1,6 @@
+#include "burn.h"
+
+FRAME void work(void)
+{
+    SPIN(200000);
+}

@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+GOPROXY=off go build -o run main.go

@@ -1,0 +1,114 @@
+//! What the target notices: the stall at each sample, its slowdown, and the wait for a start.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use stackpulse_tests::{Redis, Running, Session};
+
+use super::cost::{cpu_of, median, verdict};
+use super::floor;
+use super::profilers::{Profiler, Profilers};
+use crate::shell::Run;
+
+const HZ: u32 = 999;
+const RUNS: usize = 7;
+
+/// The median stall in microseconds, under a profiler or under the empty program.
+fn stall(profilers: &Profilers, profiler: Option<Profiler>, shape: &str) -> Result<f64> {
+    let (session, line) = (Session::with("stall"), format!("./run 1 {shape}"));
+    let printed = if let Some(profiler) = profiler {
+        let mut record = profilers.record(profiler, &session, HZ);
+        record.arg("--").args(line.split(' ')).stderr(std::process::Stdio::null()).read()?
+    } else {
+        let _clocks = floor::start(HZ)?;
+        session.tool(&line).read()?
+    };
+    Ok(printed.split_once(' ').context("no stalls")?.1.parse::<f64>()? / 1e3)
+}
+
+pub fn stalls(profilers: &Profilers) -> Result<()> {
+    let shapes = [("2 KB", "2 8"), ("16 KB", "16 64"), ("512 KB in 50 frames", "512 50")];
+    println!(
+        "| Stall in µs, least median of {RUNS} | Ours | The crate | Empty program | Ours / the crate's | Ours / empty |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for (index, (name, shape)) in shapes.into_iter().enumerate() {
+        let mut least = [f64::MAX; 3];
+        for _ in 0..RUNS {
+            for (least, profiler) in
+                least.iter_mut().zip([Some(Profiler::Ours), Some(Profiler::Crate), None])
+            {
+                *least = least.min(stall(profilers, profiler, shape)?);
+            }
+        }
+        let [ours, peer, empty] = least;
+        let (to_peer, to_empty) = match index {
+            0 => (verdict(ours / peer, 0.9), verdict(ours / empty, 1.2)),
+            1 => (verdict(ours / peer, 0.9), format!("{:.3}", ours / empty)),
+            _ => ("it stops at 32 KB".into(), verdict(ours / empty, 3.0)),
+        };
+        println!("| {name} | {ours:.2} | {peer:.2} | {empty:.2} | {to_peer} | {to_empty} |");
+    }
+    Ok(())
+}
+
+/// Each records a command from its first instruction, so the command's own start is the measure.
+pub fn start_up(profilers: &Profilers) -> Result<()> {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..RUNS {
+        for (times, profiler) in times.iter_mut().zip([Profiler::Ours, Profiler::Perf]) {
+            let session = Session::empty();
+            let mut record = profilers.record(profiler, &session, HZ);
+            let start = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
+            let started =
+                record.args(["--", "date", "+%s.%N"]).stderr(std::process::Stdio::null()).read()?;
+            times.push((started.parse::<f64>()? - start) * 1e3);
+        }
+    }
+    let [ours, perf] = times.map(median);
+    println!("| | Ours | perf | Ratio |\n|---|---|---|---|");
+    println!(
+        "| Start to first sample, ms | {ours:.0} | {perf:.0} | {} |",
+        verdict(ours / perf, 1.0)
+    );
+    Ok(())
+}
+
+/// CPU time per request is compared between short, alternating spells with and without us.
+pub fn slowdown(profilers: &Profilers) -> Result<()> {
+    const SPELLS: usize = 15;
+    println!(
+        "| redis, unpipelined; median of {SPELLS} pairs | More CPU per request | With our own CPU |\n|---|---|---|"
+    );
+    let redis = Redis::busy(1);
+    let spell = |profiler: Option<u32>| -> Result<[f64; 2]> {
+        let read = || {
+            anyhow::Ok((
+                redis.requests() as f64,
+                cpu_of(redis.pid())?,
+                profiler.map_or(Ok(0.0), cpu_of)?,
+            ))
+        };
+        let before = read()?;
+        std::thread::sleep(std::time::Duration::from_millis(900));
+        let after = read()?;
+        let (requests, target) = (after.0 - before.0, after.1 - before.1);
+        Ok([target / requests, (target + after.2 - before.2) / requests])
+    };
+    for (mode, hz) in [("cpu", 19), ("cpu", 99), ("cpu", 999), ("wall", 99)] {
+        let mut ratios = Vec::new();
+        for _ in 0..SPELLS {
+            let ([alone, _], session) = (spell(None)?, Session::empty());
+            let mut record = profilers.record(Profiler::Ours, &session, hz);
+            let recorder =
+                Running::start(record.args(["--mode", mode, "--pid", &redis.pid().to_string()]));
+            // Files are read for their names after the first second.
+            std::thread::sleep(std::time::Duration::from_millis(1400));
+            ratios.push(spell(Some(recorder.pid()))?.map(|cost| cost / alone));
+        }
+        let [target, both] =
+            [0, 1].map(|part| 100.0 * (median(ratios.iter().map(|it| it[part])) - 1.0));
+        println!("| `--mode {mode} -F {hz}` | {target:+.1}% | {both:+.1}% |");
+    }
+    Ok(())
+}
