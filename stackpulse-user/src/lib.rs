@@ -1,5 +1,8 @@
 //! A Linux profiler that gets whole stacks without frame pointers.
+//!
+//! Most users want the `stackpulse-user` program. To record from Rust, start at [`Recorder`].
 
+mod api;
 mod capture;
 mod cli;
 mod elf;
@@ -14,5 +17,6 @@ mod sys;
 mod tui;
 mod unwind;
 
+pub use api::{Error, Frame, Recorder, Recording, Sample};
 #[doc(hidden)]
 pub use cli::main;

@@ -1,0 +1,38 @@
+//! The public API, on this very process. It needs root.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use stackpulse_user::Recorder;
+
+#[inline(never)]
+fn spin(is_done: &AtomicBool) {
+    while !black_box(is_done).load(Ordering::Relaxed) {}
+}
+
+#[test]
+fn a_recording_has_whole_named_stacks() {
+    let is_done = AtomicBool::new(false);
+    let recording = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("spinner".into());
+        thread.spawn_scoped(scope, || spin(&is_done)).unwrap();
+        let recorder = Recorder::attach(std::process::id()).frequency(499);
+        let recording = recorder.record(Duration::from_secs(1));
+        is_done.store(true, Ordering::Relaxed);
+        recording.unwrap()
+    });
+    let samples: Vec<_> = recording.samples().filter(|it| it.thread_name == "spinner").collect();
+    assert!(samples.len() > 20 && recording.lost() == 0);
+    for sample in samples {
+        assert_eq!((sample.pid, sample.truncation()), (std::process::id(), None));
+        let own = sample.frames().find(|frame| frame.function == Some("library::spin")).unwrap();
+        assert!(!own.is_inlined && !own.is_kernel && own.file.is_some(), "{own:?}");
+    }
+}
+
+#[test]
+fn an_error_names_its_cause() {
+    let error = Recorder::attach(u32::MAX).record(Duration::ZERO).unwrap_err();
+    assert!(error.to_string().starts_with("there is no process 4294967295"), "{error}");
+}
