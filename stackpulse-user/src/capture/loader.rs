@@ -37,6 +37,7 @@ pub struct Loader {
     maps: HashMap<String, (MapData, aya_obj::Map)>,
 }
 
+#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
 fn unusable(error: impl ToString) -> Error {
     Error::Object(error.to_string())
 }

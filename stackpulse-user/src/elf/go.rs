@@ -83,10 +83,6 @@ impl Table {
         Some(table)
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
     fn entry(&self, index: usize) -> Option<u64> {
         Some(self.text.wrapping_add(number(&self.bytes, self.functions + 8 * index, 4)?))
     }

@@ -45,8 +45,4 @@ pub struct Header {
 
 impl Header {
     pub const NANOSECONDS: &str = "nanoseconds";
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
-    }
 }

@@ -42,7 +42,7 @@ macro_rules! coded_enum {
             }
 
             /// The name that JSON output uses.
-            #[must_use]
+            #[allow(dead_code, reason = "not every enum appears there")]
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $label,)+

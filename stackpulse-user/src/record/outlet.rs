@@ -56,11 +56,11 @@ impl Outlet {
         let writer = Builder::new()
             .name("writer".into())
             .spawn(move || batches.into_iter().try_for_each(|batch| sink.write(batch)))?;
-        let (settings, names) = (settings.clone(), to_writer.clone());
+        let (settings, output) = (settings.clone(), to_writer.clone());
         // Demanglers recurse.
         let builder = Builder::new().name("namer".into()).stack_size(16 << 20);
         let namer = builder
-            .spawn(move || name_all(Namer::new(&settings, debug_files), &requests, &names))?;
+            .spawn(move || name_all(Namer::new(&settings, debug_files), &requests, &output))?;
         Ok(Self { to_writer, to_namer, writer, namer, held: Default::default() })
     }
 
@@ -121,12 +121,12 @@ impl Outlet {
     }
 }
 
-fn name_all(mut namer: Namer, requests: &Receiver<Requests>, names: &SyncSender<Batch>) {
+fn name_all(mut namer: Namer, requests: &Receiver<Requests>, output: &SyncSender<Batch>) {
     /// Names go out at least this often, so that a large file does not hold up those of small ones.
     const PROMPT_NS: u64 = 100_000_000;
     let send = |batch: &mut Batch| {
         batch.notes.iter().for_each(|note| log::warn!("{note}"));
-        batch.is_empty() || names.send(std::mem::take(batch)).is_ok()
+        batch.is_empty() || output.send(std::mem::take(batch)).is_ok()
     };
     let mut batch = Batch::default();
     loop {

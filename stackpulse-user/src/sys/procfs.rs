@@ -65,8 +65,8 @@ pub fn online_cpus() -> io::Result<Vec<u32>> {
 fn cpu_list(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in list.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        cpus.extend((first.parse::<u16>().ok()?..=last.parse().ok()?).map(u32::from));
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend((low.parse::<u16>().ok()?..=high.parse().ok()?).map(u32::from));
     }
     Some(cpus)
 }

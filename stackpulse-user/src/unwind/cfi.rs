@@ -110,14 +110,6 @@ impl Cfi {
         Self { index: Index::Built(functions), ..self }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
-            + match &self.index {
-                Index::Header(bytes) => bytes.len(),
-                Index::Built(functions) => size_of_val(&functions[..]),
-            }
-    }
-
     pub fn find(&self, address: u64) -> Option<Found> {
         let offset = match &self.index {
             Index::Built(functions) => {
@@ -172,7 +164,7 @@ impl Cfi {
                 _ => None,
             })
         };
-        offsets().map_or_else(|| Rule::General(Rc::new(general.clone())), Rule::Offsets)
+        offsets().map_or_else(|| Rule::General(Rc::new(general)), Rule::Offsets)
     }
 }
 
@@ -202,8 +194,8 @@ fn general<'a>(
     caller: Caller,
 ) -> Option<General> {
     let code = |expression: &gimli::UnwindExpression<usize>| {
-        Some(Box::from(expression.get(section).ok()?.0.slice()))
-            .filter(|code: &Box<[u8]>| code.len() <= MAX_EXPRESSION)
+        let code = expression.get(section).ok()?.0.slice();
+        (code.len() <= MAX_EXPRESSION).then(|| Box::from(code))
     };
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => Recover::Is(column(*register)?, *offset),

@@ -38,15 +38,6 @@ impl Table {
         Some(Self { abi: elf.abi?, elf, eh_frame: OnceCell::new(), debug_frame: OnceCell::new() })
     }
 
-    /// The memory that it holds.
-    pub fn bytes(&self) -> usize {
-        [&self.eh_frame, &self.debug_frame]
-            .iter()
-            .filter_map(|cfi| cfi.get()?.as_ref())
-            .map(Cfi::bytes)
-            .sum()
-    }
-
     /// `debug_file` is asked, once at most, if the file's own tables fall short.
     pub fn compile(
         &self,

@@ -109,11 +109,11 @@ mod tests {
 
     /// The root has the prefix `a_` and a child for `b`.
     fn trie() -> Vec<u8> {
-        let root = [&b"a_\0bb"[..], &(HAS_VALUES | 21).to_be_bytes()].concat();
+        let root = [&b"a_\0bb"[..], &(HAS_VALUES | 0x15).to_be_bytes()].concat();
         [
             &MAGIC[..],
             &[0, 1],
-            &(HAS_PREFIX | HAS_CHILDREN | 12).to_be_bytes(),
+            &(HAS_PREFIX | HAS_CHILDREN | 0xc).to_be_bytes(),
             &root,
             b"\0\0\0\x01\0\0\0\0fs/a-b.ko.xz: c.ko\0",
         ]
