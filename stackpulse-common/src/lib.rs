@@ -3,6 +3,17 @@
 //! Every type is `repr(C)`, has no padding and is valid for any bytes. See [`Plain`].
 #![no_std]
 
+#[cfg(not(any(
+    target_arch = "bpf",
+    all(
+        target_os = "linux",
+        target_endian = "little",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+    ),
+)))]
+compile_error!("stackpulse supports only 64-bit little-endian Linux, on x86-64 and AArch64");
+
 pub mod config;
 pub mod hint;
 pub mod record;

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
+use object::pod::{bytes_of, bytes_of_slice};
+use object::read::elf::{ElfFile64, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection};
 
 use crate::shell::{Run, command, conda, once, path_with, root};
 
-const ARCHITECTURES: [&str; 1] = ["x86_64"];
+const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 const LINKER: &str = "bpf-linker@0.13.0";
 
 /// Builds the objects. With `check`, only compares them with the committed ones.
@@ -19,8 +20,8 @@ pub fn build(check: bool) -> Result<()> {
     let path = path_with(linker()?.join("bin"));
     for arch in ARCHITECTURES {
         cargo("build", arch)?.env("PATH", &path).run()?;
-        let built =
-            fs::read(target_dir(arch).join("bpfel-unknown-none/bpf/libstackpulse_ebpf.so"))?;
+        let built = target_dir().join("bpfel-unknown-none/bpf/libstackpulse_ebpf.so");
+        let built = without_dwarf(&fs::read(built)?)?;
         let committed = root().join(format!("stackpulse-user/bpf/{arch}.o"));
         if check {
             ensure!(
@@ -41,15 +42,15 @@ pub fn clippy() -> Result<()> {
         .try_for_each(|arch| cargo("clippy", arch)?.args(["--", "-Dwarnings"]).run())
 }
 
-fn target_dir(arch: &str) -> PathBuf {
-    root().join("target/ebpf").join(arch)
+fn target_dir() -> PathBuf {
+    root().join("target/ebpf")
 }
 
 fn cargo(action: &str, arch: &str) -> Result<Command> {
     let library = rust_source()?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
-    let mut flags = vec![format!("--cfg=bpf_target_arch=\"{arch}\""), "-Clink-arg=--btf".into()];
+    let mut flags = vec![String::from("-Clink-arg=--btf")];
     // BTF quotes paths, and the object must not tell whose machine built it.
     let registries = fs::read_dir(cargo_home.context("no home folder")?.join("registry/src"))?;
     for folder in
@@ -60,8 +61,16 @@ fn cargo(action: &str, arch: &str) -> Result<Command> {
     let mut cargo = command(&format!(
         "cargo {action} --quiet -p stackpulse-ebpf --profile bpf --target bpfel-unknown-none -Zbuild-std=core"
     ));
+    // Only our own crates are told the architecture, so the objects share one build of the rest.
+    // We use nothing of aya-ebpf that differs, and fix its choice so that all hosts build the same.
+    for package in ["stackpulse-common", "stackpulse-ebpf"] {
+        let flag = format!("--cfg=bpf_target_arch=\"{arch}\"");
+        cargo.arg(format!("--config=profile.bpf.package.{package}.rustflags=['{flag}']"));
+    }
     cargo
-        .env("CARGO_TARGET_DIR", target_dir(arch))
+        .arg("-Zprofile-rustflags")
+        .env("AYA_BPF_TARGET_ARCH", "x86_64")
+        .env("CARGO_TARGET_DIR", target_dir())
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     allow_build_std(&mut cargo, &library);
     Ok(cargo)
@@ -118,12 +127,34 @@ fn rustc_version(key: &str) -> Result<String> {
     value.map(Into::into).with_context(|| format!("rustc does not tell its {key}"))
 }
 
+/// Empties the DWARF sections, which the linker needed only to make BTF. Sections keep their numbers.
+fn without_dwarf(object: &[u8]) -> Result<Vec<u8>> {
+    let file = ElfFile64::<LE>::parse(object)?;
+    let mut header = *file.elf_header();
+    let mut stripped = vec![0; size_of_val(&header)];
+    let mut sections = file.elf_section_table().iter().as_slice().to_vec();
+    for section in &mut sections[1..] {
+        let name = file.elf_section_table().section_name(LE, section)?;
+        let is_dwarf = name.strip_prefix(b".rel").unwrap_or(name).starts_with(b".debug_");
+        if is_dwarf {
+            section.sh_size.set(LE, 0);
+        }
+        let contents = section.data(LE, object)?;
+        section.sh_offset.set(LE, stripped.len() as u64);
+        stripped.extend(contents);
+        stripped.resize(stripped.len().next_multiple_of(8), 0);
+    }
+    header.e_shoff.set(LE, stripped.len() as u64);
+    stripped[..size_of_val(&header)].copy_from_slice(bytes_of(&header));
+    stripped.extend(bytes_of_slice(&sections));
+    Ok(stripped)
+}
+
 /// The code, maps and data. Debug information differs with the folders of the build.
 fn loaded_parts(object: &[u8]) -> Result<Vec<(&str, &[u8])>> {
-    let file = ElfFile64::<Endianness>::parse(object)?;
+    let file = ElfFile64::<LE>::parse(object)?;
     let loaded = file.sections().filter(|section| {
-        use object::read::elf::SectionHeader;
-        section.elf_section_header().sh_flags(file.endian()).contains(object::elf::SHF_ALLOC)
+        section.elf_section_header().sh_flags(LE).contains(object::elf::SHF_ALLOC)
     });
     loaded.map(|section| Ok((section.name()?, section.data()?))).collect()
 }

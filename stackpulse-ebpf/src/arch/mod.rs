@@ -1,6 +1,7 @@
 //! What differs between architectures.
 
-#[cfg(bpf_target_arch = "x86_64")]
-mod x86_64;
-#[cfg(bpf_target_arch = "x86_64")]
-pub use x86_64::*;
+#[cfg_attr(bpf_target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(bpf_target_arch = "x86_64", path = "x86_64.rs")]
+mod target;
+
+pub use target::*;

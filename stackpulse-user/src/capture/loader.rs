@@ -27,6 +27,8 @@ use crate::sys::{bpf, procfs};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
 
 /// The tracepoint of each program that BTF types.
 const TRACEPOINTS: [(&str, &str); 1] = [("on_fork", "sched_process_fork")];
