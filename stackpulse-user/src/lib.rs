@@ -11,6 +11,7 @@ mod model;
 mod process;
 mod profile;
 mod record;
+mod runtime;
 mod spool;
 mod symbolize;
 mod sys;

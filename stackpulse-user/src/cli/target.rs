@@ -36,6 +36,9 @@ pub struct Args {
     /// Under sudo, run the command as root and not as the user who called sudo
     #[arg(long, conflicts_with_all = ["pid", "cgroup", "all"], help_heading = "Target")]
     as_root: bool,
+    /// Give any Node or JVM that the command starts the options that show its frames
+    #[arg(long, conflicts_with_all = ["pid", "cgroup", "all"], help_heading = "Target")]
+    jit_flags: bool,
     /// Samples a second of CPU time [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Sampling")]
     frequency: Option<u32>,
@@ -83,6 +86,7 @@ impl Args {
         };
         Options {
             children: !self.no_children,
+            jit_flags: self.jit_flags,
             frequency: self.frequency.unwrap_or(Options::FREQUENCY),
             max_stack: if self.no_user { 0 } else { self.max_stack },
             kernel_stacks: !self.no_kernel,

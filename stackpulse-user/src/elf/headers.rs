@@ -127,7 +127,8 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         go: OnceLock::new(),
         source,
     };
-    if elf.is_relocatable {
+    // A JIT has put the run-time addresses there.
+    if elf.is_relocatable && elf.sections.iter().all(|section| section.address == 0) {
         lay_out(&mut elf.sections);
     }
     read_notes(&mut elf);

@@ -29,7 +29,7 @@ impl Relocation {
     }
 }
 
-/// Applies the absolute relocations, which are all that DWARF uses.
+/// Applies the relocations that DWARF and `.eh_frame` use.
 pub fn apply(elf: &Elf, section: &Section, contents: &mut [u8]) -> Result<()> {
     let is_ours = |table: &&Section| table.kind == abi::SHT_RELA && table.info == section.index;
     let Some(table) = elf.sections.iter().find(is_ours) else { return Ok(()) };
@@ -38,15 +38,24 @@ pub fn apply(elf: &Elf, section: &Section, contents: &mut [u8]) -> Result<()> {
     let values: Vec<u64> =
         place.ok_or_else(corrupt)?.entries(elf)?.iter().map(|entry| entry.address).collect();
     for relocation in Relocation::parse(&elf.source.read(table.offset, table.size)?, elf.is_64) {
-        let size = match (elf.abi, abi::RelocationType(relocation.kind)) {
-            (Some(Abi::X86_64), abi::R_X86_64_64) | (Some(Abi::Aarch64), abi::R_AARCH64_ABS64) => 8,
-            (Some(Abi::X86_64), abi::R_X86_64_32) | (Some(Abi::Aarch64), abi::R_AARCH64_ABS32) => 4,
-            _ => continue,
-        };
+        let place = section.address.wrapping_add(relocation.offset);
+        let (size, base) =
+            match (elf.abi, abi::RelocationType(relocation.kind)) {
+                (Some(Abi::X86_64), abi::R_X86_64_64)
+                | (Some(Abi::Aarch64), abi::R_AARCH64_ABS64) => (8, 0),
+                (Some(Abi::X86_64), abi::R_X86_64_32)
+                | (Some(Abi::Aarch64), abi::R_AARCH64_ABS32) => (4, 0),
+                (Some(Abi::X86_64), abi::R_X86_64_PC64)
+                | (Some(Abi::Aarch64), abi::R_AARCH64_PREL64) => (8, place),
+                (Some(Abi::X86_64), abi::R_X86_64_PC32)
+                | (Some(Abi::Aarch64), abi::R_AARCH64_PREL32) => (4, place),
+                _ => continue,
+            };
         let value = values
             .get(relocation.symbol as usize)
             .ok_or_else(corrupt)?
-            .wrapping_add(relocation.addend);
+            .wrapping_add(relocation.addend)
+            .wrapping_sub(base);
         let field =
             contents.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..size));
         field.ok_or_else(corrupt)?.copy_from_slice(&value.to_le_bytes()[..size]);

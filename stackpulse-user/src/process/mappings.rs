@@ -51,6 +51,10 @@ impl<T: Clone + PartialEq> Mappings<T> {
             .filter(|mapping| mapping.start <= address)
     }
 
+    pub fn contents(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|mapping| &mapping.content)
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -33,6 +33,11 @@ pub struct Sighting<'a> {
 pub type LastRoot = Option<Arc<Root>>;
 
 pub trait Host {
+    /// Whether the processes are those of the running system.
+    fn is_live(&self) -> bool {
+        false
+    }
+
     fn is_target(&self, pid: u32) -> bool;
 
     /// Whether the children of a target are targets.

@@ -73,12 +73,16 @@ impl Launched {
     pub fn spawn(
         words: &[OsString],
         user: Option<User>,
+        jit_flags: bool,
         is_silent: bool,
         files: FileLimit,
         targets: Arc<Targets>,
     ) -> io::Result<Self> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
+        if jit_flags {
+            command.envs(crate::runtime::naming_environment());
+        }
         if is_silent {
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         }

@@ -57,6 +57,10 @@ impl Live {
 }
 
 impl Host for Live {
+    fn is_live(&self) -> bool {
+        true
+    }
+
     fn is_target(&self, pid: u32) -> bool {
         self.targets.contains(pid)
     }

@@ -16,6 +16,7 @@ mod options;
 mod outlet;
 mod pipeline;
 mod recording;
+mod runtimes;
 mod sites;
 mod threads;
 mod tracker;

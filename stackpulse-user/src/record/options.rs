@@ -28,6 +28,8 @@ pub struct Options {
     pub children: bool,
     /// Gives a command no stdin, stdout or stderr, because the terminal is in use.
     pub silences_command: bool,
+    /// Gives a command the options that make Node and the JVM show their frames.
+    pub jit_flags: bool,
     /// Samples a second, on each CPU.
     pub frequency: u32,
     /// 0 leaves out user stacks, and the time in user mode.
@@ -46,6 +48,7 @@ impl Options {
             target,
             children: true,
             silences_command: false,
+            jit_flags: false,
             frequency,
             max_stack,
             kernel_stacks: true,

@@ -1,11 +1,12 @@
 //! From events and raw samples to batches. It never waits for a disk or for names.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::host::Host;
 use super::interner::{Interner, Requests};
 use super::kernel::KernelFrames;
-use super::sites::{JitFrames, Sites};
+use super::sites::Sites;
 use super::tracker::{Process, Tracker};
 use crate::elf::until_nul;
 use crate::model::{
@@ -33,7 +34,6 @@ pub struct Pipeline<H> {
     pub launching: Option<u32>,
     interner: Interner,
     kernel: KernelFrames,
-    jit: JitFrames,
     debug_files: Arc<DebugFiles>,
     /// The sample in hand, from its leaf.
     frames: Vec<FrameId>,
@@ -48,7 +48,6 @@ impl<H: Host> Pipeline<H> {
             launching: None,
             interner: Interner::default(),
             kernel,
-            jit: JitFrames::default(),
             debug_files,
             frames: Vec::new(),
         }
@@ -58,9 +57,20 @@ impl<H: Host> Pipeline<H> {
         self.interner.note(note);
     }
 
+    /// No more samples will come. The next batch has the names that runtimes gave late.
+    pub fn end(&mut self, now_ns: u64) {
+        self.tracker.registry.flush(now_ns, true, &mut self.interner);
+    }
+
+    /// How long samples may wait in their rings.
+    pub fn patience(&self) -> Duration {
+        if self.tracker.registry.is_urgent() { Duration::from_millis(100) } else { Duration::MAX }
+    }
+
     /// Hands over what has gathered, and the frames in it that need names.
     pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
         self.tracker.sweep(now_ns);
+        self.tracker.registry.flush(now_ns, false, &mut self.interner);
         let samples = Vec::with_capacity(self.interner.batch.samples.len() * 5 / 4);
         let batch =
             std::mem::replace(&mut self.interner.batch, Batch { samples, ..Batch::default() });
@@ -90,7 +100,7 @@ impl<H: Host> Consumer for Pipeline<H> {
                 self.tracker.exec(time_ns, pid, &name);
             }
             Event::Rename { pid, tid, name } => self.tracker.rename(pid, tid, &name),
-            Event::Fork { parent, pid, tid } => self.tracker.fork(parent, pid, tid),
+            Event::Fork { parent, pid, tid } => self.tracker.fork(time_ns, parent, pid, tid),
             Event::Exit { pid, tid } => self.tracker.exit(time_ns, pid, tid),
             Event::Lost { reason, count } => {
                 self.launching.take_if(|_| reason == LossReason::Sideband);
@@ -131,7 +141,8 @@ impl<H: Host> Consumer for Pipeline<H> {
                     time_ns,
                     interner,
                     debug_files: &self.debug_files,
-                    jit: &mut self.jit,
+                    runtimes: &process.state.runtimes,
+                    abi: context.abi,
                     last: None,
                 };
                 walk(context, &mut sites, |frame, _| frames.push(frame))

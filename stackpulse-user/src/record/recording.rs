@@ -99,6 +99,7 @@ impl Recording {
             let child = Launched::spawn(
                 words,
                 *user,
+                options.jit_flags,
                 options.silences_command,
                 files,
                 capture.targets().clone(),
@@ -136,8 +137,11 @@ impl Recording {
         if self.saw_events && !is_behind {
             std::thread::sleep(SETTLE.min(timeout));
         }
-        let tokens =
-            self.capture.wait(if is_behind { Duration::ZERO } else { timeout.min(until_flush) })?;
+        let tokens = self.capture.wait(if is_behind {
+            Duration::ZERO
+        } else {
+            timeout.min(until_flush).min(self.pipeline.patience())
+        })?;
         self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
         self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
 
@@ -169,6 +173,7 @@ impl Recording {
         self.capture.stop();
         let now = clock::monotonic();
         self.capture.drain(&mut self.pipeline);
+        self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
         Ok(self.pipeline.progress)

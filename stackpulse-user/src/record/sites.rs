@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::interner::Interner;
 use super::modules::{Content, Module};
-use crate::model::{FrameId, FrameKind, Truncation};
+use crate::model::{Abi, FrameId, FrameKind, Truncation};
 use crate::process::{Mapping, Mappings};
+use crate::runtime::{Address, Runtimes};
 use crate::symbolize::{DebugFiles, Query, Subject};
 use crate::unwind::{Code, Rule, Step};
 
-/// Beyond this many addresses of one file, or of generated code, we start afresh.
+/// Beyond this many addresses of one file we start afresh.
 const MAX_SITES: usize = 1 << 18;
-
-pub type JitFrames = FxHashMap<(u64, bool), FrameId>;
 
 /// The code of one process at one time.
 pub struct Sites<'a> {
@@ -22,7 +19,8 @@ pub struct Sites<'a> {
     pub time_ns: u64,
     pub interner: &'a mut Interner,
     pub debug_files: &'a DebugFiles,
-    pub jit: &'a mut JitFrames,
+    pub runtimes: &'a Runtimes,
+    pub abi: Abi,
     /// The last frame's mapping, which is likely the next one's too.
     pub last: Option<&'a Mapping<Content>>,
 }
@@ -43,10 +41,10 @@ impl Code for Sites<'_> {
                 let known = module.sites.borrow().get(&key).cloned();
                 Some(known.unwrap_or_else(|| self.compile(module, key)))
             }
-            Content::Jit => Some((
-                self.jit_frame(pc, is_return),
-                Step { rule: Rule::FramePointer, is_return_site: true },
-            )),
+            Content::Jit => {
+                let at = Address { abi: self.abi, pc, is_return, time_ns: self.time_ns };
+                self.runtimes.generated(at, self.interner)
+            }
             Content::NoCode => None,
         }
     }
@@ -84,15 +82,5 @@ impl Sites<'_> {
         }
         sites.insert((address, is_return), site.clone());
         site
-    }
-
-    fn jit_frame(&mut self, pc: u64, is_return: bool) -> FrameId {
-        if self.jit.len() >= MAX_SITES {
-            self.jit.clear();
-        }
-        *self.jit.entry((pc, is_return)).or_insert_with(|| {
-            let image = self.interner.image("[jit]", None);
-            self.interner.frame(FrameKind::Jit, image, pc, is_return)
-        })
     }
 }

@@ -5,14 +5,14 @@ use std::io;
 use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
-use stackpulse_common::runtime::{self, Runtime};
 
 use super::host::{Host, LastRoot, Sighting};
 use super::modules::{Content, Modules};
+use super::runtimes;
 use super::threads::Threads;
 use crate::model::Region;
 use crate::process::{self, Mapping, Mappings, Table};
-use crate::unwind::go_tls_offset;
+use crate::runtime::{Mapper, Registry, Runtimes};
 
 /// How often a process is scanned at most because it runs code that we do not know of.
 const RESCAN_NS: u64 = 250_000_000;
@@ -26,7 +26,7 @@ pub type Process = process::Process<Content, Program>;
 pub struct Program {
     pub threads: Threads,
     root: LastRoot,
-    runtime: Option<Runtime>,
+    pub runtimes: Runtimes,
     /// Events about it may have been lost.
     is_stale: bool,
     /// When it was last scanned to mend its mappings. Events from before then tell nothing new.
@@ -37,6 +37,7 @@ pub struct Program {
 
 pub struct Tracker<H> {
     pub host: H,
+    pub registry: Registry,
     table: Table<Content, Program>,
     modules: Modules,
     has_lost_events: bool,
@@ -44,7 +45,13 @@ pub struct Tracker<H> {
 
 impl<H: Host> Tracker<H> {
     pub fn new(host: H) -> Self {
-        Self { host, table: Table::default(), modules: Modules::default(), has_lost_events: false }
+        Self {
+            registry: Registry::new(host.is_live()),
+            host,
+            table: Table::default(),
+            modules: Modules::default(),
+            has_lost_events: false,
+        }
     }
 
     /// Starts to follow a process that is already running.
@@ -103,7 +110,15 @@ impl<H: Host> Tracker<H> {
             let content = self.modules.content(&mut self.host, sighting, &mut process.state.root);
             let old = process.mappings.find(region.start).filter(|old| old.content == content);
             let since_ns = old.map_or(if mending { now } else { 0 }, |old| old.since_ns);
-            note_runtime(&mut self.host, pid, &mut process.state, &content);
+            let (own, mapper) = (&mut process.state.runtimes, Mapper { pid, tid: snapshot.living });
+            runtimes::show(
+                &mut self.registry,
+                &mut self.host,
+                own,
+                mapper,
+                (region, &content),
+                &mappings,
+            );
             mappings.insert(Mapping { start: region.start, end: region.end, since_ns, content });
         }
         process.mappings = Rc::new(mappings);
@@ -134,7 +149,15 @@ impl<H: Host> Tracker<H> {
             process.executable = Some(region.path.to_string_lossy().into());
             process.state.threads = Threads::default();
         }
-        note_runtime(&mut self.host, pid, &mut process.state, &content);
+        let (own, mapper) = (&mut process.state.runtimes, Mapper { pid, tid });
+        runtimes::show(
+            &mut self.registry,
+            &mut self.host,
+            own,
+            mapper,
+            (region, &content),
+            &process.mappings,
+        );
         Rc::make_mut(&mut process.mappings).insert(Mapping {
             start: region.start,
             end: region.end,
@@ -151,7 +174,7 @@ impl<H: Host> Tracker<H> {
         if let Some(process) = Self::changed(&mut self.table, time_ns, pid) {
             (new.state.root, new.state.is_stale) =
                 (process.state.root.take(), process.state.is_stale);
-            if std::mem::replace(process, new).state.runtime.is_some() {
+            if std::mem::replace(process, new).state.runtimes.probe().is_some() {
                 self.host.set_runtime(pid, None);
             }
         } else if !is_known && self.host.is_target(pid) {
@@ -165,7 +188,7 @@ impl<H: Host> Tracker<H> {
         }
     }
 
-    pub fn fork(&mut self, parent: u32, pid: u32, tid: u32) {
+    pub fn fork(&mut self, time_ns: u64, parent: u32, pid: u32, tid: u32) {
         if pid != tid {
             if let Some(process) = self.table.processes.get_mut(&pid) {
                 process.threads.insert(tid);
@@ -179,12 +202,12 @@ impl<H: Host> Tracker<H> {
             return;
         };
         let mut child = parent.fork(pid);
-        let Program { root, runtime, is_stale, .. } = &parent.state;
-        (child.state.root, child.state.runtime, child.state.is_stale) =
-            (root.clone(), *runtime, *is_stale);
+        let Program { root, runtimes, is_stale, .. } = &parent.state;
+        (child.state.root, child.state.runtimes, child.state.is_stale) =
+            (root.clone(), self.registry.fork(runtimes, pid, time_ns), *is_stale);
         // BPF has done the same, unless the fork came before we had told it about the parent.
-        if runtime.is_some() {
-            self.host.set_runtime(pid, runtime.as_ref());
+        if let Some(probe) = child.state.runtimes.probe() {
+            self.host.set_runtime(pid, Some(&probe));
         }
         self.table.processes.insert(pid, child);
     }
@@ -212,19 +235,10 @@ impl<H: Host> Tracker<H> {
     pub fn sweep(&mut self, now_ns: u64) {
         self.has_lost_events = false;
         self.table.sweep(now_ns, |pid, process| {
-            if process.state.runtime.is_some() {
+            if process.state.runtimes.probe().is_some() {
                 self.host.set_runtime(pid, None);
             }
         });
         self.modules.sweep(now_ns);
-    }
-}
-
-fn note_runtime(host: &mut impl Host, pid: u32, program: &mut Program, content: &Content) {
-    if let Content::File { module, .. } = content
-        && let Some(elf) = module.file.elf.as_ref().filter(|elf| elf.is_go)
-    {
-        program.runtime = Some(Runtime { kind: runtime::kind::GO, tls_offset: go_tls_offset(elf) });
-        host.set_runtime(pid, program.runtime.as_ref());
     }
 }

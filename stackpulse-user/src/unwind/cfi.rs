@@ -74,7 +74,11 @@ impl Cfi {
             None => (parsed.as_ref()?.eh_frame_ptr().direct().ok()?, MAX_LEN),
         };
         let is_indexed = parsed.is_some_and(|header| header.table().is_some());
-        let bytes = elf.loaded(address, len.min(MAX_LEN)).ok()?;
+        // A JIT's object file has no segments.
+        let bytes = elf.loaded(address, len.min(MAX_LEN)).ok();
+        let bytes = bytes.or_else(|| elf.named_contents(".eh_frame"))?;
+        let bases =
+            bases.set_text(elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address));
         let cfi = Self {
             abi,
             is_eh: true,

@@ -6,6 +6,7 @@
 mod arch;
 mod cfi;
 mod expression;
+mod generated;
 mod go;
 mod infer;
 mod machine;
@@ -13,6 +14,7 @@ mod rule;
 mod table;
 mod walk;
 
+pub use generated::rule as generated_rule;
 pub use go::tls_offset as go_tls_offset;
 pub use rule::{Rule, Step};
 pub use table::Table;

@@ -77,6 +77,11 @@ impl Table {
         }
     }
 
+    /// The rule that the file's own tables give for the instruction at `address`.
+    pub fn stated_rule(&self, address: u64) -> Option<Rule> {
+        self.by_table(address, &|| None).map(|found| found.rule)
+    }
+
     /// Up to `len` bytes of code that end at `pc`.
     fn before(&self, pc: u64, len: u64) -> Vec<u8> {
         let read = |len: u64| {

@@ -1,0 +1,174 @@
+//! Which generated code is at which address.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::model::{FrameId, Symbol};
+use crate::runtime::Frames;
+use crate::symbolize::{CodeFile, Query};
+use crate::unwind::{Rule, Table};
+
+const MAX_PIECES: usize = 1 << 20;
+
+/// Where in the source the code from `offset` on comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub offset: u32,
+    pub number: u32,
+    pub file: Arc<str>,
+}
+
+#[derive(Clone)]
+pub enum Code {
+    /// The lines are sorted.
+    Function { name: Arc<str>, lines: Option<Rc<[Line]>> },
+    /// A part of an ELF file whose addresses are the run-time ones.
+    Object(Rc<(Arc<CodeFile>, Table)>),
+}
+
+#[derive(Clone)]
+pub struct Change {
+    pub time_ns: u64,
+    /// Otherwise the time is only one before which it had not been announced.
+    pub is_exact: bool,
+    /// Never empty.
+    pub range: Range<u64>,
+    pub action: Action,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Load(Code),
+    MoveFrom(u64),
+    Unload,
+}
+
+/// Code, and where it is.
+#[derive(Clone)]
+pub struct Placed {
+    code: Code,
+    start: u64,
+    /// Of this piece, if later code has taken a part.
+    end: u64,
+}
+
+impl Placed {
+    pub fn name(&self, frame: FrameId, (pc, is_return): (u64, bool), frames: &mut dyn Frames) {
+        match &self.code {
+            Code::Function { name, lines } => {
+                let (offset, lines) = (pc - self.start, lines.as_deref().unwrap_or_default());
+                let is_before =
+                    |line: &Line| u64::from(line.offset) + u64::from(is_return) <= offset;
+                let line = lines.get(lines.partition_point(is_before).saturating_sub(1));
+                let symbol = Symbol {
+                    function: name.clone(),
+                    file: line.map(|line| line.file.clone()),
+                    line: line.map_or(0, |line| line.number),
+                };
+                frames.set_name(frame, symbol, offset.try_into().ok());
+            }
+            Code::Object(object) => {
+                frames.look_up(&object.0, Query { frame, address: pc, is_return, function: None });
+            }
+        }
+    }
+
+    /// What the code's own unwind tables say.
+    pub fn rule(&self, (pc, is_return): (u64, bool)) -> Option<Rule> {
+        let Code::Object(object) = &self.code else { return None };
+        object.1.stated_rule(pc.wrapping_sub(is_return.into()))
+    }
+
+    fn is_function(&self, range: &Range<u64>, code: &Code) -> bool {
+        matches!((&self.code, code), (Code::Function { name: own, .. }, Code::Function { name, lines: None })
+            if own == name && (self.start..self.end) == *range)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Index {
+    /// By their starts. They do not overlap.
+    pieces: BTreeMap<u64, Placed>,
+    /// How many loads found it full.
+    pub dropped: u64,
+}
+
+impl Index {
+    pub fn find(&self, address: u64) -> Option<&Placed> {
+        let (_, piece) = self.pieces.range(..=address).next_back()?;
+        (address < piece.end).then_some(piece)
+    }
+
+    /// Returns the ranges that now hold something else.
+    pub fn apply(&mut self, change: &Change) -> impl Iterator<Item = Range<u64>> + use<> {
+        let (range, mut left) = (change.range.clone(), None);
+        let code = match &change.action {
+            // A map that is written anew repeats most of itself.
+            Action::Load(code)
+                if self.find(range.start).is_some_and(|it| it.is_function(&range, code)) =>
+            {
+                return left.into_iter().chain(None);
+            }
+            Action::Load(code) => Some(code.clone()),
+            Action::Unload => None,
+            &Action::MoveFrom(from) => {
+                let moved = self.find(from).filter(|piece| piece.start == from).cloned();
+                left = moved.as_ref().map(|piece| from..piece.end).inspect(|old| self.clear(old));
+                moved.map(|piece| piece.code)
+            }
+        };
+        self.clear(&range);
+        match code {
+            Some(_) if self.pieces.len() >= MAX_PIECES => self.dropped += 1,
+            Some(code) => {
+                self.pieces
+                    .insert(range.start, Placed { code, start: range.start, end: range.end });
+            }
+            None => {}
+        }
+        left.into_iter().chain(Some(range))
+    }
+
+    fn clear(&mut self, range: &Range<u64>) {
+        while let Some((&start, piece)) = self.pieces.range_mut(..range.end).next_back()
+            && piece.end > range.start
+        {
+            let after = (piece.end > range.end).then(|| piece.clone());
+            if start < range.start {
+                piece.end = range.start;
+            } else {
+                self.pieces.remove(&start);
+            }
+            self.pieces.extend(after.map(|piece| (range.end, piece)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_load_owns_each_address() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut index, mut owners) = (Index::default(), [None; 40]);
+            for turn in 0..20 {
+                let start = rng.u64(..30);
+                let range = start..start + rng.u64(1..10);
+                let code = Code::Function { name: turn.to_string().into(), lines: None };
+                let (action, owner) = if rng.u8(..4) == 0 {
+                    (Action::Unload, None)
+                } else {
+                    (Action::Load(code), Some(start))
+                };
+                owners[start as usize..range.end as usize].fill(owner);
+                let change = Change { time_ns: 0, is_exact: true, range: range.clone(), action };
+                assert_eq!(index.apply(&change).last(), Some(range));
+                assert_eq!(std::array::from_fn(|at| Some(index.find(at as u64)?.start)), owners);
+            }
+        }
+    }
+}

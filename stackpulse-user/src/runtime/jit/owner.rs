@@ -1,0 +1,99 @@
+//! The process whose code is described, and which files may speak for it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::sys::procfs;
+use crate::sys::root::Root;
+
+pub struct Owner {
+    /// A thread of it, while it lives.
+    tid: Option<u32>,
+    /// Its id in its own pid namespace.
+    pub own_pid: u32,
+    root: Root,
+    /// The users that it ran as when we first saw it.
+    users: Vec<u32>,
+    /// A file that was last written before this is of an earlier process with that id.
+    started: SystemTime,
+    memory: Option<File>,
+}
+
+impl Owner {
+    pub fn live(tid: u32) -> io::Result<Self> {
+        let status = format!("/proc/{tid}/status");
+        let ids = procfs::numbers(&status, "NStgid")?;
+        let (&pid, &own_pid) = ids.first().zip(ids.last()).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self {
+            tid: Some(pid),
+            own_pid,
+            root: Root::of_thread(tid)?,
+            users: procfs::numbers(&status, "Uid")?,
+            started: start_time(pid).ok_or(io::ErrorKind::NotFound)?,
+            memory: File::open(format!("/proc/{tid}/mem")).ok(),
+        })
+    }
+
+    /// A process of an imported recording. Like perf, we trust our own files and root's.
+    pub fn past(pid: u32) -> io::Result<Self> {
+        Ok(Self {
+            tid: None,
+            own_pid: pid,
+            root: Root::at("/")?,
+            users: vec![0, rustix::process::geteuid().as_raw()],
+            started: SystemTime::UNIX_EPOCH,
+            memory: None,
+        })
+    }
+
+    /// Opens a file that the process has written. An old one counts as not found.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let file = self.root.open(path)?;
+        let metadata = file.metadata()?;
+        let users_now = || procfs::numbers(format!("/proc/{}/status", self.tid?), "Uid").ok();
+        let user = metadata.uid();
+        if !self.users.contains(&user) && !users_now().is_some_and(|users| users.contains(&user)) {
+            return Err(io::Error::other(format!(
+                "it belongs to user {user}, and the process does not"
+            )));
+        }
+        if metadata.modified()? < self.started {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            Ok(file)
+        }
+    }
+
+    /// Up to `len` bytes of its memory: fewer where they cannot be read.
+    pub fn read(&self, address: u64, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; len];
+        let read = self.memory.as_ref().and_then(|memory| memory.read_at(&mut bytes, address).ok());
+        bytes.truncate(read.unwrap_or(0));
+        bytes
+    }
+
+    /// Its arguments and the value of `variable`, as one text.
+    pub fn options(&self, variable: &str) -> Option<String> {
+        let read = |name: &str| fs::read(format!("/proc/{}/{name}", self.tid?)).ok();
+        let (mut text, environment) =
+            (read("cmdline").filter(|it| !it.is_empty())?, read("environ")?);
+        let mut entries = environment.split(|&byte| byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
+        text.extend(value.unwrap_or_default());
+        Some(String::from_utf8_lossy(&text).into())
+    }
+}
+
+/// A little before the process started, for the clocks' coarseness.
+fn start_time(pid: u32) -> Option<SystemTime> {
+    let stat = procfs::text(format!("/proc/{pid}/stat")).ok()?;
+    let ticks: u64 = stat.rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()?;
+    let started = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+    let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(started);
+    SystemTime::now().checked_sub(age + Duration::from_secs(1))
+}
