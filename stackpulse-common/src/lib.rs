@@ -16,6 +16,7 @@ compile_error!("stackpulse supports only 64-bit little-endian Linux, on x86-64 a
 
 pub mod config;
 pub mod hint;
+pub mod python;
 pub mod record;
 pub mod ring;
 pub mod runtime;

@@ -36,6 +36,8 @@ pub mod chunk {
     pub const MEMORY: u32 = 1;
     /// A [`GoContext`](crate::runtime::GoContext).
     pub const GO: u32 = 2;
+    /// The frames of an interpreter, as [`python`](crate::python) describes them.
+    pub const INTERPRETED: u32 = 3;
 }
 
 /// The general registers in DWARF's order, then the instruction pointer.

@@ -64,12 +64,14 @@ pub struct Scratch {
     pub address: u64,
     /// The user address to stop at.
     pub end: u64,
-    /// How many more bytes of stack it may take.
+    /// How many more bytes of stack, or later of an interpreter's texts, it may take.
     pub budget: u64,
     /// The ranges of user memory to copy.
     pub windows: [[u64; 2]; 3],
+    /// For a Python thread.
+    pub python: crate::python::Walk,
     /// Unused.
-    pub reserved: [u64; 9],
+    pub reserved: [u64; 3],
 }
 
 /// Wakes the reader, through a small BPF ring buffer.

@@ -11,6 +11,7 @@ mod maps;
 mod memory;
 mod modules;
 mod on_cpu;
+mod python;
 mod ring;
 mod sample;
 mod target;

@@ -5,6 +5,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, RingBuf};
 use stackpulse_common::config::{Config, PID_LIMIT};
 use stackpulse_common::hint::{self, Hint};
+use stackpulse_common::python::MEMO_SLOTS;
 use stackpulse_common::ring::RingHead;
 use stackpulse_common::runtime::Runtime;
 
@@ -35,6 +36,10 @@ pub static TARGETS: Array<u64> = Array::with_max_entries(PID_LIMIT / 64, BPF_F_M
 
 #[map]
 pub static HINTS: Array<Hint> = Array::with_max_entries(hint::SLOTS, BPF_F_MMAPABLE);
+
+/// The Python code that user space knows.
+#[map]
+pub static MEMO: Array<u64> = Array::with_max_entries(MEMO_SLOTS, BPF_F_MMAPABLE);
 
 /// By process id.
 #[map]

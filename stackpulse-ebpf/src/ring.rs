@@ -35,6 +35,17 @@ impl Ring {
         })
     }
 
+    /// The same for a `T` that is larger than the slack, and lies within the record.
+    #[inline(always)]
+    pub fn within<'a, T>(self, offset: u64) -> Option<&'a mut T> {
+        let (offset, last) =
+            (opaque(offset), config!(ring_bytes).checked_sub(size_of::<T>() as u32)?);
+        // SAFETY: it lies within the map's value. It is not yet the reader's.
+        (offset <= last.into()).then(|| unsafe {
+            &mut *self.0.byte_add(DATA as usize).byte_add(offset as usize).cast()
+        })
+    }
+
     /// Where the unread records start, and where they end.
     #[inline(always)]
     fn span(self) -> (Position, Position) {

@@ -7,7 +7,7 @@ use crate::maps::{RUNTIMES, config};
 use crate::memory::Memory;
 use crate::ring::Ring;
 use crate::window::{Home, Plan};
-use crate::{arch, go};
+use crate::{arch, go, python};
 
 pub type KernelStack = [u64; MAX_KERNEL_FRAMES];
 
@@ -26,20 +26,22 @@ pub fn write(
     let (tid, plan) = (task.tid(), Plan::empty(ring));
     let start_stack = task.start_stack().filter(|_| config!(max_stack) != 0);
     let space = start_stack.unwrap_or(0) ^ u64::from(pid) << 42;
+    // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
+    let runtime = start_stack.and_then(|_| unsafe { RUNTIMES.get(pid) });
+    let of_kind = |kind: u32| runtime.filter(|runtime| runtime.kind & kind != 0);
     let (mut flags, mut go) = (0, GoContext::default());
     if let Some(start_stack) = start_stack {
         let registers = task.user_registers();
         let [sp, g] = [arch::SP, arch::GO_G].map(|number| arch::register(registers, number));
         let is_main = tid == pid;
         let home = Home { top: if is_main { start_stack } else { task.thread_pointer() }, is_main };
-        // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
-        flags = unsafe { RUNTIMES.get(pid) }
-            .filter(|runtime| runtime.kind == runtime::kind::GO)
+        flags = of_kind(runtime::kind::GO)
             .and_then(|runtime| go::plan(plan, memory, runtime, [sp, g], home, &mut go))
             .unwrap_or_else(|| plan.native(memory, space, sp, home));
     }
 
-    ring.begin(FIXED_LEN as u64 + plan.len())?;
+    let python = of_kind(runtime::kind::PYTHON);
+    ring.begin(FIXED_LEN as u64 + plan.len() + python.map_or(0, |_| python::len()))?;
     let head = ring.push::<SampleHead>()?;
     if start_stack.is_some() {
         flags |= arch::read_registers(task.user_registers(), &mut head.registers);
@@ -57,5 +59,8 @@ pub fn write(
         ring.grow_chunk(size_of::<GoContext>() as u64)?;
     }
     plan.copy(memory);
+    if let Some(runtime) = python {
+        python::write(ring, memory, &runtime.python, pid);
+    }
     Some(())
 }

@@ -138,7 +138,8 @@ impl Loader {
     }
 
     pub fn runtimes(&mut self) -> Result<Runtimes, Error> {
-        Map::HashMap(self.take("RUNTIMES")?.0).try_into().map(Runtimes).map_err(map_error)
+        let by_pid = Map::HashMap(self.take("RUNTIMES")?.0).try_into().map_err(map_error)?;
+        Ok(Runtimes { by_pid, memo: Some(self.mapped("MEMO")?) })
     }
 }
 

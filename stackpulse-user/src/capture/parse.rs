@@ -14,6 +14,7 @@ pub struct Record<'a> {
     kernel: &'a [u64],
     memory: Vec<Span<'a>>,
     go: Option<GoContext>,
+    interpreted: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -26,6 +27,7 @@ impl<'a> Record<'a> {
             kernel: &[],
             memory: spare,
             go: None,
+            interpreted: &[],
         };
         while let Some(ChunkHead { len, kind, address }) = ChunkHead::take(&mut bytes) {
             let mut bytes = bytes.split_off(..len as usize)?;
@@ -35,6 +37,7 @@ impl<'a> Record<'a> {
                 }
                 chunk::MEMORY => record.memory.push(Span { address, bytes }),
                 chunk::GO => record.go = GoContext::take(&mut bytes),
+                chunk::INTERPRETED => record.interpreted = bytes,
                 _ => return None,
             }
         }
@@ -66,6 +69,7 @@ impl<'a> Record<'a> {
                     newborn: has(flag::NEWBORN),
                     cut: has(flag::CUT),
                     go: self.go,
+                    interpreted: self.interpreted,
                 }
             });
         let user = match &context {

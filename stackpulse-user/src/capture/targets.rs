@@ -103,14 +103,18 @@ impl Targets {
 }
 
 /// The processes that have a language runtime.
-pub struct Runtimes(pub(super) HashMap<MapData, u32, [u8; size_of::<Runtime>()]>);
+pub struct Runtimes {
+    pub(super) by_pid: HashMap<MapData, u32, [u8; size_of::<Runtime>()]>,
+    /// `stackpulse_common::python` describes it. It is there for the one who reads Python's frames.
+    pub memo: Option<Shared>,
+}
 
 impl Runtimes {
     /// If the map is full, the process is sampled like a native one.
     pub fn set(&mut self, pid: u32, runtime: Option<&Runtime>) {
         let _ = match runtime.and_then(|runtime| runtime.as_bytes().first_chunk()) {
-            Some(bytes) => self.0.insert(pid, bytes, 0),
-            None => self.0.remove(&pid),
+            Some(bytes) => self.by_pid.insert(pid, bytes, 0),
+            None => self.by_pid.remove(&pid),
         };
     }
 }

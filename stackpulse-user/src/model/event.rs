@@ -135,6 +135,8 @@ pub struct UserContext<'a> {
     /// The copy stopped at its limit.
     pub cut: bool,
     pub go: Option<GoContext>,
+    /// The frames of an interpreter, in a form that only its runtime reads. Mostly empty.
+    pub interpreted: &'a [u8],
 }
 
 /// Bytes of a process, and their address.

@@ -8,6 +8,7 @@ use stackpulse_common::runtime::Runtime;
 
 use crate::model::{FileId, Region};
 use crate::sys::root::Root;
+use crate::sys::shared::Shared;
 
 /// A process as it is now.
 pub struct Snapshot {
@@ -36,6 +37,11 @@ pub trait Host {
     /// Whether the processes are those of the running system.
     fn is_live(&self) -> bool {
         false
+    }
+
+    /// The table by which the source of samples knows which Python code it need not describe.
+    fn take_memo(&mut self) -> Option<Shared> {
+        None
     }
 
     fn is_target(&self, pid: u32) -> bool;

@@ -15,6 +15,7 @@ use crate::capture::{Runtimes, Targets};
 use crate::model::FileId;
 use crate::sys::cgroup::Hierarchy;
 use crate::sys::root::{Root, RootId, open_regular};
+use crate::sys::shared::Shared;
 use crate::sys::{clock, procfs};
 
 const MAX_CGROUPS: usize = 10_000;
@@ -59,6 +60,10 @@ impl Live {
 impl Host for Live {
     fn is_live(&self) -> bool {
         true
+    }
+
+    fn take_memo(&mut self) -> Option<Shared> {
+        self.runtimes.memo.take()
     }
 
     fn is_target(&self, pid: u32) -> bool {

@@ -20,6 +20,7 @@ mod runtimes;
 mod sites;
 mod threads;
 mod tracker;
+mod weaver;
 
 pub use launch::{Launched, User};
 pub use options::{Options, Target};

@@ -8,6 +8,7 @@ use super::interner::{Interner, Requests};
 use super::kernel::KernelFrames;
 use super::sites::Sites;
 use super::tracker::{Process, Tracker};
+use super::weaver::Weaver;
 use crate::elf::until_nul;
 use crate::model::{
     Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, Thread,
@@ -34,6 +35,7 @@ pub struct Pipeline<H> {
     pub launching: Option<u32>,
     interner: Interner,
     kernel: KernelFrames,
+    weaver: Weaver,
     debug_files: Arc<DebugFiles>,
     /// The sample in hand, from its leaf.
     frames: Vec<FrameId>,
@@ -48,6 +50,7 @@ impl<H: Host> Pipeline<H> {
             launching: None,
             interner: Interner::default(),
             kernel,
+            weaver: Weaver::default(),
             debug_files,
             frames: Vec::new(),
         }
@@ -145,7 +148,11 @@ impl<H: Host> Consumer for Pipeline<H> {
                     abi: context.abi,
                     last: None,
                 };
-                walk(context, &mut sites, |frame, _| frames.push(frame))
+                if context.interpreted.is_empty() {
+                    walk(context, &mut sites, |frame, _| frames.push(frame))
+                } else {
+                    self.weaver.walk(context, &mut sites, frames)
+                }
             }
         };
         frames.extend(outcome.err().map(|reason| interner.truncated(reason)));

@@ -52,14 +52,36 @@ impl Code for Sites<'_> {
 
 impl Sites<'_> {
     #[cold]
-    fn compile(&mut self, module: &Module, (address, is_return): (u64, bool)) -> (FrameId, Step) {
+    fn compile(&mut self, module: &Module, key: (u64, bool)) -> (FrameId, Step) {
+        let site = self.site(module, key, FrameKind::Native);
+        let mut sites = module.sites.borrow_mut();
+        if sites.len() >= MAX_SITES {
+            sites.clear();
+        }
+        sites.insert(key, site.clone());
+        site
+    }
+
+    /// A new frame for a place in an interpreter's own code.
+    #[cold]
+    pub fn evaluator(&mut self, pc: u64, is_return: bool) -> Option<FrameId> {
+        let Content::File { module, bias } = &self.mappings.find(pc)?.content else { return None };
+        Some(self.site(module, (pc.wrapping_sub(*bias), is_return), FrameKind::Evaluator).0)
+    }
+
+    fn site(
+        &mut self,
+        module: &Module,
+        (address, is_return): (u64, bool),
+        kind: FrameKind,
+    ) -> (FrameId, Step) {
         let file = &module.file;
         let path = file.path.to_string_lossy();
         let image = self.interner.image(&path, file.build_id.clone());
-        let site = if let Some(table) = &module.table {
+        if let Some(table) = &module.table {
             let compiled =
                 table.compile(address, is_return, &|| Some(self.debug_files.find(file)?.elf));
-            let frame = self.interner.frame(FrameKind::Native, image, address, compiled.is_return);
+            let frame = self.interner.frame(kind, image, address, compiled.is_return);
             let query = Query {
                 frame,
                 address,
@@ -73,14 +95,8 @@ impl Sites<'_> {
                 self.interner
                     .note(format!("stacks end at {path}, which cannot be used: {problem}"));
             }
-            let frame = self.interner.frame(FrameKind::Native, image, address, is_return);
+            let frame = self.interner.frame(kind, image, address, is_return);
             (frame, Step { rule: Rule::Stop(Truncation::NoFile), is_return_site: true })
-        };
-        let mut sites = module.sites.borrow_mut();
-        if sites.len() >= MAX_SITES {
-            sites.clear();
         }
-        sites.insert((address, is_return), site.clone());
-        site
     }
 }

@@ -44,9 +44,9 @@ pub struct Tracker<H> {
 }
 
 impl<H: Host> Tracker<H> {
-    pub fn new(host: H) -> Self {
+    pub fn new(mut host: H) -> Self {
         Self {
-            registry: Registry::new(host.is_live()),
+            registry: Registry::new(host.is_live(), host.take_memo()),
             host,
             table: Table::default(),
             modules: Modules::default(),

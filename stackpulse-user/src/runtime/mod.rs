@@ -6,6 +6,7 @@
 mod go;
 mod jit;
 mod per_file;
+mod python;
 mod registry;
 
 use std::path::Path;
@@ -16,7 +17,7 @@ use stackpulse_common::runtime::Runtime as Probe;
 pub use jit::naming_environment;
 pub use registry::{Mapper, Registry, Runtimes};
 
-use crate::model::{Abi, FrameId, FrameKind, Symbol};
+use crate::model::{Abi, FrameId, FrameKind, Symbol, Truncation};
 use crate::symbolize::{CodeFile, Query};
 use crate::unwind::Step;
 
@@ -33,6 +34,18 @@ trait Runtime {
 
     /// The frame at an address outside all files, and the way to its caller.
     fn generated(&mut self, _at: Address, _frames: &mut dyn Frames) -> Option<(FrameId, Step)> {
+        None
+    }
+
+    /// Merges the frames that BPF `collected` with the native ones, from the leaf on. Both outcomes
+    /// say whether the root was reached. `None` if they are not this runtime's.
+    fn weave(
+        &mut self,
+        _collected: &[u8],
+        _unwound: (&[Native], Outcome),
+        _out: &mut Vec<Woven>,
+        _frames: &mut dyn Frames,
+    ) -> Option<Outcome> {
         None
     }
 
@@ -70,6 +83,25 @@ pub enum Mapped<'a> {
     },
     Generated,
     JitDump(&'a Path),
+}
+
+type Outcome = Result<(), Truncation>;
+
+/// A frame that unwinding found.
+#[derive(Clone, Copy)]
+pub struct Native {
+    pub frame: FrameId,
+    pub pc: u64,
+    pub is_return: bool,
+    pub sp: u64,
+}
+
+/// A frame of a stack that has interpreted ones.
+#[derive(Clone, Copy)]
+pub enum Woven {
+    Frame(FrameId),
+    /// The interpreter's own, which views hide unless they are asked.
+    Folded(Native),
 }
 
 /// Where a frame was, and when.

@@ -7,8 +7,10 @@ use stackpulse_common::runtime::Runtime as Probe;
 
 use super::go::Go;
 use super::jit::{Descriptors, Jit};
-use super::{Address, Frames, Mapped, Runtime};
+use super::python::Pythons;
+use super::{Address, Frames, Mapped, Native, Outcome, Runtime, Woven};
 use crate::model::FrameId;
+use crate::sys::shared::Shared;
 use crate::unwind::Step;
 
 type Handle = Rc<RefCell<Box<dyn Runtime>>>;
@@ -17,6 +19,7 @@ type Handle = Rc<RefCell<Box<dyn Runtime>>>;
 enum Kind {
     Go,
     Jit,
+    Python,
 }
 
 /// The runtimes of one process: one of each kind at most.
@@ -35,6 +38,23 @@ impl Runtimes {
     pub fn generated(&self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Step)> {
         self.0.iter().find_map(|(_, runtime)| runtime.borrow_mut().generated(at, frames))
     }
+
+    /// Merges the frames that BPF `collected` with the native ones, from the leaf on.
+    pub fn weave(
+        &self,
+        collected: &[u8],
+        unwound: (&[Native], Outcome),
+        out: &mut Vec<Woven>,
+        frames: &mut dyn Frames,
+    ) -> Outcome {
+        let weave = |(_, runtime): &(Kind, Handle)| {
+            runtime.borrow_mut().weave(collected, unwound, out, frames)
+        };
+        self.0.iter().find_map(weave).unwrap_or_else(|| {
+            out.extend(unwound.0.iter().map(|native| Woven::Frame(native.frame)));
+            unwound.1
+        })
+    }
 }
 
 /// The thread that has made a mapping.
@@ -51,11 +71,19 @@ pub struct Registry {
     all: Vec<Handle>,
     is_urgent: bool,
     descriptors: Descriptors,
+    /// `None` if samples cannot carry Python's frames.
+    pythons: Option<Pythons>,
 }
 
 impl Registry {
-    pub fn new(is_live: bool) -> Self {
-        Self { is_live, all: Vec::new(), is_urgent: false, descriptors: Descriptors::default() }
+    pub fn new(is_live: bool, memo: Option<Shared>) -> Self {
+        Self {
+            is_live,
+            all: Vec::new(),
+            is_urgent: false,
+            descriptors: Descriptors::default(),
+            pythons: memo.map(Pythons::new),
+        }
     }
 
     /// Shows a process's runtimes a mapping. Returns whether it brought a new one, which is then
@@ -83,12 +111,17 @@ impl Registry {
         mapped: Mapped<'_>,
     ) -> Option<(Kind, Box<dyn Runtime>)> {
         let lacks = |wanted: Kind| own.0.iter().all(|(kind, _)| *kind != wanted);
-        let Mapped::File { file, .. } = mapped else {
+        let Mapped::File { file, bias } = mapped else {
             let jit = || Jit::new(mapper, self.is_live, self.descriptors.clone());
             return lacks(Kind::Jit).then(|| (Kind::Jit, Box::new(jit()) as _));
         };
-        let go = Go::detect(file.elf.as_ref().filter(|_| lacks(Kind::Go))?)?;
-        Some((Kind::Go, Box::new(go)))
+        match file.elf.as_deref().filter(|_| lacks(Kind::Go)).and_then(Go::detect) {
+            Some(go) => Some((Kind::Go, Box::new(go))),
+            None if lacks(Kind::Python) => {
+                Some((Kind::Python, self.pythons.as_ref()?.detect(file, bias)?))
+            }
+            None => None,
+        }
     }
 
     fn add(&mut self, runtime: Box<dyn Runtime>) -> Handle {

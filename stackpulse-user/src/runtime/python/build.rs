@@ -1,0 +1,124 @@
+//! A file that holds the interpreter.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use stackpulse_common::python::Layout;
+
+use super::layout::{LAYOUTS, PUBLISHED};
+use crate::elf::{Elf, number};
+use crate::symbolize::CodeFile;
+
+const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+/// Functions that do nothing but lead from one Python frame to the next, or into C.
+const PLUMBING: [&str; 12] = [
+    "PyEval_EvalCode",
+    "PyObject_Vectorcall",
+    "PyVectorcall_Call",
+    "_PyEval_EvalFrame",
+    "_PyEval_Vector",
+    "_PyFunction_Vectorcall",
+    "_PyObject_VectorcallTstate",
+    "_Py_VectorCallInstrumentation_StackRefSteal",
+    "_Py_VectorCall_StackRefSteal",
+    "call_function",
+    "do_call_core",
+    "method_vectorcall",
+];
+/// An evaluator that is built with tail calls has a function for each instruction.
+const INSTRUCTION_PREFIX: &str = "_TAIL_CALL_";
+
+/// What a native frame does for the interpreter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It is in another file.
+    Foreign,
+    Evaluator,
+    Plumbing,
+    Other,
+}
+
+pub struct Build {
+    pub minor: u8,
+    pub layout: Layout,
+    /// The ELF address of `_PyRuntime`.
+    pub runtime: u64,
+    elf: Arc<Elf>,
+    /// By ELF address. It cannot outgrow the file's code.
+    roles: RefCell<FxHashMap<u64, Role>>,
+}
+
+impl Build {
+    /// Whether it is worth reading the file's symbols.
+    pub fn is_likely(file: &CodeFile) -> bool {
+        let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
+            || file.elf.as_ref().is_some_and(|elf| elf.section(".PyRuntime").is_some())
+    }
+
+    /// `None` if the file is no CPython. The error says what kind it is that we cannot read.
+    pub fn read(elf: &Arc<Elf>) -> Option<Result<Self, String>> {
+        let [evaluator, runtime, version, since_3_10, free_threaded, traced] = elf.addresses_of([
+            "PyEval_EvalFrameEx",
+            "_PyRuntime",
+            "Py_Version",
+            "PyGC_Enable",
+            "_Py_DecRefShared",
+            "_Py_ForgetReference",
+        ]);
+        evaluator?;
+        let version = version.and_then(|address| elf.loaded(address, 4).ok());
+        let (major, minor, level) = match version.as_deref() {
+            Some(&[level, _micro, minor, major]) => (major, minor, level >> 4),
+            None if since_3_10.is_some() => (3, 10, 0xf),
+            _ => return Some(Err("older than 3.10".into())),
+        };
+        let oddities = [
+            (level < 0xc, "an alpha or beta"),
+            (elf.abi.is_none_or(|abi| abi.word() != 8), "a 32-bit build"),
+            (free_threaded.is_some(), "a free-threaded build"),
+            (traced.is_some() && minor < 13, "a trace-refs build"),
+        ];
+        if let Some((_, oddity)) = oddities.iter().find(|(applies, _)| *applies) {
+            return Some(Err(format!("{oddity} of {major}.{minor}")));
+        }
+        let known = LAYOUTS.iter().find(|(known, _)| (3, *known) == (major, minor));
+        let build = known.zip(runtime).and_then(|(&(_, layout), runtime)| {
+            let layout = if minor >= 13 { published(elf, runtime, layout)? } else { layout };
+            Some(Self { minor, layout, runtime, elf: elf.clone(), roles: RefCell::default() })
+        });
+        Some(build.ok_or_else(|| format!("an unknown build of {major}.{minor}")))
+    }
+
+    /// Of the instruction at an ELF address.
+    pub fn role(&self, address: u64) -> Role {
+        let mut code = self.elf.segments.iter().filter(|segment| segment.is_executable);
+        if !code.any(|segment| address.wrapping_sub(segment.address) < segment.file_size) {
+            return Role::Foreign;
+        }
+        *self.roles.borrow_mut().entry(address).or_insert_with(|| {
+            let name = self.elf.symbol(address).map(|symbol| symbol.name).unwrap_or_default();
+            // Compilers add suffixes such as `.cold` and `.lto_priv.0`.
+            match name.split('.').next().unwrap_or_default() {
+                EVALUATOR => Role::Evaluator,
+                name if PLUMBING.contains(&name) || name.starts_with(INSTRUCTION_PREFIX) => {
+                    Role::Plumbing
+                }
+                _ => Role::Other,
+            }
+        })
+    }
+}
+
+/// `layout` with the offsets that the file itself gives.
+fn published(elf: &Elf, runtime: u64, layout: Layout) -> Option<Layout> {
+    let table = elf.loaded(runtime, 128).ok().filter(|table| table.starts_with(b"xdebugpy"))?;
+    let [first, next, threads] = PUBLISHED.map(|at| number(&table, at, 8)?.try_into().ok());
+    Some(Layout {
+        runtime_interpreters: first?,
+        interpreter_next: next?,
+        interpreter_threads: threads?,
+        ..layout
+    })
+}

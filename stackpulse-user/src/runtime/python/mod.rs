@@ -1,0 +1,193 @@
+//! CPython 3.10 to 3.14.
+//!
+//! BPF sends the thread's chain of frames. One call of the evaluator runs a group of them, and keeps
+//! a variable in its native frame that the chain leads to. That address, the anchor, says where
+//! among the native frames the group belongs; no symbol is needed for it.
+
+mod build;
+mod codes;
+mod layout;
+mod lines;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use stackpulse_common::Plain;
+use stackpulse_common::python::{self, Link, link};
+use stackpulse_common::runtime::{Runtime as Probe, kind};
+
+use super::per_file::PerFile;
+use super::{Frames, Native, Outcome, Runtime, Woven};
+use crate::model::{FrameId, Truncation};
+use crate::symbolize::CodeFile;
+use crate::sys::{clock, shared::Shared};
+use build::{Build, Role};
+use codes::{Codes, Texts};
+
+/// What all Python processes share.
+pub struct Pythons {
+    builds: PerFile<Option<Result<Rc<Build>, String>>>,
+    codes: Rc<RefCell<Codes>>,
+}
+
+impl Pythons {
+    pub fn new(memo: Shared) -> Self {
+        Self { builds: PerFile::default(), codes: Rc::new(Codes::new(memo).into()) }
+    }
+
+    pub(super) fn detect(&self, file: &Arc<CodeFile>, bias: u64) -> Option<Box<dyn Runtime>> {
+        let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
+        Some(match self.builds.get(file, || Some(Build::read(elf)?.map(Rc::new)))? {
+            Ok(build) => {
+                let (codes, seed) = (self.codes.clone(), clock::monotonic());
+                Box::new(Python { build, bias, seed, codes, chain: Chain::default() })
+            }
+            Err(what) => Box::new(Unknown(Some(format!(
+                "{} is {what}, so it shows native frames only; \
+                 Python frames need a default build of CPython 3.10 to 3.14",
+                file.path.display()
+            )))),
+        })
+    }
+}
+
+/// An interpreter that we cannot read, and the note that has yet to say so.
+struct Unknown(Option<String>);
+
+impl Runtime for Unknown {
+    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Runtime> {
+        Box::new(Self(None))
+    }
+
+    fn flush(&mut self, _now_ns: u64, _is_last: bool, frames: &mut dyn Frames) {
+        self.0.take().into_iter().for_each(|note| frames.tell(note));
+    }
+}
+
+struct Python {
+    build: Rc<Build>,
+    bias: u64,
+    seed: u64,
+    codes: Rc<RefCell<Codes>>,
+    /// Only kept for its allocations.
+    chain: Chain,
+}
+
+/// The Python side of a sample, from its leaf.
+#[derive(Default)]
+struct Chain {
+    frames: Vec<FrameId>,
+    /// Where in `frames` each group ends.
+    ends: Vec<usize>,
+    /// The index of the native frame of each call of the evaluator. It is past the last for a call
+    /// that unwinding did not reach.
+    calls: Vec<usize>,
+}
+
+impl Python {
+    fn role(&self, native: &Native) -> Role {
+        self.build.role(native.pc.wrapping_sub(self.bias).wrapping_sub(native.is_return.into()))
+    }
+
+    /// Fills `self.chain`. The error says why outer frames are missing.
+    fn read(&mut self, mut bytes: &[u8], natives: &[Native], frames: &mut dyn Frames) -> Outcome {
+        let mut codes = self.codes.borrow_mut();
+        codes.trim();
+        while let Some(link) = Link::take(&mut bytes) {
+            let has = |flag: u32| link.flags & flag != 0;
+            if has(link::DESCRIBED) {
+                let texts = Texts::take(&mut bytes).ok_or(Truncation::Unreadable)?;
+                codes.describe(&link, texts, self.build.minor, frames);
+            }
+            if has(link::FUNCTION) {
+                self.chain.frames.extend(codes.frame(&link, frames));
+            }
+            if has(link::ENTRY) {
+                self.chain.ends.push(self.chain.frames.len());
+            }
+            if link.anchor != 0 {
+                let call = self.call_at(link.anchor, natives);
+                self.chain.calls.extend(call);
+            }
+            if has(link::END | link::BROKEN) {
+                let is_closed = self.chain.ends.last() == Some(&self.chain.frames.len());
+                return if has(link::END) && is_closed {
+                    Ok(())
+                } else {
+                    Err(Truncation::Unreadable)
+                };
+            }
+        }
+        Err(Truncation::StackLimit)
+    }
+
+    /// The next native frame that holds `anchor`. Greenlet keeps one in a frame of its own.
+    fn call_at(&self, anchor: u64, natives: &[Native]) -> Option<usize> {
+        let from = self.chain.calls.last().map_or(0, |last| last + 1).min(natives.len());
+        let holds = |pair: &[Native]| (pair[0].sp..pair[1].sp).contains(&anchor);
+        let mut holders =
+            natives.windows(2).enumerate().skip(from).filter(|(_, pair)| holds(pair)).peekable();
+        if holders.peek().is_none() {
+            return Some(natives.len());
+        }
+        holders.find(|(_, pair)| self.role(&pair[0]) != Role::Foreign).map(|(index, _)| index)
+    }
+}
+
+impl Runtime for Python {
+    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Runtime> {
+        let (build, codes) = (self.build.clone(), self.codes.clone());
+        Box::new(Self { build, codes, chain: Chain::default(), ..*self })
+    }
+
+    fn instruct(&self, probe: &mut Probe) {
+        let runtime = self.build.runtime.wrapping_add(self.bias);
+        probe.kind |= kind::PYTHON;
+        probe.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
+    }
+
+    fn weave(
+        &mut self,
+        bytes: &[u8],
+        (natives, outcome): (&[Native], Outcome),
+        out: &mut Vec<Woven>,
+        frames: &mut dyn Frames,
+    ) -> Option<Outcome> {
+        self.chain.frames.clear();
+        self.chain.ends.clear();
+        self.chain.calls.clear();
+        let own_outcome = self.read(bytes, natives, frames);
+        let Chain { frames, ends, calls } = &self.chain;
+        // The evaluator of 3.10 links its frame and its anchor one after the other, so the innermost
+        // of either may have no partner.
+        let pairs = ends.len().min(calls.len());
+        let lone = |count: usize| usize::from(own_outcome.is_ok() && count == pairs + 1);
+        let starts = std::iter::once(0).chain(ends.iter().copied());
+        let groups =
+            starts.zip(ends).map(|(start, &end)| &frames[start..end]).skip(lone(ends.len()));
+        let mut groups = groups.zip(calls.iter().skip(lone(calls.len()))).peekable();
+        let unplaced = &frames[ends.last().copied().unwrap_or(0)..];
+        let interpreted = |group: &[FrameId], out: &mut Vec<Woven>| {
+            out.extend(group.iter().copied().map(Woven::Frame));
+        };
+
+        for (index, native) in natives.iter().enumerate() {
+            let group = groups.next_if(|&(_, &call)| call == index);
+            interpreted(group.map_or(&[], |(group, _)| group), out);
+            out.push(match self.role(native) {
+                _ if group.is_some() => Woven::Folded(*native),
+                Role::Evaluator if own_outcome.is_err() && groups.peek().is_none() => break,
+                // One that has Python frames which we do not know must not vanish.
+                Role::Evaluator if index > 0 => Woven::Frame(native.frame),
+                Role::Evaluator | Role::Plumbing => Woven::Folded(*native),
+                Role::Foreign | Role::Other => Woven::Frame(native.frame),
+            });
+        }
+        if outcome.is_err() {
+            groups.for_each(|(group, _)| interpreted(group, out));
+        }
+        interpreted(unplaced, out);
+        Some(own_outcome.and(outcome))
+    }
+}
