@@ -8,6 +8,7 @@ mod cli;
 mod elf;
 mod export;
 mod model;
+mod perf_data;
 mod process;
 mod profile;
 mod record;
@@ -21,3 +22,9 @@ mod unwind;
 pub use api::{Error, Frame, Recorder, Recording, Sample};
 #[doc(hidden)]
 pub use cli::main;
+
+/// Reads the files that `perf record` writes.
+pub mod perf {
+    pub use crate::perf_data::Error;
+    pub use crate::record::import::{AddressSpaces, ReadError};
+}

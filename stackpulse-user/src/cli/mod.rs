@@ -1,6 +1,7 @@
 //! The command line.
 
 mod doctor;
+mod import;
 mod messages;
 mod output_file;
 mod record;
@@ -41,6 +42,8 @@ enum Command {
     View(view::Command),
     /// Watch the hottest functions of a target, live
     Top(top::Args),
+    /// Turn a perf.data into a spool
+    Import(import::Args),
     /// Add names to a recording, from debug files that its host did not have
     Symbolize(symbolize::Args),
     /// Check what works on this host
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
         Command::Record(args) => args.run(),
         Command::View(command) => command.run().map(succeeded),
         Command::Top(args) => args.run().map(succeeded),
+        Command::Import(args) => args.run().map(succeeded),
         Command::Symbolize(args) => args.run().map(succeeded),
         Command::Doctor => Ok(doctor::run()),
     };

@@ -101,6 +101,11 @@ pub enum UserStack<'a> {
     /// There is one, but nothing is known of it.
     Missing(Truncation),
     Copied(&'a UserContext<'a>),
+    /// Unwound already, the innermost first. If it stops short of a root, `end` is the reason.
+    Chain {
+        addresses: &'a [u64],
+        end: Truncation,
+    },
 }
 
 /// An instruction set and its calling convention.

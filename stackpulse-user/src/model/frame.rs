@@ -75,7 +75,9 @@ impl Truncation {
     #[must_use]
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::StackLimit => "the stack is deeper than the copy; raise --max-stack",
+            Self::StackLimit => {
+                "the stack is deeper than the copy; raise --max-stack, or the size in perf's --call-graph"
+            }
             Self::Unreadable => "a part of the stack was swapped out or could not be found",
             Self::NoRule => "code without unwind tables or a frame pointer",
             Self::BadRule => "corrupt or inconsistent unwind tables",

@@ -11,6 +11,13 @@ use crate::spool::{self, Reader};
 /// How far a rotated spool's samples may reach into the time of the next.
 const OVERLAP_NS: u64 = 1_000_000_000;
 
+/// A spool or a folder of them.
+pub struct Source {
+    pub path: PathBuf,
+    /// What to read in place of `path`.
+    pub file: Option<File>,
+}
+
 /// A recording of which only the header was read.
 pub struct Input {
     pub path: PathBuf,
@@ -23,21 +30,21 @@ pub struct Input {
 
 impl Input {
     /// The recordings in these files and folders, the earliest first.
-    pub fn find(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Self>, Error> {
+    pub fn find(sources: Vec<Source>, warnings: &mut Vec<String>) -> Result<Vec<Self>, Error> {
         let mut inputs = Vec::new();
-        for path in paths {
+        for Source { path, file } in sources {
             if path.is_dir() {
-                inputs.append(&mut Self::in_folder(path, warnings)?);
+                inputs.append(&mut Self::in_folder(&path, warnings)?);
             } else {
-                inputs.push(Self::new(path).map_err(unreadable(path))?);
+                inputs.push(Self::new(&path, file).map_err(unreadable(&path))?);
             }
         }
         inputs.sort_by_key(|input| input.header.start_unix_ns);
         Ok(inputs)
     }
 
-    fn new(path: &Path) -> Result<Self, spool::Error> {
-        let reader = open(path)?;
+    fn new(path: &Path, file: Option<File>) -> Result<Self, spool::Error> {
+        let reader = file.map_or_else(|| open(path), Reader::new)?;
         let header = reader.header().clone();
         Ok(Self { path: path.into(), header, reader: Some(reader), end_unix_ns: None })
     }
@@ -47,7 +54,7 @@ impl Input {
         for entry in fs::read_dir(folder).map_err(unreadable(folder))? {
             let path = entry.map_err(unreadable(folder))?.path();
             if path.extension().is_some_and(|it| it == "spool") && path.is_file() {
-                match Self::new(&path) {
+                match Self::new(&path, None) {
                     Ok(input) => inputs.push(Self { reader: None, ..input }),
                     Err(error) => warnings.push(left_out(&path, &error)),
                 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 
-use super::input::{Input, unreadable};
+use super::input::{Input, Source, unreadable};
 use super::{Detail, Error, Facts, Filter, Measure, Merger, Moment, Profile, Tally, range};
 use crate::model::Tables;
 use crate::spool::Damage;
@@ -15,8 +15,17 @@ const MAX_NOTES: usize = 1000;
 
 /// Merges the spools in these files and folders.
 pub fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> Result<Profile, Error> {
+    let sources = paths.iter().map(|path| Source { path: path.clone(), file: None });
+    load_sources(sources.collect(), filter, detail)
+}
+
+pub fn load_sources(
+    sources: Vec<Source>,
+    filter: &Filter,
+    detail: Detail,
+) -> Result<Profile, Error> {
     let mut facts = Facts { finished: true, ..Facts::default() };
-    let mut inputs = Input::find(paths, &mut facts.warnings)?;
+    let mut inputs = Input::find(sources, &mut facts.warnings)?;
     let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else {
         return Err(Error::NoSpools(PathBuf::new()));
     };

@@ -173,7 +173,7 @@ fn identify(file: File, sighting: Sighting<'_>) -> io::Result<(File, FileId)> {
     }
 }
 
-fn generation(file: &File) -> Option<u32> {
+pub fn generation(file: &File) -> Option<u32> {
     let mut generation: libc::c_long = 0;
     // SAFETY: the request writes one `long` at most.
     let result = unsafe {

@@ -7,6 +7,7 @@
 //! ```
 
 mod host;
+pub mod import;
 mod interner;
 mod kernel;
 mod launch;

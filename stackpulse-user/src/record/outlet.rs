@@ -81,6 +81,13 @@ impl Outlet {
         }
     }
 
+    /// Blocks while the sink is behind.
+    pub fn send_waiting(&mut self, batch: Batch, requests: Requests) {
+        self.hold(batch, requests);
+        let _ = self.to_writer.send(std::mem::take(&mut self.held.0));
+        self.release_requests();
+    }
+
     fn hold(&mut self, mut batch: Batch, requests: Requests) {
         let held = &mut self.held.0;
         if let Some(first) = batch.samples.first().filter(|_| held.samples.len() > MAX_HELD_SAMPLES)
@@ -109,9 +116,7 @@ impl Outlet {
 
     /// Writes the last batch, waits for all names, and closes the recording.
     pub fn finish(mut self, batch: Batch, requests: Requests, duration_ns: u64) -> io::Result<()> {
-        self.hold(batch, requests);
-        let _ = self.to_writer.send(std::mem::take(&mut self.held.0));
-        self.release_requests();
+        self.send_waiting(batch, requests);
         drop(self.to_namer);
         let _ = self.namer.join();
         let summary = Some(Summary { duration_ns, profiler_cpu_ns: clock::process_cpu() });

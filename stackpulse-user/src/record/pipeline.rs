@@ -11,12 +11,12 @@ use super::tracker::{Process, Tracker};
 use super::weaver::Weaver;
 use crate::elf::until_nul;
 use crate::model::{
-    Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, Thread,
+    Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, Thread,
     ThreadId, Truncation, UserStack,
 };
 use crate::symbolize::DebugFiles;
 use crate::sys::cgroup::container_id;
-use crate::unwind::walk;
+use crate::unwind::{follow, walk};
 
 /// The counts so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -131,29 +131,30 @@ impl<H: Host> Consumer for Pipeline<H> {
         frames.extend(
             kernel.map(|(depth, &address)| self.kernel.frame(interner, address, depth > 0)),
         );
+        let mut sites = Sites {
+            mappings: &process.mappings,
+            time_ns: sample.time_ns,
+            interner,
+            debug_files: &self.debug_files,
+            runtimes: &process.state.runtimes,
+            // It only picks rules, which a ready chain does not need.
+            abi: if let UserStack::Copied(context) = sample.user { context.abi } else { Abi::X86_64 },
+            last: None,
+        };
         let (outcome, used) = match sample.user {
             UserStack::None if frames.is_empty() => {
                 (Err(Truncation::NotRecorded), StackUse::default())
             }
             UserStack::None => (Ok(()), StackUse::default()),
             UserStack::Missing(reason) => (Err(reason), StackUse::default()),
-            UserStack::Copied(context) => {
-                let (mappings, time_ns) = (&*process.mappings, sample.time_ns);
-                let mut sites = Sites {
-                    mappings,
-                    time_ns,
-                    interner,
-                    debug_files: &self.debug_files,
-                    runtimes: &process.state.runtimes,
-                    abi: context.abi,
-                    last: None,
-                };
-                if context.interpreted.is_empty() {
-                    walk(context, &mut sites, |frame, _| frames.push(frame))
-                } else {
-                    self.weaver.walk(context, &mut sites, frames)
-                }
+            UserStack::Copied(context) if !context.interpreted.is_empty() => {
+                self.weaver.walk(context, &mut sites, frames)
             }
+            UserStack::Copied(context) => walk(context, &mut sites, |frame, _| frames.push(frame)),
+            UserStack::Chain { addresses, end } => (
+                follow(addresses, end, &mut sites, |frame| frames.push(frame)),
+                StackUse::default(),
+            ),
         };
         frames.extend(outcome.err().map(|reason| interner.truncated(reason)));
 

@@ -60,6 +60,10 @@ impl<H: Host> Tracker<H> {
         self.scan(pid, self.has_lost_events).inspect_err(|_| self.table.end(0, pid))
     }
 
+    pub fn knows(&self, pid: u32) -> bool {
+        self.table.processes.contains_key(&pid)
+    }
+
     /// The process of a sample.
     pub fn sampled(&mut self, time_ns: u64, pid: u32) -> (&mut Process, &mut H) {
         let scanned = match self.table.processes.get(&pid) {

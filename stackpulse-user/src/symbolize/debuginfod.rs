@@ -56,24 +56,46 @@ impl Client {
     /// Brings the debug file of the program `name`, and its dwz supplement, into the cache.
     /// Returns whether it did, and adds to `notes` what went wrong.
     pub fn fetch(&mut self, id: &BuildId, name: &str, notes: &mut Vec<String>) -> bool {
-        let Some(elf) = self.fetch_one(id, name, notes) else { return false };
-        if let Some((_, id)) = supplement_link(&elf) {
-            self.fetch_one(&id, name, notes);
+        let Some(elf) = cached(id).and_then(|path| self.fetch_one(id, name, &path, notes)) else {
+            return false;
+        };
+        if let Some((_, id)) = supplement_link(&elf)
+            && let Some(path) = cached(&id)
+        {
+            self.fetch_one(&id, name, &path, notes);
         }
         true
     }
 
-    fn fetch_one(&mut self, id: &BuildId, name: &str, notes: &mut Vec<String>) -> Option<Elf> {
-        let path = cached(id)?;
+    /// Where the program itself is in the cache, if a server has it.
+    pub fn fetch_program(
+        &mut self,
+        id: &BuildId,
+        name: &str,
+        notes: &mut Vec<String>,
+    ) -> Option<PathBuf> {
+        let path = cached(id)?.with_file_name("executable");
+        self.fetch_one(id, name, &path, notes);
+        Some(path)
+    }
+
+    /// The name of the file in the cache is also what the servers call its kind.
+    fn fetch_one(
+        &mut self,
+        id: &BuildId,
+        name: &str,
+        path: &Path,
+        notes: &mut Vec<String>,
+    ) -> Option<Elf> {
         let is_fresh = |file: &fs::Metadata| {
             file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MISS_LIFETIME))
         };
-        if fs::metadata(&path).is_ok_and(|file| file.len() > 0 || is_fresh(&file)) {
+        if fs::metadata(path).is_ok_and(|file| file.len() > 0 || is_fresh(&file)) {
             return None;
         }
         let mut all_answered = !self.servers.is_empty();
         for server in self.servers.clone() {
-            match self.download(&server, id, name, &path) {
+            match self.download(&server, id, name, path) {
                 Ok(elf) => return Some(elf),
                 Err(ureq::Error::StatusCode(404)) => {}
                 Err(error) => {
@@ -89,7 +111,7 @@ impl Client {
             }
         }
         if all_answered {
-            let _ = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, ""));
+            let _ = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(path, ""));
         }
         None
     }
@@ -101,9 +123,10 @@ impl Client {
         name: &str,
         path: &Path,
     ) -> Result<Elf, ureq::Error> {
+        let kind = path.file_name().unwrap_or_default().display();
         let body = self
             .agent
-            .get(format!("{}/buildid/{id}/debuginfo", server.trim_end_matches('/')))
+            .get(format!("{}/buildid/{id}/{kind}", server.trim_end_matches('/')))
             .call()?
             .into_body();
         let total = body.content_length().map_or("?".into(), |len| (len >> 10).to_string());

@@ -1,18 +1,20 @@
 //! From addresses to functions, files and lines.
 
 mod debug_files;
-mod debuginfod;
+pub mod debuginfod;
 mod demangle;
 mod dwarf;
 mod file;
 pub mod kernel;
 mod namer;
+mod perf_cache;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use debug_files::DebugFiles;
 pub use namer::{Namer, Subject};
+pub use perf_cache::perf_cache;
 
 use crate::elf::Elf;
 use crate::model::{BuildId, FrameId};

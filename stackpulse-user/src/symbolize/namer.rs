@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::debuginfod::Client;
 use super::file::FileNames;
-use super::kernel::{KernelNames, LoadedModule};
+use super::kernel::{KernelNames, LoadedModule, RecordedKernel, RecordedNames};
 use super::{CodeFile, DebugFiles, Query, Settings};
 use crate::model::Batch;
 
@@ -21,6 +21,8 @@ pub enum Subject {
     File(Arc<CodeFile>),
     Kernel,
     Module(Arc<LoadedModule>),
+    /// In an import, it takes the place of `Kernel`.
+    RecordedKernel(Arc<RecordedKernel>),
 }
 
 impl Subject {
@@ -28,7 +30,7 @@ impl Subject {
     pub fn key(&self) -> usize {
         match self {
             Self::File(file) => Arc::as_ptr(file) as usize,
-            Self::Kernel => 0,
+            Self::Kernel | Self::RecordedKernel(_) => 0,
             Self::Module(module) => Arc::as_ptr(module) as usize,
         }
     }
@@ -47,6 +49,7 @@ pub struct Namer {
     lines: bool,
     files: FxHashMap<usize, Known>,
     kernel: KernelNames,
+    recorded_kernel: Option<RecordedNames>,
     clock: u64,
     downloads: Option<Downloads>,
 }
@@ -87,6 +90,7 @@ impl Namer {
             lines,
             files: FxHashMap::default(),
             kernel,
+            recorded_kernel: None,
             clock: 0,
             downloads: Downloads::start(),
         }
@@ -98,6 +102,11 @@ impl Namer {
         let named = catch_unwind(AssertUnwindSafe(|| match subject {
             Subject::File(file) => self.name_in_file(file, queries, out),
             Subject::Kernel => self.kernel.name_core(queries, out),
+            Subject::RecordedKernel(kernel) => {
+                let open =
+                    || RecordedNames::open(kernel, &self.debug_files, self.lines, &mut out.notes);
+                self.recorded_kernel.get_or_insert_with(open).name(queries, out);
+            }
             Subject::Module(module) => self.kernel.name_in_module(module, queries, out),
         }));
         if let (Err(_), Subject::File(file)) = (named, subject) {

@@ -5,6 +5,7 @@
 
 mod arch;
 mod cfi;
+mod chain;
 mod expression;
 mod generated;
 mod go;
@@ -15,6 +16,7 @@ mod table;
 mod walk;
 
 pub use generated::rule as generated_rule;
+pub use chain::follow;
 pub use go::tls_offset as go_tls_offset;
 pub use rule::{Rule, Step};
 pub use table::Table;

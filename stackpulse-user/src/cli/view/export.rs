@@ -13,7 +13,7 @@ use crate::profile::{self, Filter};
 #[derive(clap::Args)]
 #[group(id = "export")]
 pub struct Args {
-    /// Spools, or folders of them, to merge
+    /// Spools, folders of them or perf.data files, to merge
     #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
     spools: Vec<PathBuf>,
     /// The format [default: what the extension of FILE asks for]

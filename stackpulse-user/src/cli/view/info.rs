@@ -19,7 +19,7 @@ const LISTED: usize = 20;
 #[derive(clap::Args)]
 #[group(id = "info")]
 pub struct Args {
-    /// Spools, or folders of them, to merge
+    /// Spools, folders of them or perf.data files, to merge
     #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
     spools: Vec<PathBuf>,
     /// Write JSON

@@ -51,7 +51,8 @@ impl Command {
 
 /// Loads a profile, and warns of what could not be read.
 fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Profile> {
-    let profile = profile::load(paths, filter, detail)?;
+    let sources = paths.iter().map(|path| super::import::source(path));
+    let profile = profile::load_sources(sources.collect::<Result<_, _>>()?, filter, detail)?;
     profile.facts.warnings.iter().for_each(|warning| warn(warning));
     Ok(profile)
 }

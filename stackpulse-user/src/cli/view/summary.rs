@@ -71,7 +71,8 @@ pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io:
             writeln!(out, "  and {} more", lacking.len() - 5)?;
         }
     }
-    if let Some(cpu) = facts.profiler_cpu_ns {
+    // An import has an event, and its CPU time was no load on the recorded host.
+    if let Some(cpu) = facts.profiler_cpu_ns.filter(|_| facts.label("event").is_none()) {
         let load = percent(share(cpu, facts.duration_ns));
         writeln!(out, "The profiler used {} of CPU time ({load} of one CPU)", span(cpu))?;
     }

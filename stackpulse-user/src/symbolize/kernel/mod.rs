@@ -5,6 +5,7 @@ mod kallsyms;
 mod kaslr;
 mod module_file;
 mod modules;
+mod recorded;
 mod vmlinux;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 pub use kallsyms::are_addresses_visible;
 pub use modules::{LoadedModule, Modules};
+pub use recorded::{KernelFile, RecordedKernel, RecordedNames};
 pub use vmlinux::{build_id, find as find_vmlinux};
 
 use super::dwarf::{Dwarf, Scope};

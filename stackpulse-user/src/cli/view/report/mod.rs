@@ -20,7 +20,7 @@ use crate::profile::{Detail, Profile, Total};
 #[derive(clap::Args)]
 #[group(id = "report")]
 pub struct Args {
-    /// Spools, or folders of them, to merge
+    /// Spools, folders of them or perf.data files, to merge
     #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
     spools: Vec<PathBuf>,
     /// What to rank

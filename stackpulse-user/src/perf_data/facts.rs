@@ -1,0 +1,176 @@
+//! What a perf.data says about itself. Any of it may be missing.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use linux_perf_data::Feature;
+use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_ID_SIZE;
+use linux_perf_data::linux_perf_event_reader::{CpuMode, RawEventRecord};
+use rustc_hash::FxHashMap;
+use stackpulse_common::Plain;
+
+use super::counter::Counter;
+use super::records::Record;
+use super::{Error, registers, text, until_nul};
+use crate::model::{Arch, BuildId};
+use crate::sys::{clock, procfs};
+
+const MAX_COUNTERS: usize = 10_000;
+const MAX_BUILD_IDS: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Facts {
+    pub host: Option<String>,
+    /// The kernel's release.
+    pub release: Option<String>,
+    /// When the file was last written. A pipe has no such time.
+    pub written_unix_ns: Option<u64>,
+    pub(super) counters: Vec<Counter>,
+    /// perf was killed, or the file has lost its end.
+    pub(super) is_unfinished: bool,
+    by_id: FxHashMap<u64, usize>,
+    machine: Option<String>,
+    /// `None` for a path that had several files, as in different containers.
+    build_ids: FxHashMap<PathBuf, Option<BuildId>>,
+    /// The wall clock and the samples' clock at one instant.
+    clocks: Option<(u64, u64)>,
+    last_sample_ns: Option<u64>,
+}
+
+impl Facts {
+    pub(super) fn add_counter(&mut self, counter: Counter, mut ids: &[u8]) -> Result<(), Error> {
+        if self.counters.len() == MAX_COUNTERS {
+            return Err(Error::Damaged("list of events"));
+        }
+        let index = self.counters.len();
+        self.by_id.extend(std::iter::from_fn(|| Some((u64::take(&mut ids)?, index))));
+        self.counters.push(counter);
+        Ok(())
+    }
+
+    /// Whether [`Self::add_feature`] has a use for it.
+    pub(super) fn wants(feature: Feature) -> bool {
+        use Feature as F;
+        [F::BUILD_ID, F::HOSTNAME, F::OSRELEASE, F::ARCH, F::EVENT_DESC, F::SAMPLE_TIME]
+            .contains(&feature)
+            || [F::CLOCK_DATA, F::AUXTRACE, F::DIR_FORMAT].contains(&feature)
+    }
+
+    pub(super) fn add_feature(&mut self, feature: Feature, mut bytes: &[u8]) -> Result<(), Error> {
+        let bytes = &mut bytes;
+        match feature {
+            Feature::AUXTRACE if !bytes.is_empty() => return Err(Error::HardwareTrace),
+            Feature::DIR_FORMAT if !bytes.is_empty() => return Err(Error::Folder),
+            Feature::HOSTNAME => self.host = take_text(bytes),
+            Feature::OSRELEASE => self.release = take_text(bytes),
+            Feature::ARCH => self.machine = take_text(bytes),
+            Feature::EVENT_DESC => _ = self.add_names(bytes),
+            Feature::BUILD_ID => {
+                while let Some((misc, body)) = take_record(bytes) {
+                    self.add_build_id(misc, body);
+                }
+            }
+            Feature::SAMPLE_TIME => self.last_sample_ns = u64::take(bytes).and(u64::take(bytes)),
+            Feature::CLOCK_DATA => {
+                self.clocks = u64::take(bytes).and(u64::take(bytes).zip(u64::take(bytes)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_names(&mut self, bytes: &mut &[u8]) -> Option<()> {
+        let (_count, attributes_len) = (u32::take(bytes)?, u32::take(bytes)?);
+        for counter in &mut self.counters {
+            bytes.split_off(..attributes_len as usize)?;
+            let ids = u32::take(bytes)?;
+            counter.name = take_text(bytes)?;
+            bytes.split_off(..8 * ids as usize)?;
+        }
+        Some(())
+    }
+
+    /// From a process id, 20 bytes of build ID, its length, padding and a path.
+    pub(super) fn add_build_id(&mut self, misc: u16, body: &[u8]) {
+        let Some((head, path)) = body.split_first_chunk::<28>() else { return };
+        if matches!(CpuMode::from_misc(misc), CpuMode::GuestKernel | CpuMode::GuestUser)
+            || self.build_ids.len() == MAX_BUILD_IDS
+        {
+            return;
+        }
+        // Before Linux 5.11 a short ID was only padded with zeros.
+        let unpadded =
+            4 * head[4..24].chunks(4).rposition(|it| it != [0; 4]).map_or(0, |at| at + 1);
+        let has_len = misc & PERF_RECORD_MISC_BUILD_ID_SIZE != 0;
+        let len = if has_len { usize::from(head[24]).min(20) } else { unpadded };
+        if len > 0 {
+            let id = BuildId(head[4..4 + len].into());
+            let path = procfs::file_path(until_nul(path));
+            self.build_ids.entry(path).or_insert(Some(id.clone())).take_if(|known| *known != id);
+        }
+    }
+
+    pub(super) fn build_id(&self, path: &Path) -> Option<BuildId> {
+        // perf lists the kernel under its image's path if it has found one.
+        let image = || {
+            let is_image = |name: &OsStr| name.as_bytes().starts_with(b"vmlinux");
+            self.build_ids.iter().find(|(path, _)| path.file_name().is_some_and(is_image))
+        };
+        let is_kernel = path.as_os_str().as_bytes().starts_with(b"[kernel.kallsyms]");
+        let found = if is_kernel {
+            self.build_ids.get(Path::new("[kernel.kallsyms]")).or_else(|| Some(image()?.1))
+        } else {
+            self.build_ids.get(path)
+        };
+        found?.clone()
+    }
+
+    /// A file that has lost its features still shows its architecture in the registers that it asks for.
+    pub fn arch(&self) -> Result<Arch, Error> {
+        let masks = self.counters.iter().map(|counter| counter.attributes.sample_regs_user);
+        match (self.machine.as_deref(), masks.max().unwrap_or(0)) {
+            (Some("x86_64" | "i386" | "i486" | "i586" | "i686"), _) => Ok(Arch::X86_64),
+            (Some("aarch64" | "arm64"), _) => Ok(Arch::Aarch64),
+            (Some(other), _) => Err(Error::Architecture(other.into())),
+            (None, 0) => Ok(Arch::HOST),
+            (None, mask) => registers::arch_of(mask)
+                .ok_or_else(|| Error::Architecture("an unknown architecture".into())),
+        }
+    }
+
+    /// The index of the event that made a record of the kernel's, and the record's time.
+    pub(super) fn origin(&self, record: &Record<'_>) -> (usize, u64) {
+        let by = |index: usize| {
+            let layout = self.counters[index].layout;
+            RawEventRecord::new(record.kind, record.misc, record.body.into(), layout)
+        };
+        // perf puts the id in the same place for all events. What it makes up itself has the id 0.
+        let id = (self.counters.len() > 1).then(|| by(0).id()).flatten();
+        let index = id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0);
+        (index, by(index).timestamp().unwrap_or(0))
+    }
+
+    /// The wall clock at a sample's time. Without `perf record -k` it is an estimate.
+    pub fn unix_at(&self, time_ns: u64) -> u64 {
+        let now = || clock::unix_at(clock::monotonic());
+        let (unix_ns, own_ns) = self.clocks.unwrap_or_else(|| {
+            (
+                self.written_unix_ns.unwrap_or_else(now),
+                self.last_sample_ns.unwrap_or(0).max(time_ns),
+            )
+        });
+        unix_ns.saturating_add(time_ns).saturating_sub(own_ns)
+    }
+}
+
+fn take_text(bytes: &mut &[u8]) -> Option<String> {
+    let len = u32::take(bytes)? as usize;
+    Some(text(&bytes.split_off(..len)?[..len.min(1024)])).filter(|text| !text.is_empty())
+}
+
+/// A record's flags and body.
+fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
+    let (_kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
+    Some((misc, bytes.split_off(..usize::from(len).checked_sub(8)?)?))
+}

@@ -1,0 +1,187 @@
+//! Makes a recording from a perf.data, through the pipeline of live capture.
+
+mod address_spaces;
+mod files;
+mod host;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use address_spaces::{AddressSpaces, ReadError};
+
+use super::interner::Requests;
+use super::kernel::KernelFrames;
+use super::outlet::{Outlet, Sink};
+use super::pipeline::{Pipeline, Progress};
+use crate::model::{Batch, Consumer, Event, Header, Mode, RawSample, Truncation, UserStack};
+use crate::perf_data::{self, Item, Reader};
+use crate::symbolize::kernel::{KernelFile, RecordedKernel};
+use crate::symbolize::{self, DebugFiles, Subject};
+use crate::sys::root::Root;
+use files::Files;
+use host::Recorded;
+
+/// A batch holds this many items. The first is small, so that naming starts while we read.
+const BATCH: u64 = 8192;
+const FIRST_BATCH: u64 = 256;
+
+#[derive(Default)]
+pub struct Options {
+    /// The input's name, for the recording's label.
+    pub path: PathBuf,
+    /// A copy of the recorded host's files.
+    pub sysroot: Option<Arc<Root>>,
+    pub kernel_file: Option<KernelFile>,
+    pub symbols: symbolize::Settings,
+}
+
+#[derive(Debug)]
+pub enum Error {
+    Input(perf_data::Error),
+    Output(io::Error),
+}
+
+struct Import {
+    pipeline: Pipeline<Recorded>,
+    kernel: Arc<RecordedKernel>,
+    /// The time of the latest sample, once there has been one.
+    latest_ns: Option<u64>,
+    /// The samples whose stacks perf could have recorded more of.
+    shortened: u64,
+}
+
+/// Reads all of `reader` into a sink. Unlike live capture it waits for the sink, and drops nothing.
+pub fn import<S: Sink>(
+    mut reader: Reader,
+    options: &Options,
+    open_sink: impl FnOnce(&Header) -> io::Result<S>,
+) -> Result<Progress, Error> {
+    let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
+    let files = Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone());
+    let mut import = Import {
+        pipeline: Pipeline::new(Recorded(files), KernelFrames::default(), debug_files.clone()),
+        kernel: Arc::new(RecordedKernel {
+            release: reader.facts.release.clone(),
+            file: options.kernel_file.clone(),
+            mappings: Vec::new(),
+        }),
+        latest_ns: None,
+        shortened: 0,
+    };
+    // The header has the time of the first sample.
+    while import.latest_ns.is_none() && import.read(&mut reader, 1)? {}
+    let start_ns = import.pipeline.start_ns;
+    let sink = open_sink(&header(&reader, options, start_ns)).map_err(Error::Output)?;
+    let mut outlet = Outlet::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
+
+    let mut count = FIRST_BATCH;
+    while !outlet.has_failed() && import.read(&mut reader, count)? {
+        let (batch, requests) = import.take();
+        outlet.send_waiting(batch, requests);
+        count = BATCH.min(2 * count);
+    }
+    let progress = import.pipeline.progress;
+    let advice = (import.shortened * 20 > progress.samples)
+        .then(|| format!("{} stacks are truncated: {}", import.shortened, reader.advice()));
+    for note in
+        reader.notes().into_iter().chain(advice).chain(import.pipeline.tracker.host.0.notes())
+    {
+        import.pipeline.note(note);
+    }
+    let end_ns = import.latest_ns.unwrap_or(start_ns);
+    import.pipeline.end(end_ns);
+    let (batch, requests) = import.take();
+    outlet.finish(batch, requests, end_ns - start_ns).map_err(Error::Output)?;
+    Ok(progress)
+}
+
+impl Import {
+    /// Handles `count` items, and returns whether more may follow.
+    fn read(&mut self, reader: &mut Reader, count: u64) -> Result<bool, Error> {
+        for _ in 0..count {
+            match reader.next().map_err(Error::Input)? {
+                None => return Ok(false),
+                Some((time_ns, Item::Sample(sample))) => {
+                    sample.with_raw(|sample| self.sample(time_ns, sample));
+                }
+                Some((time_ns, Item::Event(event))) => self.event(time_ns, event),
+                // perf lists these before its first sample.
+                Some((_, Item::Kernel(region))) => {
+                    Arc::get_mut(&mut self.kernel).into_iter().for_each(|it| it.add(&region));
+                }
+                Some((_, Item::Data { .. } | Item::Other)) => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// A process that ran before perf did has no event for its start.
+    fn meet(&mut self, time_ns: u64, pid: u32) {
+        if !self.pipeline.tracker.knows(pid) {
+            self.pipeline.event(time_ns, Event::Exec { pid, name: String::new() });
+        }
+    }
+
+    fn event(&mut self, time_ns: u64, mut event: Event) {
+        if let Event::Map { pid, .. } | Event::Rename { pid, .. } = event {
+            self.meet(time_ns, pid);
+        }
+        if let Event::Map { region, .. } = &mut event {
+            host::make_unique(region);
+        }
+        // Until the first sample, the recording has no start.
+        if self.latest_ns.is_none() {
+            self.pipeline.start_ns = time_ns;
+        }
+        self.pipeline.event(time_ns, event);
+    }
+
+    fn sample(&mut self, time_ns: u64, sample: &RawSample<'_>) {
+        if self.latest_ns.replace(time_ns).is_none() {
+            self.pipeline.start_ns = time_ns;
+        }
+        self.meet(time_ns, sample.pid);
+        let complete = self.pipeline.progress.complete;
+        let used = self.pipeline.sample(sample);
+        let is_for_perf = match sample.user {
+            UserStack::Copied(context) => context.cut && used.missed.is_some(),
+            UserStack::Missing(reason) => reason == Truncation::NotRecorded,
+            _ => true,
+        };
+        self.shortened += u64::from(is_for_perf && self.pipeline.progress.complete == complete);
+    }
+
+    /// The pipeline takes each kernel address for one of the running kernel's.
+    fn take(&mut self) -> (Batch, Requests) {
+        let (mut batch, mut requests) = self.pipeline.take(self.latest_ns.unwrap_or(0));
+        for image in batch.images.iter_mut().filter(|image| &*image.path == "[kernel]") {
+            image.build_id = self.kernel.build_id().cloned();
+        }
+        if let Some((subject, _)) = requests.get_mut(&Subject::Kernel.key()) {
+            *subject = Subject::RecordedKernel(self.kernel.clone());
+        }
+        (batch, requests)
+    }
+}
+
+fn header(reader: &Reader, options: &Options, start_ns: u64) -> Header {
+    let (facts, counter) = (&reader.facts, reader.counter());
+    let labels = [
+        ("target", Some(options.path.display().to_string())),
+        ("event", Some(counter.name.clone())),
+        ("host", facts.host.clone()),
+        ("kernel", facts.release.clone()),
+        ("version", Some(env!("CARGO_PKG_VERSION").into())),
+    ];
+    Header {
+        mode: Mode::Cpu,
+        arch: reader.arch,
+        start_unix_ns: facts.unix_at(start_ns),
+        period: counter.period(),
+        unit: counter.unit().into(),
+        labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
+    }
+}

@@ -1,0 +1,26 @@
+//! Checks a chain of addresses that somebody else has unwound.
+
+use super::{Code, Rule};
+use crate::model::Truncation;
+
+/// Shows `visit` each frame, from the leaf on, up to the first address that is in no code. A chain
+/// that does not stop at a root is truncated, for the reason `end`.
+pub fn follow<C: Code>(
+    addresses: &[u64],
+    end: Truncation,
+    code: &mut C,
+    mut visit: impl FnMut(C::Frame),
+) -> Result<(), Truncation> {
+    let mut is_root = false;
+    for (depth, &address) in addresses.iter().enumerate() {
+        let Some((frame, step)) = code.at(address, depth > 0) else {
+            return Err(if depth == 0 { Truncation::Unmapped } else { end });
+        };
+        visit(frame);
+        match step.rule {
+            Rule::Root => return Ok(()),
+            rule => is_root = depth > 0 && rule == Rule::RootIfMarked,
+        }
+    }
+    if is_root { Ok(()) } else { Err(end) }
+}
