@@ -4,6 +4,7 @@
 
 pub mod fixture;
 mod folded;
+pub mod perf_data;
 mod process;
 mod redis;
 mod session;

@@ -9,7 +9,8 @@ use crate::readers;
 use crate::shell::{Run, apt, command, is_root};
 
 /// What the fixtures are built with.
-const COMPILERS: &str = "g++ gcc golang-go lib32gcc-12-dev libc6-dev-i386 lld make musl-tools";
+const COMPILERS: &str = "binutils-aarch64-linux-gnu g++ gcc golang-go \
+                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools";
 /// The programs that are profiled, and those that we are compared with.
 const PROGRAMS: &str = "debuginfod dwz elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
                         redis-tools xz-utils zstd";

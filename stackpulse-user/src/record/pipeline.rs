@@ -138,7 +138,11 @@ impl<H: Host> Consumer for Pipeline<H> {
             debug_files: &self.debug_files,
             runtimes: &process.state.runtimes,
             // It only picks rules, which a ready chain does not need.
-            abi: if let UserStack::Copied(context) = sample.user { context.abi } else { Abi::X86_64 },
+            abi: if let UserStack::Copied(context) = sample.user {
+                context.abi
+            } else {
+                Abi::X86_64
+            },
             last: None,
         };
         let (outcome, used) = match sample.user {

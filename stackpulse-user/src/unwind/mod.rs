@@ -15,8 +15,8 @@ mod rule;
 mod table;
 mod walk;
 
-pub use generated::rule as generated_rule;
 pub use chain::follow;
+pub use generated::rule as generated_rule;
 pub use go::tls_offset as go_tls_offset;
 pub use rule::{Rule, Step};
 pub use table::Table;

@@ -1,1 +1,3 @@
 //! Recordings of real programs, and comparisons with other tools. They need root, and the host.
+
+mod import;

@@ -4,6 +4,7 @@ mod contest;
 mod cost;
 mod floor;
 mod impact;
+mod import;
 mod profilers;
 mod readers;
 mod scaling;
@@ -31,6 +32,8 @@ enum Part {
     Slowdown,
     /// Growth with duration, threads, processes and libraries
     Scaling,
+    /// From a large perf.data to stacks, beside `perf script`
+    Import,
     /// Reports and exports of a large spool
     Readers,
 }
@@ -57,6 +60,7 @@ impl Args {
                 Part::StartUp => impact::start_up(&profilers()?),
                 Part::Slowdown => impact::slowdown(&profilers()?),
                 Part::Scaling => scaling::run(&profilers()?),
+                Part::Import => import::run(&program),
                 Part::Readers => readers::run(&program),
             }?;
             println!();

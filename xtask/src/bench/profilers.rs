@@ -145,7 +145,7 @@ fn family(pid: u32) -> Vec<String> {
 }
 
 /// All stacks, and the whole ones. An empty line ends each.
-fn count_perf_stacks(output: std::process::ChildStdout) -> Result<(u64, u64)> {
+pub fn count_perf_stacks(output: std::process::ChildStdout) -> Result<(u64, u64)> {
     let (mut samples, mut complete, mut is_whole) = (0, 0, false);
     for line in BufReader::new(output).split(b'\n') {
         let line = line?;
