@@ -38,12 +38,14 @@ pub struct Config {
     pub max_stack: u32,
     /// Whether to record kernel stacks.
     pub kernel_stacks: u32,
-    /// Unused.
-    pub reserved: u32,
+    /// The ring that visits write, which is no CPU's.
+    pub visit_ring: u32,
+    /// A CPU copies the stack of one wait in this time, on average at most. 0 if waits are not timed.
+    pub wait_gap_ns: u32,
     /// Where the running kernel keeps things.
     pub offsets: Offsets,
 }
-plain!(Config, 40 + size_of::<Offsets>());
+plain!(Config, 44 + size_of::<Offsets>());
 
 /// Byte offsets of members of kernel structures, from BTF. Each is named `structure_member`.
 #[repr(C)]
@@ -51,6 +53,9 @@ plain!(Config, 40 + size_of::<Offsets>());
 #[expect(missing_docs, reason = "the names are the kernel's")]
 pub struct Offsets {
     pub task_flags: u32,
+    pub task_state: u32,
+    pub task_on_cpu: u32,
+    pub task_cpu: u32,
     pub task_pid: u32,
     pub task_tgid: u32,
     pub task_comm: u32,
@@ -72,4 +77,4 @@ pub struct Offsets {
     pub css_cgroup: u32,
     pub kernfs_node_id: u32,
 }
-plain!(Offsets, 20 * 4);
+plain!(Offsets, 23 * 4);

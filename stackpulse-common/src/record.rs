@@ -8,6 +8,10 @@ pub mod kind {
     pub const WRAP: u32 = 0;
     /// A [`SampleHead`](super::SampleHead) and chunks: a thread on a CPU.
     pub const SAMPLE: u32 = 1;
+    /// The same, without a kernel stack: a thread off the CPU.
+    pub const WAITING: u32 = 2;
+    /// A [`Report`](crate::wait::Report) and kernel addresses.
+    pub const REPORT: u32 = 3;
 }
 
 /// The bits of [`SampleHead::flags`].

@@ -42,3 +42,10 @@ pub unsafe fn publish(word: *mut u64, value: u64) {
         }
     }
 }
+
+/// Keeps the compiler from moving reads and writes across this point.
+#[inline(always)]
+pub fn barrier() {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("", options(nostack)) };
+}

@@ -5,17 +5,21 @@
 #![expect(clippy::inline_always, reason = "BPF functions cannot return pairs or kernel pointers")]
 
 mod arch;
+mod clock;
 mod go;
 mod instruction;
 mod maps;
 mod memory;
 mod modules;
+mod odds;
+mod off_cpu;
 mod on_cpu;
 mod python;
 mod ring;
 mod sample;
 mod target;
 mod task;
+mod visit;
 mod window;
 
 /// The helpers that read registers and stacks are only for programs under a GPL-compatible licence.

@@ -2,12 +2,13 @@
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use stackpulse_common::config::{Config, PID_LIMIT};
 use stackpulse_common::hint::{self, Hint};
 use stackpulse_common::python::MEMO_SLOTS;
 use stackpulse_common::ring::RingHead;
 use stackpulse_common::runtime::Runtime;
+use stackpulse_common::wait::{self, Clock, Visit};
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".rodata")]
@@ -44,3 +45,20 @@ pub static MEMO: Array<u64> = Array::with_max_entries(MEMO_SLOTS, BPF_F_MMAPABLE
 /// By process id.
 #[map]
 pub static RUNTIMES: HashMap<u32, Runtime> = HashMap::with_max_entries(8192, BPF_F_NO_PREALLOC);
+
+/// By the task's address. The hooks cannot allocate, so the loader shrinks it when they are not used.
+#[map]
+pub static CLOCKS: HashMap<u64, Clock> = HashMap::with_max_entries(wait::MAX_THREADS, 0);
+
+pub const SITES: u32 = 1 << 12;
+
+/// How long waits have been, by the hash of their place.
+#[map]
+pub static EXPECTED: Array<u64> = Array::with_max_entries(SITES, 0);
+
+/// Until when a CPU has spent its budget for the stacks of waits.
+#[map]
+pub static BACKLOG: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+#[map]
+pub static VISIT: Array<Visit> = Array::with_max_entries(1, BPF_F_MMAPABLE);

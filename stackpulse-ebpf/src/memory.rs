@@ -1,6 +1,7 @@
 //! A task's user memory.
 
-use aya_ebpf::helpers::{bpf_find_vma, generated::bpf_probe_read_user};
+use aya_ebpf::helpers::bpf_find_vma;
+use aya_ebpf::helpers::generated::{bpf_copy_from_user_task, bpf_probe_read_user};
 
 use crate::maps::config;
 use crate::task::{Kernel, Task};
@@ -59,5 +60,23 @@ impl Memory for Current {
     unsafe fn copy(self, to: *mut u8, len: u32, from: u64) -> bool {
         // SAFETY: the caller's promise for `to`; the helper checks `from`.
         unsafe { bpf_probe_read_user(to.cast(), len, from as *const _) == 0 }
+    }
+}
+
+/// The memory of any task, for a program that may sleep. Absent pages are faulted in.
+#[derive(Clone, Copy)]
+pub struct Other(pub Task);
+
+impl Memory for Other {
+    #[inline(always)]
+    fn task(self) -> Task {
+        self.0
+    }
+
+    #[inline(always)]
+    unsafe fn copy(self, to: *mut u8, len: u32, from: u64) -> bool {
+        let task = self.0.0.0.cast_mut().cast();
+        // SAFETY: the caller's promise for `to`; the helper checks `from`.
+        unsafe { bpf_copy_from_user_task(to.cast(), len, from as *const _, task, 0) == 0 }
     }
 }

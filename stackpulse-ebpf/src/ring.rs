@@ -61,6 +61,12 @@ impl Ring {
         unsafe { publish((&raw mut (*self.0).head).cast(), head.0) }
     }
 
+    #[inline(always)]
+    pub fn count_loss(self) {
+        // SAFETY: the field is in the map's value.
+        unsafe { (*self.0).lost += 1 };
+    }
+
     /// Starts a record of up to `len` bytes, with the cursor after its head, or counts a loss.
     #[inline(always)]
     pub fn begin(self, len: u64) -> Option<()> {
@@ -76,8 +82,7 @@ impl Ring {
             self.at::<RecordHead>(head.offset())?.kind = kind::WRAP;
             head = head.next_lap();
         } else if head.same_lap(tail) || head.offset() + len > tail.offset() {
-            // SAFETY: the field is in the map's value.
-            unsafe { (*self.0).lost += 1 };
+            self.count_loss();
             return None;
         }
         self.publish(head);

@@ -89,6 +89,27 @@ impl Task {
     }
 
     #[inline(always)]
+    pub fn state(self) -> u32 {
+        self.0.read(config!(offsets.task_state))
+    }
+
+    #[inline(always)]
+    pub fn is_on_cpu(self) -> bool {
+        self.0.read::<u8>(config!(offsets.task_on_cpu)) != 0
+    }
+
+    #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        const PF_EXITING: u32 = 4;
+        self.0.read::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0
+    }
+
+    #[inline(always)]
+    pub fn cpu(self) -> u32 {
+        self.0.read(config!(offsets.task_cpu))
+    }
+
+    #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         self.0.read(config!(offsets.task_thread_pointer))
     }

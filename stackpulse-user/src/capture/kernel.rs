@@ -56,6 +56,9 @@ pub fn offsets(btf: &Btf) -> Result<Offsets, Error> {
     let thread_pointer = if cfg!(target_arch = "x86_64") { "fsbase" } else { "uw.tp_value" };
     Ok(Offsets {
         task_flags: of("task_struct.flags")?,
+        task_state: of("task_struct.__state")?,
+        task_on_cpu: of("task_struct.on_cpu")?,
+        task_cpu: of("task_struct.thread_info.cpu")?,
         task_pid: of("task_struct.pid")?,
         task_tgid: of("task_struct.tgid")?,
         task_comm: of("task_struct.comm")?,

@@ -11,7 +11,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use aya::maps::{Map, MapData, MapError, RingBuf};
 use aya_log::EbpfLogger;
 use aya_obj::btf::BtfFeatures;
-use aya_obj::generated::bpf_attach_type::BPF_TRACE_RAW_TP;
+use aya_obj::generated::BPF_F_SLEEPABLE;
+use aya_obj::generated::bpf_attach_type::{BPF_TRACE_ITER, BPF_TRACE_RAW_TP};
 use aya_obj::generated::bpf_prog_type::{
     BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_PROG_TYPE_TRACING,
 };
@@ -30,8 +31,13 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
 #[cfg(target_arch = "aarch64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
 
-/// The tracepoint of each program that BTF types.
-const TRACEPOINTS: [(&str, &str); 1] = [("on_fork", "sched_process_fork")];
+/// Each program that BTF types, and the kernel's type for its arguments.
+const TYPED: [(&str, Kind, &str); 4] = [
+    ("on_fork", Kind::Typedef, "btf_trace_sched_process_fork"),
+    ("on_switch", Kind::Typedef, "btf_trace_sched_switch"),
+    ("on_wakeup", Kind::Typedef, "btf_trace_sched_wakeup"),
+    ("on_visit", Kind::Function, "bpf_iter_task"),
+];
 
 pub struct Loader {
     object: Object,
@@ -67,6 +73,8 @@ impl Loader {
             if name == "RINGS" {
                 definition.set_max_entries(rings);
                 definition.set_value_size(ring::DATA + config.ring_bytes + ring::SLACK);
+            } else if name == "CLOCKS" && config.wait_gap_ns == 0 {
+                definition.set_max_entries(1);
             } else if name == "BELL" {
                 definition.set_max_entries(rustix::param::page_size() as u32);
             }
@@ -104,16 +112,18 @@ impl Loader {
             attach_btf_id: 0,
             flags: 0,
         };
-        if let ProgramSection::PerfEvent = found.section {
-            program.kind = BPF_PROG_TYPE_PERF_EVENT as u32;
-        } else if let Some((_, tracepoint)) =
-            TRACEPOINTS.iter().find(|(program, _)| *program == name)
-        {
-            let typedef = format!("btf_trace_{tracepoint}");
+        if let Some(&(_, kind, type_name)) = TYPED.iter().find(|(program, ..)| *program == name) {
+            let id = kernel.id(kind, type_name);
+            program.attach_btf_id = id.ok_or_else(|| Error::UnknownKernel(type_name.into()))?;
             (program.kind, program.attach_type) =
                 (BPF_PROG_TYPE_TRACING as u32, BPF_TRACE_RAW_TP as u32);
-            program.attach_btf_id =
-                kernel.id(Kind::Typedef, &typedef).ok_or(Error::UnknownKernel(typedef))?;
+        }
+        match found.section {
+            ProgramSection::PerfEvent => program.kind = BPF_PROG_TYPE_PERF_EVENT as u32,
+            ProgramSection::Iter { .. } => {
+                (program.attach_type, program.flags) = (BPF_TRACE_ITER as u32, BPF_F_SLEEPABLE)
+            }
+            _ => {}
         }
         // The log slows the verifier down, so we ask for it only after a refusal.
         program.load(&mut []).or_else(|error| {

@@ -6,8 +6,10 @@ mod kernel;
 mod loader;
 mod parse;
 mod rings;
+mod settings;
 mod sideband;
 mod targets;
+mod waits;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -19,41 +21,23 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use stackpulse_common::Plain;
 use stackpulse_common::config::Config;
+use stackpulse_common::record::kind;
 use stackpulse_common::ring::Bell;
 
 pub use error::Error;
 pub use kernel::{check_lockdown, check_privileges, check_version};
+pub use settings::Settings;
 pub use targets::{Runtimes, Scope, Targets};
+pub use waits::Purpose;
 
-use crate::model::{Consumer, Event, LossReason, Span};
+use crate::model::{Consumer, Event, LossReason, Mode, Span, State};
 use crate::sys::{bpf, btf::Btf, clock, perf, procfs};
 use error::During;
 use hints::Hints;
 use loader::Loader;
+use parse::{Circumstances, Record};
 use rings::{Entry, Rings};
-
-pub struct Settings {
-    pub scope: Scope,
-    pub frequency: u32,
-    /// 0 leaves out user stacks, and the time in user mode.
-    pub max_stack: u32,
-    pub kernel_stacks: bool,
-    /// Passes the BPF programs' messages to the `log` crate.
-    pub verbose: bool,
-}
-
-impl Settings {
-    pub fn period_ns(&self) -> u64 {
-        1_000_000_000 / u64::from(self.frequency.max(1))
-    }
-
-    /// A ring holds about 8 ms of the deepest stacks, and at least one and a half of them.
-    fn ring_bytes(&self) -> u32 {
-        let deepest = u64::from(self.max_stack).max(256 << 10);
-        let bytes = (deepest * u64::from(self.frequency) / 125).clamp(deepest * 3 / 2, deepest * 8);
-        bytes.min(256 << 20).next_multiple_of(64 << 10) as u32
-    }
-}
+use waits::{Reported, Waits};
 
 /// The token of our own descriptors in the epoll set.
 const OURS: u64 = u64::MAX;
@@ -63,6 +47,7 @@ pub struct Capture {
     sidebands: Vec<sideband::Reader>,
     rings: Rings,
     hints: Hints,
+    waits: Option<Waits>,
     targets: Arc<Targets>,
     bell: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
@@ -98,11 +83,15 @@ impl Capture {
             wake_bytes: (settings.ring_bytes() / 4).min(512 << 10),
             max_stack: settings.max_stack & !7,
             kernel_stacks: settings.kernel_stacks.into(),
+            visit_ring: ring_count,
+            wait_gap_ns: settings.wait_gap_ns().unwrap_or(0),
             offsets: kernel::offsets(&btf)?,
             ..Config::default()
         };
         (config.pid_level, config.pid_namespace) = kernel::pid_namespace(&btf, &config)?;
-        let mut loader = Loader::new(&config, ring_count, settings.verbose)?;
+        let times_waits = settings.mode != Mode::Cpu;
+        let mut loader =
+            Loader::new(&config, ring_count + u32::from(times_waits), settings.verbose)?;
 
         let on_tick = loader.program("on_tick", &btf)?;
         let on_fork = loader.program("on_fork", &btf)?;
@@ -114,13 +103,16 @@ impl Capture {
                     .during("watch modules")?,
             );
         }
+        let programs = times_waits.then(|| waits::Programs::load(&loader, &btf)).transpose()?;
         drop(btf);
 
         let period_ns = settings.period_ns();
+        let wishes = loader.mapped("VISIT")?;
         let mut capture = Self {
             clocks: Vec::new(),
             sidebands: Vec::new(),
-            rings: Rings::new(loader.mapped("RINGS")?, ring_count, config.ring_bytes),
+            rings: Rings::new(loader.mapped("RINGS")?, ring_count, times_waits, config.ring_bytes),
+            waits: programs.map(|programs| Waits::new(programs, wishes, settings)),
             hints: Hints::new(loader.mapped("HINTS")?),
             targets: Arc::new(Targets::new(loader.mapped("TARGETS")?, settings.scope.clone())),
             bell: loader.bell()?,
@@ -135,14 +127,16 @@ impl Capture {
         capture.add(capture.bell.as_fd(), OURS, epoll::EventFlags::IN)?;
         for cpu in cpus {
             let sideband = perf::Sideband::open(cpu).during("open a perf event for mappings")?;
-            let clock = perf::Clock::open(
-                cpu,
-                period_ns,
-                on_tick.as_fd(),
-                settings.max_stack == 0,
-                &sideband,
-            );
-            capture.clocks.push(clock.during("open a perf event for samples")?);
+            if settings.mode != Mode::OffCpu {
+                let clock = perf::Clock::open(
+                    cpu,
+                    period_ns,
+                    on_tick.as_fd(),
+                    settings.max_stack == 0,
+                    &sideband,
+                );
+                capture.clocks.push(clock.during("open a perf event for samples")?);
+            }
             capture.add(sideband.as_fd(), OURS, epoll::EventFlags::IN)?;
             capture.sidebands.push(sideband::Reader::new(sideband, period_ns));
         }
@@ -153,13 +147,38 @@ impl Capture {
         &self.targets
     }
 
-    pub fn start(&self) -> Result<(), Error> {
-        self.clocks.iter().try_for_each(perf::Clock::start).during("start sampling")
+    pub fn start(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
+        self.waits.iter_mut().try_for_each(Waits::start)?;
+        self.clocks.iter().try_for_each(perf::Clock::start).during("start sampling")?;
+        self.visit(Purpose::Census, consumer)
     }
 
-    /// Ends sampling. What was captured can still be drained.
-    pub fn stop(&mut self) {
+    /// Ends sampling, and passes on what is left.
+    pub fn stop(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.clocks.clear();
+        let visited = self.visit(Purpose::Census, consumer);
+        self.waits.iter_mut().for_each(Waits::stop);
+        self.drain(consumer);
+        visited
+    }
+
+    /// Visits all threads, if waits are recorded.
+    pub fn visit(&mut self, purpose: Purpose, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let Some(waits) = &mut self.waits else { return Ok(()) };
+        let mut tour = waits.begin_visit(purpose)?;
+        while let Some(waits) = &mut self.waits {
+            let is_over = waits.continue_visit(&mut tour)?;
+            self.drain(consumer);
+            if is_over {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// When a visit is due to [`Purpose::Look`] for long waits.
+    pub fn next_look_ns(&self) -> Option<u64> {
+        self.waits.as_ref()?.next_look_ns()
     }
 
     /// Makes [`Self::wait`] return `token`, once, when `fd` becomes readable.
@@ -191,7 +210,7 @@ impl Capture {
     ///
     /// No delay is needed to get the order right: the kernel reports a mapping before any code in
     /// it can run, so whatever a sample depends on is in the sideband by the time we look.
-    pub fn drain(&mut self, consumer: &mut impl Consumer) -> usize {
+    pub fn drain<C: Consumer>(&mut self, consumer: &mut C) -> usize {
         let now = clock::monotonic();
         self.read_events(now);
         let due = self.events.partition_point(|&(time_ns, _)| time_ns <= now);
@@ -203,12 +222,39 @@ impl Capture {
             {
                 consumer.event(time_ns, event);
             }
-            self.rings.consume(entry, |bytes| {
-                if let Some(record) = parse::Record::new(bytes, std::mem::take(&mut self.spans)) {
-                    let used = record
-                        .with_sample(entry.ring, self.period_ns, |sample| consumer.sample(sample));
+            let mut deliver = |bytes: &[u8], circumstances: Circumstances<'_>, consumer: &mut C| {
+                if let Some(record) = Record::new(bytes, std::mem::take(&mut self.spans)) {
+                    let used = record.with_sample(circumstances, |sample| consumer.sample(sample));
                     self.hints.learn(&record.head, used);
                     self.spans = record.into_spare();
+                }
+            };
+            let Entry { time_ns, ring: cpu, .. } = entry;
+            self.rings.consume(entry, |bytes| match (entry.kind, &mut self.waits) {
+                (kind::WAITING, Some(waits)) => waits.hold(bytes, self.rings.is_of_visits(entry)),
+                (kind::REPORT, Some(waits)) => {
+                    let Some(Reported { times, cpu, user, kernel }) = waits.report(bytes) else {
+                        return;
+                    };
+                    if let Some((user, wait)) = user.zip(times.wait) {
+                        let waiting = Circumstances {
+                            time_ns,
+                            cpu,
+                            state: wait.state,
+                            weight: 0,
+                            kernel: Some(kernel),
+                        };
+                        deliver(object::pod::bytes_of_slice(&user), waiting, consumer);
+                    }
+                    consumer.event(time_ns, Event::Times(times));
+                }
+                _ => {
+                    let (state, weight) = (State::Running, self.period_ns);
+                    deliver(
+                        bytes,
+                        Circumstances { time_ns, cpu, state, weight, kernel: None },
+                        consumer,
+                    );
                 }
             });
         }

@@ -8,9 +8,19 @@ use stackpulse_common::runtime::GoContext;
 
 use crate::model::{Abi, REGISTERS, RawSample, Span, State, Truncation, UserContext, UserStack};
 
+/// What a record does not itself say of its sample.
+#[derive(Clone, Copy)]
+pub struct Circumstances<'a> {
+    pub time_ns: u64,
+    pub cpu: u32,
+    pub state: State,
+    pub weight: u64,
+    /// The kernel stack of a wait, which comes apart.
+    pub kernel: Option<&'a [u64]>,
+}
+
 pub struct Record<'a> {
     pub head: SampleHead,
-    time_ns: u64,
     kernel: &'a [u64],
     memory: Vec<Span<'a>>,
     go: Option<GoContext>,
@@ -20,10 +30,9 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     /// `spare` is an allocation to use again; [`Self::into_spare`] gives it back.
     pub fn new(mut bytes: &'a [u8], spare: Vec<Span<'static>>) -> Option<Self> {
-        let time_ns = RecordHead::take(&mut bytes)?.time_ns;
+        RecordHead::take(&mut bytes)?;
         let mut record = Self {
             head: SampleHead::take(&mut bytes)?,
-            time_ns,
             kernel: &[],
             memory: spare,
             go: None,
@@ -52,11 +61,11 @@ impl<'a> Record<'a> {
 
     pub fn with_sample<T>(
         &self,
-        cpu: u32,
-        weight: u64,
+        circumstances: Circumstances<'_>,
         consume: impl FnOnce(&RawSample<'_>) -> T,
     ) -> T {
-        let head = &self.head;
+        let Circumstances { time_ns, cpu, state, weight, kernel } = circumstances;
+        let (head, kernel) = (&self.head, kernel.unwrap_or(self.kernel));
         let has = |flag: u32| head.flags & flag != 0;
         let context =
             has(flag::USER).then(|| registers(head)).flatten().map(|(abi, pc, registers)| {
@@ -74,23 +83,21 @@ impl<'a> Record<'a> {
             });
         let user = match &context {
             // The kernel's outer frames are missing, so the user's would not be their callers.
-            _ if self.kernel.len() == MAX_KERNEL_FRAMES => {
-                UserStack::Missing(Truncation::NotRecorded)
-            }
+            _ if kernel.len() == MAX_KERNEL_FRAMES => UserStack::Missing(Truncation::NotRecorded),
             Some(context) => UserStack::Copied(context),
             None if has(flag::USER) => UserStack::Missing(Truncation::Unsupported),
             None => UserStack::None,
         };
         consume(&RawSample {
-            time_ns: self.time_ns,
+            time_ns,
             pid: head.pid,
             tid: head.tid,
             cpu,
             comm: (u128::from(head.comm[1]) << 64 | u128::from(head.comm[0])).to_le_bytes(),
             cgroup: head.cgroup,
-            state: State::Running,
+            state,
             weight,
-            kernel: self.kernel,
+            kernel,
             user,
         })
     }

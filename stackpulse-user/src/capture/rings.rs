@@ -11,6 +11,8 @@ use crate::sys::shared::Shared;
 
 pub struct Rings {
     memory: Shared,
+    /// One ring for each, and maybe one more for visits.
+    cpus: u32,
     count: u32,
     bytes: u32,
     lost: u64,
@@ -21,13 +23,14 @@ pub struct Rings {
 pub struct Entry {
     pub time_ns: u64,
     pub ring: u32,
+    pub kind: u32,
     len: u32,
     position: Position,
 }
 
 impl Rings {
-    pub fn new(memory: Shared, count: u32, bytes: u32) -> Self {
-        Self { memory, count, bytes, lost: 0 }
+    pub fn new(memory: Shared, cpus: u32, has_visits: bool, bytes: u32) -> Self {
+        Self { memory, cpus, count: cpus + u32::from(has_visits), bytes, lost: 0 }
     }
 
     fn start(&self, ring: u32) -> usize {
@@ -70,7 +73,13 @@ impl Rings {
                     Some(head) if head.time_ns <= until => {
                         // The sort must keep a ring's own order, even if the clock steps back a hair.
                         time_ns = head.time_ns.max(time_ns);
-                        entries.push(Entry { time_ns, ring, len: head.len, position });
+                        entries.push(Entry {
+                            time_ns,
+                            ring,
+                            kind: head.kind,
+                            len: head.len,
+                            position,
+                        });
                         position.0 += u64::from(head.len);
                     }
                     _ => break,
@@ -88,16 +97,20 @@ impl Rings {
         self.field(entry.ring, offset_of!(RingHead, tail)).store(end, Ordering::Release);
     }
 
+    pub fn is_of_visits(&self, entry: Entry) -> bool {
+        entry.ring == self.cpus
+    }
+
     /// Whether any ring holds more than a few samples.
     pub fn is_filling(&self) -> bool {
         let mut spans = (0..self.count).map(|ring| self.span(ring));
         spans.any(|(start, end)| end.0.saturating_sub(start.0) > 64 << 10)
     }
 
-    /// The samples lost since the last call.
+    /// The samples lost since the last call. A visit loses none: it waits for room.
     pub fn take_lost(&mut self) -> u64 {
         let lost = |ring: u32| self.field(ring, offset_of!(RingHead, lost)).load(Ordering::Relaxed);
-        let total = (0..self.count).map(lost).sum();
+        let total = (0..self.cpus).map(lost).sum();
         total - std::mem::replace(&mut self.lost, total)
     }
 }

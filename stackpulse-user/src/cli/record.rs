@@ -13,6 +13,7 @@ use rustix::process::Signal;
 use super::output_file::OutputFile;
 use super::signals::Signals;
 use super::{messages, target, view};
+use crate::model::Mode;
 use crate::record::{self, Launched, Options, Progress, Recording, Status};
 use crate::spool;
 
@@ -174,13 +175,15 @@ fn explain(error: record::Error, spool: &Path) -> anyhow::Error {
 fn why_empty(options: &Options, elapsed: Duration) -> String {
     let (frequency, seconds) = (options.frequency, elapsed.as_secs_f64());
     let place = if options.max_stack == 0 { "in the kernel" } else { "on a CPU" };
-    if seconds * f64::from(frequency) < 10.0 {
+    if options.mode == Mode::OffCpu {
+        format!("no samples: the target never waited during those {seconds:.1} s; try --mode cpu")
+    } else if seconds * f64::from(frequency) < 10.0 {
         format!(
             "no samples: {seconds:.3} s is too short for {frequency} samples a second; raise -F, or record for longer"
         )
     } else {
         format!(
-            "no samples: the target was hardly {place} during those {seconds:.1} s; record it under load, or raise -F"
+            "no samples: the target was hardly {place} during those {seconds:.1} s; record it under load, or see where it waits with --mode wall"
         )
     }
 }

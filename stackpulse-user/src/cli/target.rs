@@ -3,6 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::model::Mode;
 use crate::record::{Options, Target, User};
 use crate::symbolize::Settings;
 
@@ -39,6 +42,9 @@ pub struct Args {
     /// Give any Node or JVM that the command starts the options that show its frames
     #[arg(long, conflicts_with_all = ["pid", "cgroup", "all"], help_heading = "Target")]
     jit_flags: bool,
+    /// Which time to record: on a CPU, off it (waiting), or both
+    #[arg(long, default_value = "cpu", value_parser = mode_parser(), help_heading = "Sampling")]
+    mode: Mode,
     /// Samples a second of CPU time [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Sampling")]
     frequency: Option<u32>,
@@ -85,6 +91,7 @@ impl Args {
             },
         };
         Options {
+            mode: self.mode,
             children: !self.no_children,
             jit_flags: self.jit_flags,
             frequency: self.frequency.unwrap_or(Options::FREQUENCY),
@@ -94,6 +101,12 @@ impl Args {
             ..Options::new(target)
         }
     }
+}
+
+fn mode_parser() -> impl TypedValueParser<Value = Mode> {
+    const MODES: [Mode; 3] = [Mode::Cpu, Mode::Wall, Mode::OffCpu];
+    PossibleValuesParser::new(MODES.map(Mode::name))
+        .try_map(|name| MODES.into_iter().find(|it| it.name() == name).ok_or("no such mode"))
 }
 
 fn folder(text: &str) -> Result<PathBuf, String> {

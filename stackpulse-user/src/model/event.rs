@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use stackpulse_common::runtime::GoContext;
 
-use super::{BuildId, LossReason, State, Truncation};
+use super::{BuildId, LossReason, State, Times, Truncation};
 
 /// Takes a source's events and samples, in time order. Times are on the source's own clock.
 pub trait Consumer {
@@ -45,6 +45,8 @@ pub enum Event {
         count: u64,
     },
     ModuleLoaded,
+    /// If a sample of that thread off the CPU came just before, it is the stack of this wait.
+    Times(Times),
     /// The kernel has made code, such as a BPF program, or with no name has freed it.
     KernelCode {
         start: u64,

@@ -9,6 +9,7 @@ mod sample;
 mod summary;
 mod tables;
 mod text;
+mod times;
 
 pub use batch::Batch;
 pub use event::{
@@ -22,6 +23,7 @@ pub use sample::{Loss, LossReason, Sample, StackNode, State, Thread};
 pub use summary::Summary;
 pub use tables::Tables;
 pub use text::printable;
+pub use times::{Occasion, Times, Wait};
 
 /// Defines an enum whose variants have a stable number, for the spool, and a stable name, for JSON.
 macro_rules! coded_enum {

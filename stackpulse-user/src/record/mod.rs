@@ -11,6 +11,7 @@ pub mod import;
 mod interner;
 mod kernel;
 mod launch;
+mod ledger;
 mod live;
 mod modules;
 mod options;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::{Error, User};
 use crate::capture::Scope;
+use crate::model::Mode;
 use crate::symbolize;
 use crate::sys::cgroup::{self, Hierarchy};
 
@@ -25,6 +26,7 @@ pub enum Target {
 #[derive(Clone, Debug)]
 pub struct Options {
     pub target: Target,
+    pub mode: Mode,
     pub children: bool,
     /// Gives a command no stdin, stdout or stderr, because the terminal is in use.
     pub silences_command: bool,
@@ -46,6 +48,7 @@ impl Options {
         let (frequency, max_stack) = (Self::FREQUENCY, Self::MAX_STACK);
         Self {
             target,
+            mode: Mode::Cpu,
             children: true,
             silences_command: false,
             jit_flags: false,

@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::host::Host;
 use super::interner::{Interner, Requests};
 use super::kernel::KernelFrames;
+use super::ledger::Ledger;
 use super::sites::Sites;
 use super::tracker::{Process, Tracker};
 use super::weaver::Weaver;
 use crate::elf::until_nul;
 use crate::model::{
-    Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, Thread,
-    ThreadId, Truncation, UserStack,
+    Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, State,
+    Thread, ThreadId, Truncation, UserStack,
 };
 use crate::symbolize::DebugFiles;
 use crate::sys::cgroup::container_id;
@@ -33,6 +34,8 @@ pub struct Pipeline<H> {
     pub start_ns: u64,
     /// A child of ours that has yet to run its command. Its samples until then are of our code.
     pub launching: Option<u32>,
+    /// Where samples get their weights, if waits are recorded.
+    pub ledger: Option<Ledger>,
     interner: Interner,
     kernel: KernelFrames,
     weaver: Weaver,
@@ -48,6 +51,7 @@ impl<H: Host> Pipeline<H> {
             progress: Progress::default(),
             start_ns: 0,
             launching: None,
+            ledger: None,
             interner: Interner::default(),
             kernel,
             weaver: Weaver::default(),
@@ -62,6 +66,9 @@ impl<H: Host> Pipeline<H> {
 
     /// No more samples will come. The next batch has the names that runtimes gave late.
     pub fn end(&mut self, now_ns: u64) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.sweep(None, &mut self.interner.batch.samples);
+        }
         self.tracker.registry.flush(now_ns, true, &mut self.interner);
     }
 
@@ -74,6 +81,12 @@ impl<H: Host> Pipeline<H> {
     pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
         self.tracker.sweep(now_ns);
         self.tracker.registry.flush(now_ns, false, &mut self.interner);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.sweep(
+                Some(now_ns.saturating_sub(self.start_ns)),
+                &mut self.interner.batch.samples,
+            );
+        }
         let samples = Vec::with_capacity(self.interner.batch.samples.len() * 5 / 4);
         let batch =
             std::mem::replace(&mut self.interner.batch, Batch { samples, ..Batch::default() });
@@ -109,6 +122,12 @@ impl<H: Host> Consumer for Pipeline<H> {
                 self.launching.take_if(|_| reason == LossReason::Sideband);
                 self.lose(time_ns, reason, count);
             }
+            Event::Times(times) => {
+                if let Some(ledger) = &mut self.ledger {
+                    let samples = &mut self.interner.batch.samples;
+                    ledger.report(time_ns.saturating_sub(self.start_ns), &times, samples);
+                }
+            }
             Event::ModuleLoaded => self.kernel.module_loaded(),
             Event::KernelCode { start, end, name } => self.kernel.code_changed(start, end, name),
         }
@@ -127,7 +146,8 @@ impl<H: Host> Consumer for Pipeline<H> {
             .unwrap_or_else(|| new_thread(sample, process, host, interner));
 
         frames.clear();
-        let kernel = sample.kernel.iter().enumerate();
+        // Only a thread on a CPU was stopped at an instruction. The others have called the scheduler.
+        let kernel = (usize::from(sample.state != State::Running)..).zip(sample.kernel);
         frames.extend(
             kernel.map(|(depth, &address)| self.kernel.frame(interner, address, depth > 0)),
         );
@@ -165,7 +185,11 @@ impl<H: Host> Consumer for Pipeline<H> {
         if let Some(stack) = interner.stack(frames) {
             let (time_ns, RawSample { cpu, state, weight, .. }) =
                 (sample.time_ns.saturating_sub(self.start_ns), *sample);
-            interner.batch.samples.push(Sample { time_ns, thread, stack, cpu, state, weight });
+            let unwound = Sample { time_ns, thread, stack, cpu, state, weight };
+            match &mut self.ledger {
+                Some(ledger) => ledger.add(sample.tid, unwound),
+                None => interner.batch.samples.push(unwound),
+            }
         }
         self.progress.samples += 1;
         self.progress.complete += u64::from(outcome.is_ok());

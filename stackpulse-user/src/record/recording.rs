@@ -9,11 +9,12 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::kernel::KernelFrames;
 use super::launch::Launched;
+use super::ledger::Ledger;
 use super::live::Live;
 use super::outlet::{Outlet, Sink};
 use super::pipeline::{Pipeline, Progress};
 use super::{Error, Options, Target};
-use crate::capture::{Capture, Settings};
+use crate::capture::{Capture, Purpose, Settings};
 use crate::model::{Arch, Header, Mode};
 use crate::symbolize::DebugFiles;
 use crate::sys::limits::{FileLimit, Priority};
@@ -63,12 +64,18 @@ impl Recording {
             }
             _ => Default::default(),
         };
-        let Options { frequency, max_stack, kernel_stacks, .. } = *options;
+        let Options { mode, frequency, max_stack, kernel_stacks, .. } = *options;
         let verbose = log::log_enabled!(log::Level::Debug);
-        let settings =
-            Settings { scope: options.scope()?, frequency, max_stack, kernel_stacks, verbose };
+        let settings = Settings {
+            scope: options.scope()?,
+            mode,
+            frequency,
+            max_stack,
+            kernel_stacks,
+            verbose,
+        };
         let files = FileLimit::raise();
-        let (capture, runtimes) = Capture::open(&settings)?;
+        let (mut capture, runtimes) = Capture::open(&settings)?;
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
         let host = Live::new(capture.targets().clone(), runtimes);
@@ -91,7 +98,8 @@ impl Recording {
         let sink = open_sink(&header(options, settings.period_ns(), pipeline.start_ns))
             .map_err(Error::Output)?;
         let outlet = Outlet::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
-        capture.start()?;
+        pipeline.ledger = (mode != Mode::Cpu).then(|| Ledger::new(settings.period_ns()));
+        capture.start(&mut pipeline)?;
         let mut launched = None;
         if let Target::Command { words, user } = &options.target {
             let failed =
@@ -131,8 +139,9 @@ impl Recording {
 
     /// Waits for work, `timeout` at most, and does it.
     pub fn poll(&mut self, timeout: Duration) -> Result<Status, Error> {
-        let until_flush =
-            Duration::from_nanos((self.flushed_ns + FLUSH_NS).saturating_sub(clock::monotonic()));
+        let due_ns =
+            self.capture.next_look_ns().unwrap_or(u64::MAX).min(self.flushed_ns + FLUSH_NS);
+        let until_due = Duration::from_nanos(due_ns.saturating_sub(clock::monotonic()));
         let is_behind = self.capture.is_behind();
         if self.saw_events && !is_behind {
             std::thread::sleep(SETTLE.min(timeout));
@@ -140,16 +149,19 @@ impl Recording {
         let tokens = self.capture.wait(if is_behind {
             Duration::ZERO
         } else {
-            timeout.min(until_flush).min(self.pipeline.patience())
+            timeout.min(until_due).min(self.pipeline.patience())
         })?;
         self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
         self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
 
         let now = clock::monotonic();
         if now >= self.flushed_ns + FLUSH_NS {
+            self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
             let (batch, requests) = self.pipeline.take(now);
             self.outlet.send(batch, requests);
             self.flushed_ns = now;
+        } else if self.capture.next_look_ns().is_some_and(|due_ns| now >= due_ns) {
+            self.capture.visit(Purpose::Look, &mut self.pipeline)?;
         }
         let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.outlet.has_failed();
         Ok(if has_ended { Status::Ended } else { Status::Running })
@@ -170,12 +182,12 @@ impl Recording {
 
     /// Stops sampling, and returns when the sink has everything, names included.
     pub fn finish(mut self) -> Result<Progress, Error> {
-        self.capture.stop();
         let now = clock::monotonic();
-        self.capture.drain(&mut self.pipeline);
+        let stopped = self.capture.stop(&mut self.pipeline);
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
+        stopped?;
         Ok(self.pipeline.progress)
     }
 }
@@ -198,7 +210,7 @@ fn header(options: &Options, period: u64, start_ns: u64) -> Header {
         ("version", env!("CARGO_PKG_VERSION").into()),
     ];
     Header {
-        mode: Mode::Cpu,
+        mode: options.mode,
         arch: Arch::HOST,
         start_unix_ns: clock::unix_at(start_ns),
         period,

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attr, bpf_cmd};
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd};
 
 fn call(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<(i64, bpf_attr)> {
     // SAFETY: `bpf_attr` is a union of structures of integers.
@@ -111,4 +111,17 @@ pub fn run(program: BorrowedFd<'_>) -> io::Result<u32> {
     let (_, mut attr) =
         call(bpf_cmd::BPF_PROG_TEST_RUN, |attr| attr.test.prog_fd = program.as_raw_fd() as u32)?;
     Ok(member!(attr.test).retval)
+}
+
+/// Makes an iterator's program ready for [`iterate`].
+pub fn link_iterator(program: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+        attr.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        attr.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
+    })
+}
+
+/// A file whose reading runs the iterator's program on each object.
+pub fn iterate(link: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    create(bpf_cmd::BPF_ITER_CREATE, |attr| attr.iter_create.link_fd = link.as_raw_fd() as u32)
 }

@@ -8,6 +8,7 @@ pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 pub enum Kind {
     Struct = 4,
     Typedef = 8,
+    Function = 12,
 }
 const UNION: u32 = 5;
 

@@ -20,3 +20,7 @@ pub fn unix_at(time_ns: u64) -> u64 {
 pub fn process_cpu() -> u64 {
     read(ClockId::ProcessCPUTime)
 }
+
+pub fn thread_cpu() -> u64 {
+    read(ClockId::ThreadCPUTime)
+}

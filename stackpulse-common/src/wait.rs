@@ -1,0 +1,93 @@
+//! Time off the CPU. `docs/waits.md` explains the method.
+
+use crate::plain;
+
+/// The values of [`Clock::state`], and the indices of [`Clock::totals`].
+pub mod state {
+    /// On a CPU.
+    pub const RUNNING: u32 = 0;
+    /// In an interruptible wait.
+    pub const SLEEPING: u32 = 1;
+    /// In an uninterruptible wait.
+    pub const DISK_WAIT: u32 = 2;
+    /// Waiting for a CPU.
+    pub const RUNNABLE: u32 = 3;
+}
+
+/// The values of [`Report::occasion`].
+pub mod occasion {
+    /// The wait is over.
+    pub const ARRIVED: u32 = 0;
+    /// A visit found the thread in a long wait.
+    pub const SEEN: u32 = 1;
+    /// A visit asked every thread for its totals.
+    pub const POLLED: u32 = 2;
+    /// The thread has died, or is no target any more.
+    pub const ENDED: u32 = 3;
+}
+
+/// How many threads can be timed at once.
+pub const MAX_THREADS: u32 = 1 << 16;
+
+/// The exact account of one thread's time. A spell is one stay on a CPU, or one wait.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Clock {
+    /// When the account was opened.
+    pub opened_ns: u64,
+    /// The time of the spells that are over.
+    pub totals: [u64; 4],
+    /// When the current spell began.
+    pub since_ns: u64,
+    /// When the thread was woken from it and began to wait for a CPU, or 0.
+    pub woken_ns: u64,
+    /// The `since_ns` of the last wait that a visit saw. Visits write nothing else.
+    pub seen_ns: u64,
+    /// The thread.
+    pub tid: u32,
+    /// How the current spell began.
+    pub state: u32,
+    /// The wait's stack was copied at a chance of one in this many, or with 0 was not.
+    pub odds: u32,
+    /// Where the wait began, as an index into the table of expected lengths.
+    pub site: u32,
+}
+plain!(Clock, 80);
+
+impl Clock {
+    /// How much of the spell was spent in [`Self::state`], and how much after that for a CPU.
+    #[must_use]
+    pub fn spell(&self, now_ns: u64) -> [u64; 2] {
+        let len = now_ns.saturating_sub(self.since_ns);
+        let queued =
+            if self.woken_ns == 0 { 0 } else { now_ns.saturating_sub(self.woken_ns).min(len) };
+        [len - queued, queued]
+    }
+}
+
+/// A thread's clock at a record's time. Its kernel stack follows, to the record's end.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Report {
+    /// Before the event changed it.
+    pub clock: Clock,
+    /// One of [`occasion`].
+    pub occasion: u32,
+    /// The CPU that the thread was last on.
+    pub cpu: u32,
+    /// Whether the thread's last [`WAITING`](crate::record::kind::WAITING) record is of this wait,
+    /// and has yet to be joined with the kernel stack.
+    pub has_stack: u64,
+}
+plain!(Report, 96);
+
+/// What the reader asks of the next visit to all threads.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Visit {
+    /// Copy the stacks of the waits that are this old.
+    pub least_age_ns: u64,
+    /// Whether every thread reports its totals.
+    pub polls: u64,
+}
+plain!(Visit, 16);
