@@ -7,7 +7,7 @@ use std::net::TcpListener;
 use stackpulse_tests::perf_data::PerfData;
 use stackpulse_tests::{Folded, Running, Session, fail, succeed, wait_until};
 
-const RECORD: &str = "perf record -qN -e cpu-clock -F 999 --call-graph dwarf";
+const RECORD: &str = "perf record -qN -o perf.data -e cpu-clock -F 999 --call-graph dwarf";
 const WHOLE: &str = "^run;_start;([^;]+;){1,3}main;outer;middle;leaf";
 
 fn recorded(case: &str, flags: &str) -> Session {
@@ -214,7 +214,7 @@ fn what_cannot_be_imported_is_explained_and_nothing_is_written() {
     PerfData::new("riscv64", 0).save(&session.path("riscv"));
     PerfData::new("x86_64", 0).record(70, 0, &[0; 8]).save(&session.path("trace"));
     let script = "echo text >text; printf 2ELIFREP >swapped; printf PERFILE2 >short
-        perf stat record -e cpu-clock -o counts true; perf record -qN -e cpu-clock --threads -o folder true";
+        perf stat record -e cpu-clock -o counts true; perf record -qN -o perf.data -e cpu-clock --threads -o folder true";
     succeed(&mut session.shell(script));
     for (name, message) in [
         ("text", "not a perf.data"),

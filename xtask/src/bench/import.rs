@@ -39,7 +39,7 @@ fn count_ours(output: std::process::ChildStdout) -> Result<(u64, u64)> {
 pub fn run(program: &Path) -> Result<()> {
     apt("libc6-dbg linux-perf redis-server redis-tools time")?;
     let (session, redis) = (Session::empty(), Redis::busy(16));
-    let record = "perf record -q -N -e cpu-clock -F 9999 -m 16M --call-graph dwarf";
+    let record = "perf record -q -N -o perf.data -e cpu-clock -F 9999 -m 16M --call-graph dwarf";
     // perf ends itself with a signal at that size.
     session.tool(&format!("{record} --max-size {LEAST_MB}M -p {}", redis.pid())).output()?;
     drop(redis);
@@ -49,7 +49,7 @@ pub fn run(program: &Path) -> Result<()> {
 
     let mut export = Command::new(program);
     export.args(["export", "perf.data", "--format", "folded"]).current_dir(session.path(""));
-    let script = session.tool("perf script --no-inline");
+    let script = session.tool("perf script -i perf.data --no-inline");
     let (mut ours, mut perfs) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
         ours.push(time(&export, count_ours)?);

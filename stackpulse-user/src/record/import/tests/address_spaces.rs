@@ -40,8 +40,9 @@ fn each_process_has_its_bytes_at_each_time() {
 #[test]
 fn a_real_samples_address_has_its_instruction_until_the_file_changes() {
     let session = Session::with("static");
-    succeed(&mut session.tool("perf record -qN -e cpu-clock:u ./run 0.2"));
-    let script = succeed(&mut session.tool("perf script --ns -F pid,time,ip,insn,dso"));
+    succeed(&mut session.tool("perf record -qN -o perf.data -e cpu-clock:u ./run 0.2"));
+    let script =
+        succeed(&mut session.tool("perf script -i perf.data --ns -F pid,time,ip,insn,dso"));
     let line = script.lines().rfind(|line| line.contains("/run)")).unwrap();
     let (sample, instruction) = line.split_once("insn:").unwrap();
     let words: Vec<&str> = sample.split_whitespace().collect();

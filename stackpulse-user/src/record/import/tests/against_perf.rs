@@ -17,8 +17,9 @@ struct Seen {
 }
 
 fn perfs(session: &Session, event: &str) -> Vec<Seen> {
-    let script =
-        succeed(&mut session.tool("perf script --no-inline -F comm,tid,period,event,ip,sym"));
+    let script = succeed(
+        &mut session.tool("perf script -i perf.data --no-inline -F comm,tid,period,event,ip,sym"),
+    );
     let mut samples: Vec<(bool, Seen)> = Vec::new();
     for line in script.lines().filter(|line| !line.is_empty()) {
         let mut words: Vec<&str> = line.split_whitespace().collect();
@@ -81,7 +82,7 @@ fn check_whole_stacks(session: &Session, event: &str) {
 
 fn record(case: &str, arguments: &str) -> Session {
     let session = Session::with(case);
-    succeed(&mut session.shell(&format!("perf record -qN {arguments}")));
+    succeed(&mut session.shell(&format!("perf record -qN -o perf.data {arguments}")));
     session
 }
 
@@ -106,8 +107,8 @@ fn so_they_do_in_a_process_that_ran_before_perf() {
     let session = Session::with("threads-named");
     let target = Running::start(&mut session.tool("./run 100"));
     let threads = || std::fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().count();
-    wait_until("its threads run", || threads() == 3);
-    let record = "perf record -qN -e cpu-clock -F 999 --call-graph dwarf";
+    wait_until("its threads run", || threads() >= 3);
+    let record = "perf record -qN -o perf.data -e cpu-clock -F 999 --call-graph dwarf";
     succeed(&mut session.tool(&format!("{record} -p {} sleep 0.5", target.pid())));
     drop(target);
     check_whole_stacks(&session, "cpu-clock");
@@ -138,7 +139,10 @@ fn counts_in_a_sample_do_not_hide_its_stack() {
 fn call_chains_keep_their_addresses() {
     let session = Session::with("syscall");
     let build = "gcc -O2 -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer main.c -o run";
-    succeed(&mut session.shell(&format!("{build}; perf record -qN -e cpu-clock -g ./run 0.4")));
+    succeed(
+        &mut session
+            .shell(&format!("{build}; perf record -qN -o perf.data -e cpu-clock -g ./run 0.4")),
+    );
     let pairs = both(&session, "cpu-clock");
     let same = pairs.iter().filter(|(ours, perfs)| {
         assert!(ours.addresses.is_empty() || starts_alike(ours, perfs), "{ours:x?}\n{perfs:x?}");

@@ -34,7 +34,9 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut fastrand::Rng) {
 /// A panic fails the test, and so does a hang.
 fn survive(arguments: &str) {
     let session = Session::with("musl");
-    succeed(&mut session.shell(&format!("perf record -qN -F 499 {arguments} ./run 0.1")));
+    succeed(
+        &mut session.shell(&format!("perf record -qN -o perf.data -F 499 {arguments} ./run 0.1")),
+    );
     let original = fs::read(session.path("perf.data")).unwrap();
     let (results, received) = channel();
     let worker = std::thread::spawn(move || {
