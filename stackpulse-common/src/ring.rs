@@ -43,6 +43,8 @@ pub struct RingHead {
     pub restart: Position,
     /// How many samples found no room.
     pub lost: u64,
+    /// The time that the writer has spent on its records.
+    pub busy_ns: u64,
     /// The writer's own variables. The verifier does not track map memory, so loops that keep
     /// their state here are checked once, not once for each turn.
     pub scratch: Scratch,
@@ -71,7 +73,7 @@ pub struct Scratch {
     /// For a Python thread.
     pub python: crate::python::Walk,
     /// Unused.
-    pub reserved: [u64; 3],
+    pub reserved: [u64; 2],
 }
 
 /// Wakes the reader, through a small BPF ring buffer.

@@ -36,5 +36,6 @@ fn record(context: &PerfEventContext, pid: u32) -> Option<()> {
         // SAFETY: the length is the buffer's.
         unsafe { bpf_get_stack(context.ctx.cast(), to, len, 0) }
     })?;
+    ring.charge(time_ns);
     ring.commit(kind::SAMPLE, time_ns)
 }

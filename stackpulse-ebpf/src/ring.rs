@@ -1,6 +1,7 @@
 //! The writing side of a ring.
 
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
+use aya_ebpf::helpers::bpf_ktime_get_ns;
 use stackpulse_common::record::{ChunkHead, RecordHead, kind};
 use stackpulse_common::ring::{Bell, DATA, Position, RingHead, SLACK, Scratch};
 
@@ -113,6 +114,13 @@ impl Ring {
         self.at::<ChunkHead>(self.scratch().chunk)?.len += len as u32;
         self.scratch().cursor += len;
         Some(())
+    }
+
+    /// Counts the time since `start_ns` as spent on this ring.
+    #[inline(always)]
+    pub fn charge(self, start_ns: u64) {
+        // SAFETY: the field is in the map's value, and the helper has no preconditions.
+        unsafe { (*self.0).busy_ns += bpf_ktime_get_ns() - start_ns };
     }
 
     /// Hands the record to the reader, and wakes it if the ring has just become full enough.

@@ -2,6 +2,7 @@
 //!
 //! Most users want the `stackpulse-user` program. To record from Rust, start at [`Recorder`].
 
+mod agent;
 mod api;
 mod capture;
 mod cli;
@@ -21,7 +22,7 @@ mod unwind;
 
 pub use api::{Error, Frame, Recorder, Recording, Sample};
 #[doc(hidden)]
-pub use cli::main;
+pub use cli::{command, main};
 
 /// Reads the files that `perf record` writes.
 pub mod perf {

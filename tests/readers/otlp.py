@@ -4,14 +4,15 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import (
     ExportProfilesServiceRequest,
 )
 
 
-def main(path: Path) -> None:
-    request = ExportProfilesServiceRequest.FromString(path.read_bytes())
+def read(body: bytes) -> dict[str, Any]:
+    request = ExportProfilesServiceRequest.FromString(body)
     tables = request.dictionary
     strings = tables.string_table
     for field, table in tables.ListFields():
@@ -39,8 +40,12 @@ def main(path: Path) -> None:
         strings[mapping.filename_strindex]: attributes(list(mapping.attribute_indices))
         for mapping in tables.mapping_table[1:]
     }
-    json.dump({"types": sorted(types), "stacks": stacks, "mappings": mappings}, sys.stdout)
+    resources = [
+        {pair.key: pair.value.string_value for pair in resource.resource.attributes}
+        for resource in request.resource_profiles
+    ]
+    return {"types": sorted(types), "stacks": stacks, "mappings": mappings, "resources": resources}
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    json.dump(read(Path(sys.argv[1]).read_bytes()), sys.stdout)

@@ -2,6 +2,7 @@
 #![expect(clippy::missing_panics_doc, reason = "a panic is how a test fails")]
 #![expect(clippy::must_use_candidate, reason = "nothing outside the workspace calls this")]
 
+mod agent;
 pub mod fixture;
 mod folded;
 pub mod perf_data;
@@ -10,7 +11,8 @@ mod redis;
 mod session;
 pub mod synthetic;
 
+pub use agent::Agent;
 pub use folded::Folded;
-pub use process::{Running, fail, program, succeed, wait_until};
+pub use process::{Running, fail, program, reader, succeed, wait_until};
 pub use redis::Redis;
 pub use session::{Session, in_guest};

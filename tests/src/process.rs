@@ -1,13 +1,14 @@
 //! Running programs.
 
+use std::env;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 /// The folder with the program under test. A test's own executable is in `deps` below it.
 pub(crate) fn build_folder() -> PathBuf {
-    let own = std::env::current_exe().expect("a path of our own");
+    let own = env::current_exe().expect("a path of our own");
     let folder = own.parent().expect("a folder");
     if folder.ends_with("deps") { folder.with_file_name("") } else { folder.into() }
 }
@@ -15,6 +16,20 @@ pub(crate) fn build_folder() -> PathBuf {
 /// The program under test.
 pub fn program() -> PathBuf {
     build_folder().join("stackpulse-user")
+}
+
+/// One of the programs that read our output. In its arguments, `$R` is `tests/readers`.
+pub fn reader(line: &str) -> Command {
+    let readers = Path::new(env!("CARGO_MANIFEST_DIR")).join("readers");
+    let own = [".venv/bin", ".conda/bin", ".prometheus/bin", "node_modules/.bin"]
+        .map(|it| readers.join(it));
+    assert!(own.iter().all(|it| it.is_dir()), "no readers; `cargo xtask test` installs them");
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited)));
+    let mut words = line.split_whitespace().map(|it| it.replace("$R", &readers.to_string_lossy()));
+    let mut command = Command::new(words.next().expect("a program"));
+    command.args(words).env("PATH", path.expect("plain paths")).env_remove("GOROOT");
+    command
 }
 
 #[track_caller]

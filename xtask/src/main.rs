@@ -4,8 +4,10 @@ mod bench;
 mod ebpf;
 mod guest;
 mod lint;
+mod package;
 mod readers;
 mod shell;
+mod soak;
 mod test;
 
 use clap::Parser;
@@ -25,6 +27,10 @@ enum Task {
     Lint,
     /// Measure stackpulse beside its peers
     Bench(bench::Args),
+    /// Check that the agent does not grow under many short-lived processes
+    Soak(soak::Args),
+    /// Build a .deb with the program, its manuals, shell completions and the systemd unit
+    Package(package::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -32,6 +38,8 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::Test(args) => args.run(),
+        Task::Soak(args) => args.run(),
+        Task::Package(args) => args.run(),
         Task::Lint => lint::run(),
         Task::Bench(args) => args.run(),
     }

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 
-use crate::shell::{Run, apt, command, conda, once, root};
+use crate::shell::{Run, apt, as_root, command, conda, once, root};
 
 const PAGE: &str = "stackpulse-user/src/export/flame/page";
 
@@ -18,7 +18,7 @@ fn folder() -> PathBuf {
 
 /// Installs the tools in the cache, and links to them from `tests/readers`.
 pub fn install() -> Result<()> {
-    apt("bsdutils chromium fonts-dejavu-core time tmux")?;
+    apt("bsdutils chromium fonts-dejavu-core openssl time tmux")?;
     link(".conda", &conda("readers-conda", "go-nocgo=1.26 nodejs=24 python=3.12 pip")?)?;
     let npm = once(&versioned("readers-npm", "package-lock.json")?, |prefix| {
         fs::create_dir(prefix)?;
@@ -34,6 +34,16 @@ pub fn install() -> Result<()> {
         pip.args(["install", "--quiet", "-r"]).arg(folder().join("requirements.txt")).run()
     })?;
     link(".venv", &venv)?;
+    // Installing the package would start a server.
+    let prometheus = once("prometheus", |prefix| {
+        fs::create_dir(prefix)?;
+        as_root("apt-get -qq update").run()?;
+        command("sh -ec")
+            .arg("apt-get -qq download prometheus; dpkg-deb -x *.deb .")
+            .current_dir(prefix)
+            .run()
+    })?;
+    link(".prometheus", &prometheus.join("usr"))?;
     // Go builds pprof on first use, which two tests would otherwise do at once.
     tool("go tool -n pprof")?.read().map(drop)
 }
@@ -45,9 +55,9 @@ pub fn lint() -> Result<()> {
     for line in ["oxlint --deny-warnings", "prettier --log-level=warn --print-width=100 --check"] {
         tool(line)?.current_dir(root()).args(["tests/readers", PAGE]).run()?;
     }
-    tool("mypy --strict otlp.py")?.run()?;
-    tool("ruff check --line-length=100 otlp.py")?.run()?;
-    tool("ruff format --check --line-length=100 otlp.py")?.run()
+    tool("mypy --strict otlp.py backend.py")?.run()?;
+    tool("ruff check --line-length=100 otlp.py backend.py")?.run()?;
+    tool("ruff format --check --line-length=100 otlp.py backend.py")?.run()
 }
 
 /// A command that runs in `tests/readers`, with the installed tools first on its path.

@@ -153,6 +153,18 @@ impl Capture {
         self.visit(Purpose::Census, consumer)
     }
 
+    /// Changes the clocks' period, and so the weight of the samples that are drained from now on.
+    pub fn set_period(&mut self, period_ns: u64) -> Result<(), Error> {
+        self.period_ns = period_ns;
+        self.sidebands.iter_mut().for_each(|sideband| sideband.period_ns = period_ns);
+        self.clocks.iter().try_for_each(|it| it.set_period(period_ns)).during("change the rate")
+    }
+
+    /// The time that the BPF programs have spent on samples.
+    pub fn busy_ns(&self) -> u64 {
+        self.rings.busy_ns()
+    }
+
     /// Ends sampling, and passes on what is left.
     pub fn stop(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.clocks.clear();

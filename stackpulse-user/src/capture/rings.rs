@@ -107,10 +107,18 @@ impl Rings {
         spans.any(|(start, end)| end.0.saturating_sub(start.0) > 64 << 10)
     }
 
-    /// The samples lost since the last call. A visit loses none: it waits for room.
+    /// Over the CPUs' rings. A visit runs in our own time, and loses nothing: it waits for room.
+    fn sum(&self, offset: usize) -> u64 {
+        (0..self.cpus).map(|ring| self.field(ring, offset).load(Ordering::Relaxed)).sum()
+    }
+
+    pub fn busy_ns(&self) -> u64 {
+        self.sum(offset_of!(RingHead, busy_ns))
+    }
+
+    /// The samples lost since the last call.
     pub fn take_lost(&mut self) -> u64 {
-        let lost = |ring: u32| self.field(ring, offset_of!(RingHead, lost)).load(Ordering::Relaxed);
-        let total = (0..self.cpus).map(lost).sum();
+        let total = self.sum(offset_of!(RingHead, lost));
         total - std::mem::replace(&mut self.lost, total)
     }
 }

@@ -9,7 +9,7 @@ use crate::sys::{perf, procfs};
 pub struct Reader {
     ring: perf::Sideband,
     buffer: Vec<u8>,
-    period_ns: u64,
+    pub period_ns: u64,
     throttled_at: Option<u64>,
 }
 

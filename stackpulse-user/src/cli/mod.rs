@@ -1,5 +1,7 @@
 //! The command line.
 
+mod agent;
+mod config;
 mod doctor;
 mod import;
 mod messages;
@@ -14,7 +16,7 @@ mod view;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,16 +46,31 @@ enum Command {
     Top(top::Args),
     /// Turn a perf.data into a spool
     Import(import::Args),
+    /// Record for good: keep a history in a folder, and push it to backends
+    Agent(Box<agent::Args>),
     /// Add names to a recording, from debug files that its host did not have
     Symbolize(symbolize::Args),
     /// Check what works on this host
     Doctor,
 }
 
+/// The grammar of the command line, from which completions and manuals are made.
+#[must_use]
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(with_command(std::env::args_os().collect()));
+    let cli = match config::expand(command, with_command(std::env::args_os().collect())) {
+        Ok(arguments) => Cli::parse_from(arguments),
+        Err(error) => {
+            messages::install(false);
+            log::error!("{error:#}");
+            return ExitCode::from(2);
+        }
+    };
     messages::install(cli.verbose);
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match cli.command {
@@ -61,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::View(command) => command.run().map(succeeded),
         Command::Top(args) => args.run().map(succeeded),
         Command::Import(args) => args.run().map(succeeded),
+        Command::Agent(args) => args.run(),
         Command::Symbolize(args) => args.run().map(succeeded),
         Command::Doctor => Ok(doctor::run()),
     };

@@ -132,14 +132,14 @@ impl Args {
 }
 
 /// A launched command after the recording has stopped.
-struct Ending {
-    launched: Launched,
-    signal: Option<Signal>,
+pub struct Ending {
+    pub launched: Launched,
+    pub signal: Option<Signal>,
 }
 
 impl Ending {
     /// Its exit status, as a shell gives it. To end it at `--duration` is no failure.
-    fn code(mut self) -> anyhow::Result<ExitCode> {
+    pub fn code(mut self) -> anyhow::Result<ExitCode> {
         // Ctrl-C has reached the command too, and a second one often means "do not clean up".
         let from_terminal = self.signal == Some(Signal::INT)
             && (std::io::stdin().is_terminal() || std::io::stderr().is_terminal());

@@ -80,6 +80,11 @@ impl SymbolArgs {
 
 impl Args {
     pub fn options(&self) -> Options {
+        self.options_at(Options::FREQUENCY)
+    }
+
+    /// With another default for the rate.
+    pub fn options_at(&self, frequency: u32) -> Options {
         let Choice { pid, cgroup, all, command } = &self.choice;
         let target = match cgroup {
             Some(name) => Target::Cgroup(name.clone()),
@@ -94,7 +99,7 @@ impl Args {
             mode: self.mode,
             children: !self.no_children,
             jit_flags: self.jit_flags,
-            frequency: self.frequency.unwrap_or(Options::FREQUENCY),
+            frequency: self.frequency.unwrap_or(frequency),
             max_stack: if self.no_user { 0 } else { self.max_stack },
             kernel_stacks: !self.no_kernel,
             symbols: self.symbols.settings(),

@@ -129,19 +129,19 @@ impl Tables<'_> {
     fn resource(&self, thread: &Thread) -> Resource {
         let facts = &self.profile.facts;
         let texts = [
-            ("service.name", facts.label("service").unwrap_or(&thread.process)),
+            ("service.name", facts.service(thread)),
             ("host.name", facts.label("host").unwrap_or_default()),
             ("process.executable.path", &thread.executable),
             ("container.id", &thread.container),
         ];
-        let attributes = (texts.into_iter().filter(|(_, text)| !text.is_empty()))
-            .map(|(key, text)| (key, text.into()))
-            .chain([("process.pid", Attribute::Number(thread.pid))])
-            .map(|(key, value)| KeyValue {
-                key: key.into(),
-                value: Some(value.into()),
-                key_strindex: 0,
-            });
+        let texts = facts.user_labels().chain(texts).filter(|(_, text)| !text.is_empty());
+        let mut attributes: BTreeMap<_, _> = texts.map(|(key, text)| (key, text.into())).collect();
+        attributes.insert("process.pid", Attribute::Number(thread.pid));
+        let attributes = attributes.into_iter().map(|(key, value)| KeyValue {
+            key: key.into(),
+            value: Some(value.into()),
+            key_strindex: 0,
+        });
         Resource { attributes: attributes.collect(), ..Resource::default() }
     }
 

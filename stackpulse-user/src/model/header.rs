@@ -45,4 +45,6 @@ pub struct Header {
 
 impl Header {
     pub const NANOSECONDS: &str = "nanoseconds";
+    /// Starts the key of a label that the user chose.
+    pub const USER_LABEL: &str = "label.";
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Profile, Total};
-use crate::model::{Image, Loss, LossReason};
+use crate::model::{Header, Image, Loss, LossReason, Thread};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -26,6 +26,21 @@ pub struct Facts {
 impl Facts {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn user_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.labels.iter();
+        labels.filter_map(|(key, value)| Some((key.strip_prefix(Header::USER_LABEL)?, &**value)))
+    }
+
+    /// The name under which a backend lists a thread: the one that the user gave, or that of its
+    /// systemd service, or that of its program.
+    pub fn service<'a>(&'a self, thread: &'a Thread) -> &'a str {
+        let unit = thread.cgroup.rsplit('/').next().and_then(|last| last.strip_suffix(".service"));
+        // Instances of a unit, and kernel threads such as `kworker/0:1`, count as one.
+        let unit = unit.and_then(|unit| unit.split('@').next());
+        let names = [self.label("service"), unit, thread.process.split('/').next()];
+        names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("unknown")
     }
 
     /// The start, in RFC 3339.

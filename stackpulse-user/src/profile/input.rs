@@ -1,15 +1,13 @@
 //! Finding and opening recordings. No other reader code opens one.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Error;
+use super::folder::{Listed, list};
 use crate::model::Header;
 use crate::spool::{self, Reader};
-
-/// How far a rotated spool's samples may reach into the time of the next.
-const OVERLAP_NS: u64 = 1_000_000_000;
 
 /// A spool or a folder of them.
 pub struct Source {
@@ -24,57 +22,57 @@ pub struct Input {
     pub header: Header,
     /// Kept for a file that was named, which may be a pipe. A folder's thousands are opened again.
     reader: Option<Reader<File>>,
-    /// Known when a later spool of the folder continues this one.
-    end_unix_ns: Option<u64>,
+    /// It has ended by then.
+    end_unix_ns: u64,
 }
 
 impl Input {
-    /// The recordings in these files and folders, the earliest first.
-    pub fn find(sources: Vec<Source>, warnings: &mut Vec<String>) -> Result<Vec<Self>, Error> {
-        let mut inputs = Vec::new();
+    /// The recordings in these files and folders, the earliest first, and the range that `range_of`
+    /// makes of the first and the last start. Of rotated spools outside that, few are opened.
+    pub fn find(
+        sources: Vec<Source>,
+        range_of: impl FnOnce((u64, u64)) -> Range<u64>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Vec<Self>, Range<u64>), Error> {
+        let (mut inputs, mut unopened) = (Vec::new(), Vec::new());
         for Source { path, file } in sources {
-            if path.is_dir() {
-                inputs.append(&mut Self::in_folder(&path, warnings)?);
-            } else {
+            if !path.is_dir() {
                 inputs.push(Self::new(&path, file).map_err(unreadable(&path))?);
+                continue;
             }
+            let (mut rotated, others) = list(&path).map_err(unreadable(&path))?;
+            let (known, mut open) = (inputs.len(), |listed| Self::of_listed(listed, warnings));
+            inputs.extend(others.into_iter().filter_map(&mut open));
+            inputs.extend(std::iter::from_fn(|| rotated.pop_front()).find_map(&mut open));
+            inputs.extend(std::iter::from_fn(|| rotated.pop_back()).find_map(&mut open));
+            if inputs.len() == known {
+                return Err(Error::NoSpools(path));
+            }
+            unopened.extend(rotated);
         }
+        let starts = || inputs.iter().map(|input| input.header.start_unix_ns);
+        let ends = starts().min().zip(starts().max());
+        let range = range_of(ends.ok_or_else(|| Error::NoSpools(PathBuf::new()))?);
+        unopened.retain(|it| it.span.start < range.end && it.span.end > range.start);
+        inputs.extend(unopened.into_iter().filter_map(|listed| Self::of_listed(listed, warnings)));
         inputs.sort_by_key(|input| input.header.start_unix_ns);
-        Ok(inputs)
+        Ok((inputs, range))
     }
 
     fn new(path: &Path, file: Option<File>) -> Result<Self, spool::Error> {
         let reader = file.map_or_else(|| open(path), Reader::new)?;
         let header = reader.header().clone();
-        Ok(Self { path: path.into(), header, reader: Some(reader), end_unix_ns: None })
+        Ok(Self { path: path.into(), header, reader: Some(reader), end_unix_ns: u64::MAX })
     }
 
-    fn in_folder(folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<Self>, Error> {
-        let mut inputs = Vec::new();
-        for entry in fs::read_dir(folder).map_err(unreadable(folder))? {
-            let path = entry.map_err(unreadable(folder))?.path();
-            if path.extension().is_some_and(|it| it == "spool") && path.is_file() {
-                match Self::new(&path, None) {
-                    Ok(input) => inputs.push(Self { reader: None, ..input }),
-                    Err(error) => warnings.push(left_out(&path, &error)),
-                }
-            }
-        }
-        inputs.sort_by(|a, b| {
-            (a.header.start_unix_ns, &a.path).cmp(&(b.header.start_unix_ns, &b.path))
-        });
-        for next in 1..inputs.len() {
-            let (earlier, later) = (&inputs[next - 1].header, &inputs[next].header);
-            if earlier.labels == later.labels {
-                inputs[next - 1].end_unix_ns = Some(later.start_unix_ns.saturating_add(OVERLAP_NS));
-            }
-        }
-        if inputs.is_empty() { Err(Error::NoSpools(folder.into())) } else { Ok(inputs) }
+    fn of_listed(Listed { path, span }: Listed, warnings: &mut Vec<String>) -> Option<Self> {
+        let input =
+            Self::new(&path, None).map_err(|error| warnings.push(left_out(&path, &error))).ok()?;
+        Some(Self { reader: None, end_unix_ns: span.end, ..input })
     }
 
     pub fn may_overlap(&self, range: &Range<u64>) -> bool {
-        self.header.start_unix_ns < range.end
-            && self.end_unix_ns.is_none_or(|end| end > range.start)
+        self.header.start_unix_ns < range.end && self.end_unix_ns > range.start
     }
 
     /// `None`, with a warning, if the spool has left its folder since it was found.

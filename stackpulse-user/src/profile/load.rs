@@ -25,19 +25,15 @@ pub fn load_sources(
     detail: Detail,
 ) -> Result<Profile, Error> {
     let mut facts = Facts { finished: true, ..Facts::default() };
-    let mut inputs = Input::find(sources, &mut facts.warnings)?;
-    let (Some(first), Some(last)) = (inputs.first(), inputs.last()) else {
-        return Err(Error::NoSpools(PathBuf::new()));
-    };
-    let starts = (first.header.start_unix_ns, last.header.start_unix_ns);
     let uses_clock = [filter.from, filter.to].iter().any(|it| matches!(it, Some(Moment::Clock(_))));
     let zone = if uses_clock { TimeZone::system() } else { TimeZone::UTC };
-    let range = range::resolve((filter.from, filter.to), starts, &zone);
+    let range_of = |starts| range::resolve((filter.from, filter.to), starts, &zone);
+    let (mut inputs, range) = Input::find(sources, range_of, &mut facts.warnings)?;
     if range.is_empty() {
         return Err(Error::EmptyRange);
     }
 
-    let first = inputs.iter().find(|input| input.may_overlap(&range)).unwrap_or(first);
+    let first = inputs.iter().find(|input| input.may_overlap(&range)).unwrap_or(&inputs[0]);
     let mut measure = Measure::of(&first.header);
     facts.start_unix_ns = range.start.max(first.header.start_unix_ns);
     facts.labels.clone_from(&first.header.labels);

@@ -26,6 +26,7 @@ mod weaver;
 
 pub use launch::{Launched, User};
 pub use options::{Options, Target};
+pub use outlet::{Mark, Sink};
 pub use pipeline::Progress;
 pub use recording::{Recording, Status};
 

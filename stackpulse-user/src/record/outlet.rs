@@ -22,7 +22,23 @@ const MAX_HELD_SAMPLES: usize = 1 << 20;
 pub trait Sink: Send + 'static {
     /// An error ends the recording.
     fn write(&mut self, batch: Batch) -> io::Result<()>;
+
+    /// Tells how far the recording has come, also while there is nothing to write.
+    fn reach(&mut self, _mark: Mark) {}
 }
+
+/// What the batches so far are known to hold.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    /// The samples until this time. It comes about once a second.
+    Time(u64),
+    /// All the names that this many frames, from the first on, will get from the namer.
+    Named(usize),
+}
+
+type Message = (Batch, Option<Mark>);
+/// Frames to name, and how many frames there were by then.
+type Order = (Requests, usize);
 
 impl<W: io::Write + Send + 'static> Sink for spool::Writer<W> {
     fn write(&mut self, batch: Batch) -> io::Result<()> {
@@ -37,31 +53,30 @@ impl Sink for Sender<Batch> {
 }
 
 pub struct Outlet {
-    to_writer: SyncSender<Batch>,
-    to_namer: Sender<Requests>,
+    to_writer: SyncSender<Message>,
+    to_namer: Sender<Order>,
     writer: JoinHandle<io::Result<()>>,
     namer: JoinHandle<()>,
     /// What found the queue full. No name may overtake its frame, so the requests wait too.
-    held: (Batch, Vec<Requests>),
+    held: (Batch, Vec<Order>),
+    frame_count: usize,
 }
 
 impl Outlet {
     pub fn start(
-        mut sink: impl Sink,
+        sink: impl Sink,
         settings: &Settings,
         debug_files: Arc<DebugFiles>,
     ) -> io::Result<Self> {
-        let ((to_writer, batches), (to_namer, requests)) =
-            (sync_channel::<Batch>(QUEUE), channel());
-        let writer = Builder::new()
-            .name("writer".into())
-            .spawn(move || batches.into_iter().try_for_each(|batch| sink.write(batch)))?;
+        let ((to_writer, messages), (to_namer, requests)) = (sync_channel(QUEUE), channel());
+        let writer =
+            Builder::new().name("writer".into()).spawn(move || write_all(sink, messages))?;
         let (settings, output) = (settings.clone(), to_writer.clone());
         // Demanglers recurse.
         let builder = Builder::new().name("namer".into()).stack_size(16 << 20);
         let namer = builder
             .spawn(move || name_all(Namer::new(&settings, debug_files), &requests, &output))?;
-        Ok(Self { to_writer, to_namer, writer, namer, held: Default::default() })
+        Ok(Self { to_writer, to_namer, writer, namer, held: Default::default(), frame_count: 0 })
     }
 
     /// Whether the sink has failed. [`Self::finish`] tells why.
@@ -70,13 +85,11 @@ impl Outlet {
     }
 
     /// Never blocks.
-    pub fn send(&mut self, batch: Batch, requests: Requests) {
+    pub fn send(&mut self, batch: Batch, requests: Requests, time_ns: u64) {
         self.hold(batch, requests);
-        if self.held.0.is_empty() {
-            return;
-        }
-        match self.to_writer.try_send(std::mem::take(&mut self.held.0)) {
-            Err(TrySendError::Full(batch)) => self.held.0 = batch,
+        let message = (std::mem::take(&mut self.held.0), Some(Mark::Time(time_ns)));
+        match self.to_writer.try_send(message) {
+            Err(TrySendError::Full((batch, _))) => self.held.0 = batch,
             _ => self.release_requests(),
         }
     }
@@ -84,11 +97,15 @@ impl Outlet {
     /// Blocks while the sink is behind.
     pub fn send_waiting(&mut self, batch: Batch, requests: Requests) {
         self.hold(batch, requests);
-        let _ = self.to_writer.send(std::mem::take(&mut self.held.0));
+        let _ = self.to_writer.send((std::mem::take(&mut self.held.0), None));
         self.release_requests();
     }
 
     fn hold(&mut self, mut batch: Batch, requests: Requests) {
+        self.frame_count += batch.frames.len();
+        if !(batch.frames.is_empty() && requests.is_empty()) {
+            self.held.1.push((requests, self.frame_count));
+        }
         let held = &mut self.held.0;
         if let Some(first) = batch.samples.first().filter(|_| held.samples.len() > MAX_HELD_SAMPLES)
         {
@@ -100,11 +117,10 @@ impl Outlet {
             batch.samples.clear();
         }
         if held.is_empty() {
-            *held = batch
+            *held = batch;
         } else {
-            held.append(batch)
+            held.append(batch);
         }
-        self.held.1.extend((!requests.is_empty()).then_some(requests));
     }
 
     fn release_requests(&mut self) {
@@ -120,20 +136,32 @@ impl Outlet {
         drop(self.to_namer);
         let _ = self.namer.join();
         let summary = Some(Summary { duration_ns, profiler_cpu_ns: clock::process_cpu() });
-        let _ = self.to_writer.send(Batch { summary, ..Batch::default() });
+        let _ = self.to_writer.send((Batch { summary, ..Batch::default() }, None));
         drop(self.to_writer);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer has failed")))
     }
 }
 
-fn name_all(mut namer: Namer, requests: &Receiver<Requests>, output: &SyncSender<Batch>) {
+fn write_all(mut sink: impl Sink, messages: Receiver<Message>) -> io::Result<()> {
+    for (batch, mark) in messages {
+        if !batch.is_empty() {
+            sink.write(batch)?;
+        }
+        if let Some(mark) = mark {
+            sink.reach(mark);
+        }
+    }
+    Ok(())
+}
+
+fn name_all(mut namer: Namer, requests: &Receiver<Order>, output: &SyncSender<Message>) {
     /// Names go out at least this often, so that a large file does not hold up those of small ones.
     const PROMPT_NS: u64 = 100_000_000;
-    let send = |batch: &mut Batch| {
+    let send = |batch: &mut Batch, mark: Option<Mark>| {
         batch.notes.iter().for_each(|note| log::warn!("{note}"));
-        batch.is_empty() || output.send(std::mem::take(batch)).is_ok()
+        (batch.is_empty() && mark.is_none()) || output.send((std::mem::take(batch), mark)).is_ok()
     };
-    let mut batch = Batch::default();
+    let (mut batch, mut mark) = (Batch::default(), None);
     loop {
         let patience = if namer.is_downloading() {
             Duration::from_millis(200)
@@ -141,24 +169,25 @@ fn name_all(mut namer: Namer, requests: &Receiver<Requests>, output: &SyncSender
             Duration::from_mins(1)
         };
         match requests.recv_timeout(patience) {
-            Ok(requests) => {
+            Ok((requests, frame_count)) => {
+                mark = Some(Mark::Named(frame_count));
                 let mut sent_ns = clock::monotonic();
                 for (subject, queries) in requests.values() {
                     namer.name(subject, queries, &mut batch);
-                    if clock::monotonic() - sent_ns > PROMPT_NS && send(&mut batch) {
+                    if clock::monotonic() - sent_ns > PROMPT_NS && send(&mut batch, None) {
                         sent_ns = clock::monotonic();
                     }
                 }
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) if namer.is_downloading() => {
-                namer.collect_downloads(true, &mut batch)
+                namer.collect_downloads(true, &mut batch);
             }
             Err(RecvTimeoutError::Disconnected) => return,
         }
         namer.collect_downloads(false, &mut batch);
         namer.trim();
-        if !send(&mut batch) {
+        if !send(&mut batch, mark.take_if(|_| !namer.is_downloading())) {
             return;
         }
     }

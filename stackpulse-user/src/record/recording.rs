@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -43,13 +44,17 @@ pub struct Recording {
     capture: Capture,
     pipeline: Pipeline<Live>,
     outlet: Outlet,
+    /// Earlier outlets that may still be naming.
+    retiring: Vec<JoinHandle<io::Result<()>>>,
+    /// The period that was asked for.
+    period_ns: u64,
     /// The processes whose exit ends the recording, and how many of them still run.
     exits: Vec<OwnedFd>,
     running: usize,
     launched: Option<Launched>,
     flushed_ns: u64,
     saw_events: bool,
-    _priority: Priority,
+    priority: Priority,
 }
 
 impl Recording {
@@ -123,12 +128,14 @@ impl Recording {
             capture,
             pipeline,
             outlet,
+            retiring: Vec::new(),
+            period_ns: settings.period_ns(),
             exits,
             running,
             launched,
             flushed_ns,
             saw_events: false,
-            _priority: Priority::raise(PRIORITY),
+            priority: Priority::raise(PRIORITY),
         })
     }
 
@@ -157,14 +164,63 @@ impl Recording {
         let now = clock::monotonic();
         if now >= self.flushed_ns + FLUSH_NS {
             self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
-            let (batch, requests) = self.pipeline.take(now);
-            self.outlet.send(batch, requests);
-            self.flushed_ns = now;
+            self.flush();
         } else if self.capture.next_look_ns().is_some_and(|due_ns| now >= due_ns) {
             self.capture.visit(Purpose::Look, &mut self.pipeline)?;
         }
         let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.outlet.has_failed();
         Ok(if has_ended { Status::Ended } else { Status::Running })
+    }
+
+    /// Hands the sink what has gathered, without waiting for it.
+    pub fn flush(&mut self) {
+        self.flushed_ns = clock::monotonic();
+        let (batch, requests) = self.pipeline.take(self.flushed_ns);
+        self.outlet.send(batch, requests, self.flushed_ns - self.pipeline.start_ns);
+    }
+
+    /// Samples at another period from now on. Each sample weighs the period that it was taken at.
+    pub fn set_period(&mut self, period_ns: u64) -> Result<(), Error> {
+        self.capture.drain(&mut self.pipeline);
+        Ok(self.capture.set_period(period_ns)?)
+    }
+
+    /// The CPU time of this process, and that which the BPF programs have taken from the targets.
+    pub fn cost_ns(&self) -> u64 {
+        clock::process_cpu() + self.capture.busy_ns()
+    }
+
+    /// Goes on in a new sink, with no gap, and forgets every id and every cache. Times start at 0
+    /// again. The old sink gets its last names, and ends, on a thread of its own.
+    pub fn renew<S: Sink>(
+        mut self,
+        options: &Options,
+        open_sink: impl FnOnce(&Header) -> io::Result<S>,
+    ) -> Result<Self, Error> {
+        let now = clock::monotonic();
+        self.capture.drain(&mut self.pipeline);
+        let (batch, requests) = self.pipeline.take(now);
+        self.pipeline.tracker.sweep(u64::MAX);
+        let Pipeline { tracker, progress, start_ns, .. } = self.pipeline;
+
+        let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
+        let mut pipeline =
+            Pipeline::new(tracker.host, KernelFrames::of_running_kernel(), debug_files.clone());
+        (pipeline.progress, pipeline.start_ns) = (progress, now);
+        let targets = self.capture.targets();
+        for pid in procfs::processes().into_iter().filter(|&pid| targets.contains(pid)) {
+            // It has exited, or the user was told at the start that it is hidden.
+            let _ = pipeline.tracker.attach(pid);
+        }
+        // New threads would inherit it.
+        drop(self.priority);
+        let outlet = open_sink(&header(options, self.period_ns, now))
+            .and_then(|sink| Outlet::start(sink, &options.symbols, debug_files))
+            .map_err(Error::Output)?;
+        let old = self.outlet;
+        self.retiring.retain(|thread| !thread.is_finished());
+        self.retiring.push(std::thread::spawn(move || old.finish(batch, requests, now - start_ns)));
+        Ok(Self { pipeline, outlet, flushed_ns: now, priority: Priority::raise(PRIORITY), ..self })
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -187,6 +243,11 @@ impl Recording {
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
+        self.retiring
+            .into_iter()
+            .flat_map(JoinHandle::join)
+            .collect::<io::Result<()>>()
+            .map_err(Error::Output)?;
         stopped?;
         Ok(self.pipeline.progress)
     }

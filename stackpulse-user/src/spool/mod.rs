@@ -5,12 +5,14 @@ mod decode;
 mod encode;
 mod id_map;
 mod reader;
+mod rotated;
 #[cfg(test)]
 mod tests;
 mod varint;
 mod writer;
 
 pub use reader::{Damage, Reader};
+pub use rotated::Rotated;
 pub use writer::Writer;
 
 const MAGIC: [u8; 8] = *b"STKPULSE";

@@ -22,6 +22,10 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
+    pub fn output(&self) -> &W {
+        &self.output
+    }
+
     pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
         let mut bytes = Vec::new();
         for block in self.encoder.encode(batch) {

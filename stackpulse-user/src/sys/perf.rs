@@ -57,6 +57,11 @@ impl Clock {
         // SAFETY: the request takes no pointer.
         check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
     }
+
+    pub fn set_period(&self, period_ns: u64) -> io::Result<()> {
+        // SAFETY: the request reads one `u64` from the address.
+        check(unsafe { ioctls::PERIOD(self.0.as_raw_fd(), &raw const period_ns as u64) }).map(drop)
+    }
 }
 
 /// Reports each executable mapping, name, fork, exit and kernel symbol on one CPU, at once.

@@ -20,6 +20,10 @@ fn view_all(scene: &Scene) {
     }
 }
 
+fn rotated(minute: u64) -> String {
+    format!("history/stackpulse-0000000{minute}-20260314T030{minute}00Z.spool")
+}
+
 /// Three spools of a minute each, in `history`.
 fn history() -> Scene {
     let scene = Scene::shop();
@@ -28,7 +32,7 @@ fn history() -> Scene {
         let thread = spool.thread(1, 1, "shop");
         spool.run(thread, &format!("main|minute_{minute}"), 3000);
         spool.run(thread, "main|always", 3000);
-        scene.add(&format!("history/{minute}.spool"), spool);
+        scene.add(&rotated(minute), spool);
     }
     scene
 }
@@ -45,14 +49,22 @@ fn files_and_folders_merge() {
 }
 
 #[test]
-fn only_the_spools_that_a_range_needs_are_read() {
+fn only_the_spools_that_a_range_needs_are_opened() {
     let scene = history();
-    for name in ["history/0.spool", "history/2.spool"] {
-        fs::write(scene.path(name), [fs::read(scene.path(name)).unwrap(), vec![0; 99]].concat())
-            .unwrap();
-    }
-    assert_eq!(scene.message("info history", 0).matches("cut or damaged").count(), 2);
-    assert_eq!(scene.message("info history --from 03:01:10 --to 03:02", 0), "");
+    fs::write(scene.path(&rotated(1)), "damaged").unwrap();
+    assert!(scene.message("info history", 0).contains("is left out"));
+    assert_eq!(scene.message("info history --from 03:02:05", 0), "");
+    assert_eq!(scene.message("info history --to 03:01", 0), "");
+}
+
+#[test]
+fn spools_that_overlap_are_all_read() {
+    let scene = history();
+    let mut spool = Spool::new(Mode::Cpu, 1);
+    let thread = spool.thread(1, 1, "shop");
+    spool.run(thread, "main|short", 10);
+    scene.add("history/by-hand.spool", spool);
+    assert_eq!(scene.json("info history --from 03:00:50 --to 03:01")["samples"], 1000);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A folder with spools, in which the program and the readers run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::{env, fs};
 
@@ -99,15 +99,8 @@ impl Scene {
 
     /// A tool of `tests/readers`. `$R` in its arguments stands for that folder.
     pub fn tool(&self, line: &str) -> Command {
-        let readers = Path::new(env!("CARGO_MANIFEST_DIR")).join("readers");
-        let own = [".conda/bin", ".venv/bin", "node_modules/.bin"].map(|it| readers.join(it));
-        assert!(own.iter().all(|it| it.is_dir()), "no readers; `cargo xtask test` installs them");
-        let inherited = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited))).unwrap();
-        let mut words =
-            line.split_whitespace().map(|it| it.replace("$R", readers.to_str().unwrap()));
-        let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(&self.0).env("PATH", path).env_remove("GOROOT");
+        let mut command = stackpulse_tests::reader(line);
+        command.current_dir(&self.0);
         command
     }
 }

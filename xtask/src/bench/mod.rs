@@ -1,5 +1,6 @@
 //! Benchmarks. `docs/benchmarks.md` has their method and their results.
 
+mod agent;
 mod contest;
 mod cost;
 mod floor;
@@ -34,6 +35,8 @@ enum Part {
     Scaling,
     /// From a large perf.data to stacks, beside `perf script`
     Import,
+    /// The agent's share of the CPU time that it profiles
+    Agent,
     /// Reports and exports of a large spool
     Readers,
 }
@@ -61,6 +64,7 @@ impl Args {
                 Part::Slowdown => impact::slowdown(&profilers()?),
                 Part::Scaling => scaling::run(&profilers()?),
                 Part::Import => import::run(&program),
+                Part::Agent => agent::run(&program),
                 Part::Readers => readers::run(&program),
             }?;
             println!();

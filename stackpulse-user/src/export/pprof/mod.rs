@@ -90,10 +90,11 @@ fn samples(profile: &Profile, strings: &mut Strings) -> impl Iterator<Item = pro
     let mut label = |key, text: &str| {
         (!text.is_empty()).then(|| proto::Label { key: strings.add(key), text: strings.add(text) })
     };
+    let id = |id: u32| if id == 0 { String::new() } else { id.to_string() };
     let threads = profile.threads.iter().map(|thread| {
         [
-            label("pid", &thread.pid.to_string()),
-            label("tid", &thread.tid.to_string()),
+            label("pid", &id(thread.pid)),
+            label("tid", &id(thread.tid)),
             label("thread", &thread.name),
             label("process", &thread.process),
             label("cgroup", &thread.cgroup),

@@ -1,0 +1,106 @@
+//! Histories of made-up batches, on a wall clock that the tests set.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::Duration;
+
+use super::*;
+use crate::agent::{Retention, Settings};
+use crate::model::{
+    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, Symbol,
+    Thread, ThreadId,
+};
+use crate::profile::{self, Detail, Filter, Moment, Profile};
+use crate::spool::Rotated;
+
+const SECOND: u64 = 1_000_000_000;
+const START: u64 = 1_773_457_200 * SECOND;
+
+thread_local!(static ORIGIN: Cell<u64> = const { Cell::new(START) });
+
+/// It rotates each minute, and knows one thread and ten stacks of one frame.
+fn history(folder: &Path) -> History {
+    let settings = Settings {
+        folder: folder.into(),
+        rotate: Duration::from_mins(1),
+        retention: Retention { age: Duration::from_hours(1), bytes: 1 << 30 },
+        max_overhead: 1.0,
+        labels: Vec::new(),
+        backends: Vec::new(),
+        listen: None,
+    };
+    let (mode, arch, unit) = (Mode::Cpu, Arch::HOST, Header::NANOSECONDS.into());
+    let header = Header { mode, arch, start_unix_ns: START, period: 1, unit, labels: Vec::new() };
+    let mut history = History::new(&header, Shared::new(settings, || ORIGIN.get()).unwrap());
+    let (kind, image) = (FrameKind::Native, ImageId(0));
+    let definitions = Batch {
+        images: vec![Image { path: "/a".into(), build_id: None }],
+        frames: (0..10)
+            .map(|address| Frame::Code { kind, image, address, is_return: false })
+            .collect(),
+        stacks: (0..10).map(|id| StackNode { caller: None, frame: FrameId(id) }).collect(),
+        threads: vec![Thread::default()],
+        ..Batch::default()
+    };
+    history.write(definitions).unwrap();
+    history
+}
+
+/// A sample in each of these seconds.
+fn run(history: &mut History, seconds: std::ops::Range<u64>, stack: u32) {
+    for second in seconds {
+        let (thread, stack, state) = (ThreadId(0), StackId(stack), State::Running);
+        let sample = Sample { time_ns: second * SECOND, thread, stack, cpu: 0, state, weight: 1 };
+        history.write(Batch { samples: vec![sample], ..Batch::default() }).unwrap();
+        history.reach(Mark::Time((second + 1) * SECOND));
+    }
+}
+
+fn load(path: &Path, from_unix_ns: u64) -> Profile {
+    let from = Some(Moment::At(jiff::Timestamp::from_nanosecond(from_unix_ns.into()).unwrap()));
+    profile::load(&[path.into()], &Filter { from, ..Filter::default() }, Detail::Totals).unwrap()
+}
+
+#[test]
+fn a_spool_stays_open_for_its_late_names_and_holds_no_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = history(folder.path());
+    run(&mut history, 0..60, 7);
+    run(&mut history, 60..70, 3);
+    assert_eq!(history.shared.folder.count_from(0), 0);
+    let naming = |id: u32| {
+        let symbols = vec![Symbol { function: format!("f{id}").into(), file: None, line: 0 }];
+        Naming { frame: FrameId(id), offset: None, symbols }
+    };
+    history.write(Batch { namings: (0..10).map(naming).collect(), ..Batch::default() }).unwrap();
+    history.reach(Mark::Named(10));
+    assert_eq!(history.shared.folder.count_from(0), 1);
+
+    let first = history.shared.folder.path_of(Rotated { number: 1, unix_seconds: START / SECOND });
+    let profile = load(&first, 0);
+    assert!(profile.facts.finished && profile.facts.duration_ns == 60 * SECOND);
+    assert_eq!((&*profile.functions[0].name, profile.total().samples), ("f7", 60));
+    let mut reader = crate::spool::Reader::new(std::fs::File::open(first).unwrap()).unwrap();
+    let batches = std::iter::from_fn(|| reader.next_batch().unwrap());
+    assert_eq!(batches.map(|batch| batch.namings.len()).sum::<usize>(), 1);
+}
+
+#[test]
+fn a_step_of_the_wall_clock_loses_nothing() {
+    for step in [-40, 365 * 86_400] {
+        ORIGIN.set(START);
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = history(folder.path());
+        history.reach(Mark::Named(10));
+        run(&mut history, 0..109, 0);
+        ORIGIN.set(START.wrapping_add_signed(step * SECOND as i64));
+        run(&mut history, 109..200, 1);
+
+        assert_eq!(load(folder.path(), 0).total().samples, 200);
+        // Twenty samples have a time from 90 s on before the step; going back, 20 after it have not.
+        let later = if step < 0 { 20 + 70 } else { 20 + 90 };
+        assert_eq!(load(folder.path(), START + 90 * SECOND).total().samples, later);
+        let first = history.shared.folder.wait_for(0).unwrap();
+        assert_eq!((first.index, first.stepped_ns), (0, step * SECOND as i64));
+    }
+}

@@ -1,0 +1,82 @@
+//! Pyroscope's series, and its `push.v1.PushRequest`.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use crate::model::{Mode, Thread, printable};
+use crate::profile::{Entry, Profile};
+
+/// The server's default limit.
+const MAX_VALUE: usize = 2048;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// A profile for each service and container. The server makes a series of each label on a sample,
+/// so the samples have no ids or names of threads.
+pub fn series(profile: &Profile) -> impl Iterator<Item = (Labels, Profile)> {
+    let mut groups = BTreeMap::<(&str, &str), Vec<Entry>>::new();
+    for entry in &profile.entries {
+        let thread = profile.thread(entry);
+        groups.entry((profile.facts.service(thread), &thread.container)).or_default().push(*entry);
+    }
+    let name = match profile.measure.mode {
+        Mode::Cpu => "process_cpu",
+        Mode::Wall => "wall",
+        Mode::OffCpu => "off_cpu",
+    };
+    groups.into_iter().map(move |((service, container), entries)| {
+        let host = profile.facts.label("host").unwrap_or_default();
+        let own = [
+            ("__name__", name),
+            ("service_name", service),
+            ("host", host),
+            ("container_id", container),
+        ];
+        let labels = profile.facts.user_labels().chain(own).filter(|(_, value)| !value.is_empty());
+        let labels = labels.map(|(key, value)| {
+            (
+                key.replace('.', "_"),
+                printable(&value[..value.floor_char_boundary(MAX_VALUE)]).into(),
+            )
+        });
+        let program =
+            |it: &Thread| Thread { executable: it.executable.clone(), ..Thread::default() };
+        (labels.collect(), profile.part(&entries, program))
+    })
+}
+
+/// The server takes or refuses each series on its own, so a request holds just one.
+pub fn request(labels: &Labels, raw_profile: Vec<u8>) -> Vec<u8> {
+    let labels = labels.clone().into_iter().map(|(name, value)| Label { name, value }).collect();
+    Request { series: vec![Series { labels, samples: vec![Sample { raw_profile }] }] }
+        .encode_to_vec()
+}
+
+#[derive(Message)]
+struct Request {
+    #[prost(message, repeated, tag = "1")]
+    series: Vec<Series>,
+}
+
+#[derive(Message)]
+struct Series {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<Sample>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(bytes = "vec", tag = "1")]
+    raw_profile: Vec<u8>,
+}

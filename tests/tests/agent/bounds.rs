@@ -1,0 +1,54 @@
+//! The limits on CPU time and memory.
+
+use std::fs;
+
+use stackpulse_tests::{Agent, Folded, wait_until};
+
+use crate::{busy, info, number};
+
+fn cpu_ns(pid: u32) -> f64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap();
+    text.split(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn the_rate_falls_and_rises_and_the_total_stays_right() {
+    let (session, target) = busy(30);
+    target.signal(libc::SIGSTOP);
+    let agent = Agent::start(&session, &format!("-p {} -F 2000 --max-overhead 0.5%", target.pid()));
+    let (before, is_slow) = (cpu_ns(target.pid()), || agent.metric("sample_period") > 0.0005);
+    target.signal(libc::SIGCONT);
+    wait_until("the rate falls", is_slow);
+    let slowed = cpu_ns(target.pid()) - before;
+    wait_until("half of the work is done slowly", || cpu_ns(target.pid()) - before > 2.0 * slowed);
+    target.signal(libc::SIGSTOP);
+    wait_until("the rate is back", || !is_slow());
+    agent.stop();
+
+    let (found, used) = (info(&session, "history"), cpu_ns(target.pid()) - before);
+    let (weight, samples) = (number(&found, "weight") as f64, number(&found, "samples") as f64);
+    assert!((weight / used - 1.0).abs() < 0.2, "{weight} ns were recorded of {used}");
+    assert!(samples * 500_000.0 < 0.8 * weight, "{samples} samples weigh {weight}");
+}
+
+#[test]
+fn endless_new_stacks_reset_the_caches_and_cost_no_sample_or_name() {
+    let (session, target) = busy(500);
+    let agent = Agent::start(&session, &format!("-p {} -F 499 --max-overhead 100%", target.pid()));
+    agent.wait_for("cache_resets", 2);
+    target.signal(libc::SIGSTOP);
+    wait_until("each sample is written", || {
+        agent.count("profiled_cpu") > 0
+            && agent.metric("profiled_cpu") / agent.metric("sample_period") + 0.5
+                > agent.metric("stackpulse_samples_total")
+    });
+    let taken = agent.count("stackpulse_samples_total");
+    agent.stop();
+
+    assert!(Agent::spools(&session).len() >= 3);
+    let folded =
+        Folded::parse(&session.run("export history --format folded --hide ^(step|left|right)$"));
+    assert_eq!(folded.total(), taken);
+    folded.at_least(97.0, "^run;_start;.*main");
+    folded.at_most(0.0, "run\\+0x");
+}

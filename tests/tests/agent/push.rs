@@ -1,0 +1,172 @@
+//! Pushes to backends that work, fail and come back.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::json;
+use stackpulse_tests::synthetic::{Mode, START, Spool, State};
+use stackpulse_tests::{Agent, Running, Session, succeed, wait_until};
+
+use crate::backend::Backend;
+use crate::{busy, info, number};
+
+fn unix_seconds() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
+/// Leaves a spool in the folder as an earlier agent would have, `age` seconds ago.
+fn leave(session: &Session, number: u64, age: u64, fill: impl FnOnce(&mut Spool, u64)) {
+    let start = unix_seconds() - age;
+    let mut spool = Spool::new(Mode::Cpu, start - START);
+    let thread = spool.thread(1, 1, "shop");
+    fill(&mut spool, thread);
+    let time = succeed(&mut session.tool(&format!("date -u -d @{start} +%Y%m%dT%H%M%SZ")));
+    fs::create_dir_all(session.path("history")).unwrap();
+    spool
+        .write(&session.path(format!("history/stackpulse-{number:08}-{}.spool", time.trim())))
+        .unwrap();
+}
+
+/// An agent whose own spools are empty.
+fn idle_agent(session: &Session, arguments: &str) -> (Agent, Running) {
+    let sleeper = Running::start(&mut session.tool("sleep 600"));
+    (Agent::start(session, &format!("-p {} {arguments}", sleeper.pid())), sleeper)
+}
+
+fn drain(agent: &Agent) {
+    wait_until("all is sent", || agent.count("push_backlog") == 0);
+}
+
+#[test]
+fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
+    let (session, target) = busy(1);
+    succeed(&mut session.shell(
+        "key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+         openssl req -x509 $key -subj /CN=authority -keyout ca.key -out ca.pem
+         openssl req -x509 $key -subj /CN=server -keyout server.key -out server.pem -CA ca.pem \
+             -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+         printf 'Authorization: Bearer from-file\r\n' >headers",
+    ));
+    let [pyroscope, otlp] =
+        ["pyroscope", "otlp"].map(|name| Backend::start(&session, name, &["503"]));
+    let arguments = format!(
+        "{} -v -p {} -F 199 --rotate 1s --pyroscope {} --pyroscope-headers headers --otlp {} \
+         --label service=shop --label host=web-1 --label deployment.zone=é",
+        Agent::ARGUMENTS,
+        target.pid(),
+        pyroscope.url,
+        otlp.url
+    );
+    let start = |authority: Option<&str>| {
+        let mut command = session.command(&arguments);
+        command.envs(authority.map(|file| ("SSL_CERT_FILE", file)));
+        Agent::spawn(
+            &session,
+            command.env("STACKPULSE_OTLP_HEADERS", "Authorization: Bearer from-env"),
+        )
+    };
+    let distrusting = start(None);
+    distrusting.wait_for("pyroscope retried", 2);
+    assert!(distrusting.log().contains("certificate") && pyroscope.requests().is_empty());
+    drop(distrusting);
+
+    let agent = start(Some("ca.pem"));
+    agent.wait_for("stackpulse_samples_total", 200);
+    target.signal(libc::SIGSTOP);
+    let seen = Agent::spools(&session).len();
+    wait_until("the last samples are in a closed spool", || {
+        Agent::spools(&session).len() > seen + 1
+    });
+    drain(&agent);
+    let log = agent.stop();
+    assert!(log.contains("503") && !log.contains("from-"), "{log}");
+
+    let samples = number(&info(&session, "history"), "samples");
+    for (backend, token) in [(&pyroscope, "Bearer from-file"), (&otlp, "Bearer from-env")] {
+        assert!(backend.requests().iter().all(|request| request["token"] == token));
+        assert_eq!(backend.stacks().total(), samples);
+        backend.stacks().at_least(80.0, "main;step;(left|right);step;arrive");
+    }
+    let labels = json!({ "__name__": "process_cpu", "service_name": "shop", "host": "web-1", "deployment_zone": "é" });
+    let mut found = pyroscope.accepted().remove(0)["labels"].take();
+    found.as_object_mut().unwrap().remove("container_id");
+    assert_eq!(found, labels);
+    let resource = &otlp.accepted()[0]["resources"][0];
+    assert_eq!(
+        ["service.name", "host.name", "deployment.zone"].map(|key| &resource[key]),
+        ["shop", "web-1", "é"]
+    );
+}
+
+#[test]
+fn each_answer_is_retried_or_not_as_its_protocol_says() {
+    let session = Session::empty();
+    for number in 1..=6 {
+        leave(&session, number, 100 - number, |spool, thread| {
+            spool.run(thread, "main", 1 << number)
+        });
+    }
+    // Each `200`, and each refusal, ends a spool.
+    let answers = ["429 3", "200", "500", "garbage", "200", "hang-up", "401", "page", "302"];
+    let pyroscope = Backend::start(&session, "pyroscope", &answers);
+    let answers = ["silence", "200", "500", "502", "partial", "504", "200", "400"];
+    let otlp = Backend::start(&session, "otlp", &answers);
+    let (agent, _sleeper) =
+        idle_agent(&session, &format!("--pyroscope {} --otlp {}", pyroscope.url, otlp.url));
+    drain(&agent);
+
+    assert_eq!((pyroscope.stacks().total(), otlp.stacks().total()), (2 + 4 + 64, 2 + 16 + 64));
+    let counts =
+        |name| ["accepted", "retried", "rejected"].map(|it| agent.count(&format!("{name} {it}")));
+    assert_eq!([counts("pyroscope"), counts("otlp")], [[3, 4, 3], [3, 3, 3]]);
+    let times =
+        pyroscope.requests().iter().map(|it| it["time"].as_f64().unwrap()).collect::<Vec<_>>();
+    assert!(times[1] - times[0] >= 3.0, "Retry-After was ignored");
+}
+
+#[test]
+fn a_silent_server_delays_no_sample_and_no_exit() {
+    let (session, target) = busy(0);
+    let silent = Backend::start(&session, "silent", &["silence"; 30]);
+    let arguments =
+        format!("-p {} -F 199 --rotate 1s --max-age 2s --otlp {}", target.pid(), silent.url);
+    let agent = Agent::start(&session, &arguments);
+    agent.wait_for("skipped expired", 3);
+    assert!(agent.count("stackpulse_samples_total") > 100 && agent.count("lost_samples") == 0);
+    assert_eq!(agent.get("/healthz").unwrap().0, 200);
+    agent.stop();
+}
+
+#[test]
+fn a_restart_resumes_within_the_limits_and_counts_what_is_too_old() {
+    let session = Session::empty();
+    leave(&session, 1, 4000, |spool, thread| spool.run(thread, "main|old", 5));
+    leave(&session, 2, 60, |spool, thread| {
+        let main = spool.stack("main");
+        for number in 0..17_000 {
+            let stack = spool.call(Some(main), &format!("f{number}"));
+            spool.sample(0, thread, stack, State::Running, 10_000_000);
+        }
+        let other = spool.thread(2, 2, "io");
+        spool.run(other, "main|io", 7);
+    });
+    fs::write(session.path("history/stackpulse-00000003-22000101T000000Z.spool"), "cut").unwrap();
+    let first = Backend::start(&session, "first", &["200", "503 600"]);
+    let (agent, _sleeper) = idle_agent(&session, &format!("--pyroscope {}", first.url));
+    agent.wait_for("retried", 1);
+    assert_eq!((agent.count("too-old"), agent.count("push_backlog")), (1, 2));
+    drop(agent);
+
+    let second = Backend::start(&session, "second", &[]);
+    let (agent, _sleeper) = idle_agent(&session, &format!("--pyroscope {}", second.url));
+    drain(&agent);
+    assert_eq!((agent.count("too-old"), agent.count("unreadable")), (0, 1));
+    let shop = |backend: &Backend| backend.stacks().only("^main;(f\\d+|io)$").total();
+    assert_eq!(shop(&first) + shop(&second), 17_007);
+    let requests = [first.accepted(), second.accepted()].concat();
+    let keys = requests
+        .iter()
+        .map(|it| format!("{} {}", it["labels"], it["start"]))
+        .collect::<BTreeSet<_>>();
+    assert_eq!(keys.len(), requests.len(), "the server would take two parts for replicas");
+}
