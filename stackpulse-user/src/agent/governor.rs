@@ -9,6 +9,7 @@ const AIM: f64 = 0.8;
 
 /// Totals since the start.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_field_names, reason = "names carry their unit")]
 pub struct Usage {
     pub now_ns: u64,
     pub cost_ns: u64,

@@ -199,6 +199,7 @@ impl Recording {
     ) -> Result<Self, Error> {
         let now = clock::monotonic();
         self.capture.drain(&mut self.pipeline);
+        self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.pipeline.tracker.sweep(u64::MAX);
         let Pipeline { tracker, progress, start_ns, .. } = self.pipeline;

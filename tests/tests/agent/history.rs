@@ -90,8 +90,8 @@ fn kills_lose_two_seconds_at_most_and_no_earlier_spool() {
         let last = info(&session, &spools.last().unwrap().1);
         let end =
             Duration::from_nanos(number(&last, "start_unix_ns") + number(&last, "duration_ns"));
-        let lost = killed.saturating_sub(end.max(started));
-        assert!(lost < Duration::from_secs(2), "{lost:?} were lost");
+        let gap = killed.saturating_sub(end.max(started));
+        assert!(gap < Duration::from_secs(2), "{gap:?} were lost");
         earlier = spools;
     }
     assert_eq!(info(&session, "history")["warnings"], serde_json::json!([]));
