@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Batch, Frame, FrameId, Header, ImageId, Loss, Naming, Sample, StackId, StackNode, Tables,
-    ThreadId,
+    Batch, Frame, FrameId, FrameKind, Header, ImageId, Loss, Naming, Sample, StackId, StackNode,
+    Tables, ThreadId,
 };
 use crate::spool::Writer;
 
@@ -63,6 +63,13 @@ impl Segment {
         let loss = |it: &Loss| Loss { time_ns: it.time_ns.saturating_sub(self.start_ns), ..*it };
         own.losses.extend(batch.losses.iter().map(loss));
         if own.is_empty() { Ok(()) } else { self.writer.write(&own) }
+    }
+
+    pub fn lacks_jit_names(&self, tables: &Tables) -> bool {
+        let is_jit = |id: FrameId| {
+            matches!(tables.frames[id.index()], Frame::Code { kind: FrameKind::Jit, .. })
+        };
+        self.frames.keys().any(|&id| is_jit(id) && tables.naming(id).is_none())
     }
 
     /// Makes it outlast a loss of power.

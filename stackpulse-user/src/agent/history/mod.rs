@@ -19,6 +19,8 @@ use crate::sys::clock;
 
 /// How many ended spools may wait for the names of their last frames.
 const MAX_ENDED: usize = 16;
+/// A runtime may buffer the names of its code, or never give them.
+const JIT_PATIENCE_NS: u64 = 10_000_000_000;
 const MAX_NOTES: usize = 200;
 /// The memory that definitions may take: a fixed part, and one for each CPU.
 const BUDGET: (usize, usize) = (16 << 20, 2 << 20);
@@ -132,8 +134,8 @@ impl History {
 
     /// Closes the ended spools that no more names will come for.
     fn close_named(&mut self) {
-        while let Some((open, _)) = self.ended.front()
-            && (open.segment.frame_limit <= self.named || self.ended.len() > MAX_ENDED)
+        while let Some((open, summary)) = self.ended.front()
+            && (self.ended.len() > MAX_ENDED || !self.awaits_names(&open.segment, summary))
             && let Some((mut open, summary)) = self.ended.pop_front()
         {
             let last = Batch { summary: Some(summary), ..Batch::default() };
@@ -141,6 +143,11 @@ impl History {
             let _ = open.segment.write(&self.tables, &[], &last).and_then(|()| open.segment.sync());
             self.close(&open);
         }
+    }
+
+    fn awaits_names(&self, segment: &Segment, summary: &Summary) -> bool {
+        let is_recent = self.now_ns < segment.start_ns + summary.duration_ns + JIT_PATIENCE_NS;
+        segment.frame_limit > self.named || (is_recent && segment.lacks_jit_names(&self.tables))
     }
 
     fn close(&self, open: &Open) {
@@ -199,8 +206,9 @@ impl Sink for History {
         }
 
         if let Some(summary) = summary {
-            (self.now_ns, self.named) = (summary.duration_ns, usize::MAX);
+            self.now_ns = summary.duration_ns;
             self.end();
+            (self.now_ns, self.named) = (u64::MAX, usize::MAX);
             self.close_named();
         }
         Ok(())
