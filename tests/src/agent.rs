@@ -19,11 +19,13 @@ pub struct Agent {
 impl Agent {
     /// The arguments that [`Self::spawn`] needs.
     pub const ARGUMENTS: &str = "agent --dir history --listen 0";
+    /// The same, at a rate that stays whatever else the machine is doing.
+    pub const UNLIMITED: &str = "agent --dir history --listen 0 --max-overhead 100%";
 
-    /// Starts the program under test, and returns once it records.
+    /// Starts the program under test with [`Self::UNLIMITED`], and returns once it records.
     #[track_caller]
     pub fn start(session: &Session, arguments: &str) -> Self {
-        Self::spawn(session, &mut session.command(&format!("{} {arguments}", Self::ARGUMENTS)))
+        Self::spawn(session, &mut session.command(&format!("{} {arguments}", Self::UNLIMITED)))
     }
 
     /// The same with any command.

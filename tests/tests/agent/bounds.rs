@@ -13,9 +13,10 @@ fn cpu_ns(pid: u32) -> f64 {
 
 #[test]
 fn the_rate_falls_and_rises_and_the_total_stays_right() {
-    let (session, target) = busy(30);
+    let (session, target) = busy(500);
     target.signal(libc::SIGSTOP);
-    let agent = Agent::start(&session, &format!("-p {} -F 2000 --max-overhead 0.5%", target.pid()));
+    let arguments = format!("{} -p {} -F 2000 --max-overhead 4%", Agent::ARGUMENTS, target.pid());
+    let agent = Agent::spawn(&session, &mut session.command(&arguments));
     let (before, is_slow) = (cpu_ns(target.pid()), || agent.metric("sample_period") > 0.0005);
     target.signal(libc::SIGCONT);
     wait_until("the rate falls", is_slow);
@@ -34,7 +35,7 @@ fn the_rate_falls_and_rises_and_the_total_stays_right() {
 #[test]
 fn endless_new_stacks_reset_the_caches_and_cost_no_sample_or_name() {
     let (session, target) = busy(500);
-    let agent = Agent::start(&session, &format!("-p {} -F 499 --max-overhead 100%", target.pid()));
+    let agent = Agent::start(&session, &format!("-p {} -F 499", target.pid()));
     agent.wait_for("cache_resets", 2);
     target.signal(libc::SIGSTOP);
     wait_until("each sample is written", || {

@@ -58,10 +58,7 @@ fn retention_deletes_only_our_own_oldest_spools() {
          touch -d '6 days ago' stackpulse-00000002-20260102T000000Z.spool",
     ));
     let exists = |name: &str| session.path("history").join(name).exists();
-    let agent = Agent::start(
-        &session,
-        &format!("-p {} -F 999 --max-overhead 100% --max-size 64K", target.pid()),
-    );
+    let agent = Agent::start(&session, &format!("-p {} -F 999 --max-size 64K", target.pid()));
     wait_until("the old one is gone", || !exists("stackpulse-00000001-20260101T000000Z.spool"));
     assert!(exists("stackpulse-00000002-20260102T000000Z.spool"));
     wait_until("room is made", || !exists("stackpulse-00000002-20260102T000000Z.spool"));
@@ -101,8 +98,8 @@ fn kills_lose_two_seconds_at_most_and_no_earlier_spool() {
 fn a_full_disk_pauses_is_counted_and_recovers() {
     let (session, target) = busy(20);
     let script = format!(
-        "mkdir history; mount -t tmpfs -o size=2M none history; exec $SP {} -p {} -F 499 --max-overhead 100%",
-        Agent::ARGUMENTS,
+        "mkdir history; mount -t tmpfs -o size=2M none history; exec $SP {} -p {} -F 499",
+        Agent::UNLIMITED,
         target.pid()
     );
     let mut unshare = session.tool("unshare --mount sh -ec");

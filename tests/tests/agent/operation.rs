@@ -33,7 +33,7 @@ fn the_units_capabilities_are_enough_for_another_users_process() {
     let mut setpriv = session.tool(&format!(
         "setpriv --reuid 65534 --regid 65534 --clear-groups --no-new-privs --inh-caps {set} \
          --ambient-caps {set} ./agent {} -F 199 -p {}",
-        Agent::ARGUMENTS,
+        Agent::UNLIMITED,
         target.pid()
     ));
     let agent = Agent::spawn(&session, &mut setpriv);

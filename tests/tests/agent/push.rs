@@ -52,7 +52,7 @@ fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
     let arguments = format!(
         "{} -v -p {} -F 199 --rotate 1s --pyroscope {} --pyroscope-headers headers --otlp {} \
          --label service=shop --label host=web-1 --label deployment.zone=é",
-        Agent::ARGUMENTS,
+        Agent::UNLIMITED,
         target.pid(),
         pyroscope.url,
         otlp.url
