@@ -8,6 +8,7 @@ use std::{env, fs};
 use super::debug_files::supplement_link;
 use crate::elf::Elf;
 use crate::model::BuildId;
+use crate::sys::tls;
 
 /// How long an empty file in the cache says that no server has that ID.
 const MISS_LIFETIME: Duration = Duration::from_mins(10);
@@ -39,10 +40,8 @@ impl Client {
             env::var(name).ok()?.parse::<u32>().ok().filter(|&value| value > 0).map(u64::from)
         };
         let timeout = Duration::from_secs(setting("DEBUGINFOD_TIMEOUT").unwrap_or(90));
-        let tls =
-            ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls::config())
             .timeout_resolve(Some(timeout))
             .timeout_connect(Some(timeout))
             .timeout_recv_response(Some(timeout))

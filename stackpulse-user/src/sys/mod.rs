@@ -10,3 +10,4 @@ pub mod perf;
 pub mod procfs;
 pub mod root;
 pub mod shared;
+pub mod tls;

@@ -9,6 +9,7 @@ use ureq::http::{HeaderMap, Response, Uri};
 
 use super::{Protocol, headers};
 use crate::agent::Error;
+use crate::sys::tls;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER: u64 = 64 << 10;
@@ -67,10 +68,8 @@ pub struct Client<'a> {
 
 impl<'a> Client<'a> {
     pub fn new(backend: &'a Backend) -> Self {
-        let tls =
-            ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls::config())
             .timeout_global(Some(TIMEOUT))
             .http_status_as_error(false)
             // A redirect would take the credentials elsewhere.
