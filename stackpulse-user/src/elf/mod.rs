@@ -108,7 +108,7 @@ impl Elf {
         self.segments.iter().find(|segment| segment.kind == kind)
     }
 
-    fn loads(&self) -> impl Iterator<Item = &Segment> {
+    pub fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.kind == abi::PT_LOAD)
     }
 

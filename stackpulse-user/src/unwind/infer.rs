@@ -43,6 +43,8 @@ struct State {
     stores: Vec<(Value, Value)>,
     /// The stack pointer at the last call on the way here.
     at_call: Option<Value>,
+    /// Whether the stack was aligned for each call so far, if the start was a function's entry.
+    is_aligned: bool,
 }
 
 impl State {
@@ -58,13 +60,18 @@ impl State {
         }
     }
 
+    /// Whether `fp` points to its own saved value.
+    fn has_frame(&self, fp: Register) -> bool {
+        self.load(self.get(fp)) == Value::Is(fp, 0)
+    }
+
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Add { to, from, amount } => {
-                self.registers[usize::from(to)] = self.get(from).plus(amount)
+                self.registers[usize::from(to)] = self.get(from).plus(amount);
             }
             Effect::Load { to, base, offset } => {
-                self.registers[usize::from(to)] = self.load(self.get(base).plus(offset))
+                self.registers[usize::from(to)] = self.load(self.get(base).plus(offset));
             }
             Effect::Clobber(register) => self.registers[usize::from(register)] = Value::Unknown,
             Effect::Store { from, base, offset } => {
@@ -126,6 +133,7 @@ impl<'a> Analysis<'a> {
             registers,
             stores: Vec::new(),
             at_call: None,
+            is_aligned: true,
         }]);
         let mut seen = FxHashSet::default();
         while let Some(mut state) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
@@ -153,7 +161,10 @@ impl<'a> Analysis<'a> {
                     let scratch = (0..REGISTERS as Register)
                         .filter(|register| !self.abi.is_preserved(*register));
                     scratch.for_each(|register| state.apply(Effect::Clobber(register)));
-                    state.at_call = Some(state.get(self.abi.sp()));
+                    let sp = state.get(self.abi.sp());
+                    state.at_call = Some(sp);
+                    state.is_aligned &= matches!(sp, Value::Is(_, offset)
+                        if offset.wrapping_sub(self.abi.pushed_by_call()) % 16 == 0);
                     paths.push_back(state);
                 }
                 Flow::Return | Flow::Stop => {}
@@ -179,19 +190,35 @@ impl<'a> Analysis<'a> {
 
     /// The rule at `pc`, by the way there from the entry of `function`.
     pub fn since_entry(&mut self, function: &Range<u64>, pc: u64) -> Result<General, FramePointer> {
-        let (sp, fp, pushed) = (self.abi.sp(), self.abi.fp(), self.abi.pushed_by_call());
-        let has_frame = |state: &State| state.load(state.get(fp)) == Value::Is(fp, 0);
-        let mut frame_pointer = FramePointer::NeverSet;
+        let (fp, mut frame_pointer) = (self.abi.fp(), FramePointer::NeverSet);
         let state = self.explore(function.start, function, |state, _| {
-            if has_frame(state) {
+            if state.has_frame(fp) {
                 frame_pointer = FramePointer::Set;
             }
             (state.address == pc).then(|| state.clone())
         });
-        let Some(state) = state else { return Err(frame_pointer) };
+        state.and_then(|state| self.back_to_entry(&state)).ok_or(frame_pointer)
+    }
+
+    /// The rule at `pc`, if `entry` proves to be the start of its function.
+    ///
+    /// A call finds the stack aligned and leaves it a word off. So calls seem misaligned both from a
+    /// start within the function, and from one in the function before it.
+    pub fn since_possible_entry(&mut self, entry: u64, pc: u64) -> Option<General> {
+        let (within, mut at_pc) = (entry..u64::MAX, None);
+        let is_aligned = self.explore(entry, &within, |state, _| {
+            at_pc = at_pc.take().or_else(|| (state.address == pc).then(|| state.clone()));
+            let evidence = at_pc.as_ref().filter(|_| state.at_call.is_some())?;
+            Some(evidence.is_aligned && state.is_aligned)
+        })?;
+        self.back_to_entry(&at_pc.filter(|_| is_aligned)?)
+    }
+
+    fn back_to_entry(&self, state: &State) -> Option<General> {
+        let (sp, fp, pushed) = (self.abi.sp(), self.abi.fp(), self.abi.pushed_by_call());
         // The frame pointer is the surer base: the stack pointer may have moved in a loop.
         let mut bases =
-            has_frame(&state).then_some(fp).into_iter().chain([sp]).chain(self.preserved());
+            state.has_frame(fp).then_some(fp).into_iter().chain([sp]).chain(self.preserved());
         let cfa = bases.find_map(|base| match state.get(base) {
             Value::Is(from, offset) if from == sp => {
                 Some(Recover::Is(base, pushed.wrapping_sub(offset)))
@@ -214,7 +241,7 @@ impl<'a> Analysis<'a> {
             .preserved()
             .chain([self.abi.return_address()])
             .map(|register| (register, find(register)));
-        Ok(self.rule(cfa.ok_or(frame_pointer)?, registers.collect()))
+        Some(self.rule(cfa?, registers.collect()))
     }
 
     /// The rule at `pc`, by the way from there to a return.

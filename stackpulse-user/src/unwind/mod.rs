@@ -6,6 +6,7 @@
 mod arch;
 mod cfi;
 mod chain;
+mod entries;
 mod expression;
 mod generated;
 mod go;

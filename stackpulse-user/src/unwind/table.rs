@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::cfi::{Cfi, Found};
+use super::entries::Entries;
 use super::go;
 use super::infer::{Analysis, FramePointer};
 use super::rule::{Caller, Rule, Step};
@@ -22,6 +23,7 @@ pub struct Table {
     abi: Abi,
     eh_frame: OnceCell<Option<Cfi>>,
     debug_frame: OnceCell<Option<Cfi>>,
+    entries: OnceCell<Entries>,
 }
 
 pub struct Compiled {
@@ -35,7 +37,7 @@ pub struct Compiled {
 
 impl Table {
     pub fn new(elf: Arc<Elf>) -> Option<Self> {
-        Some(Self { abi: elf.abi?, elf, eh_frame: OnceCell::new(), debug_frame: OnceCell::new() })
+        Some(Self { abi: elf.abi?, elf, eh_frame: OnceCell::new(), debug_frame: OnceCell::new(), entries: OnceCell::new() })
     }
 
     /// `debug_file` is asked, once at most, if the file's own tables fall short.
@@ -138,7 +140,12 @@ impl Table {
             (Some(Ok(rule)), _) | (_, Some(rule)) => Rule::General(Rc::new(rule)),
             // The frame pointer would be some caller's, and lead past the frames between.
             (Some(Err(FramePointer::NeverSet)), None) => Rule::Stop(Truncation::NoRule),
-            (Some(Err(FramePointer::Set)) | None, None) => Rule::FramePointer,
+            (Some(Err(FramePointer::Set)), None) => Rule::FramePointer,
+            (None, None) => {
+                let entries = self.entries.get_or_init(|| Entries::find(&self.elf, self.abi));
+                let rule = entries.before(pc).find_map(|entry| analysis.since_possible_entry(entry, pc));
+                rule.map_or(Rule::FramePointer, |rule| Rule::General(Rc::new(rule)))
+            }
         }
     }
 }

@@ -107,6 +107,14 @@ impl Abi {
         (self.arch().decode)(code, address)
     }
 
+    /// Shows `visit` each address that `code`, which is at `address`, may call or take. It finds none
+    /// on AArch64, where frame records are the rule, and alignment would not expose a false entry.
+    pub(super) fn each_reference(self, code: &[u8], address: u64, visit: impl FnMut(u64)) {
+        if self != Self::Aarch64 {
+            x86::references(code, address).for_each(visit);
+        }
+    }
+
     pub(super) fn ends_with_call(self, code: &[u8]) -> bool {
         (self.arch().ends_with_call)(code)
     }

@@ -88,6 +88,20 @@ fn ends_with_call(code: &[u8]) -> bool {
     })
 }
 
+/// The operands of whatever looks like `call`, `lea` from rip, or a `mov` or `push` of a constant.
+pub fn references(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    code.array_windows::<6>().zip(6..).filter_map(move |(&[first, second, operand @ ..], end)| {
+        let operand = i32::from_le_bytes(operand);
+        let relative = || address.wrapping_add(end).wrapping_add_signed(operand.into());
+        match (first, second) {
+            (_, 0xe8) => Some(relative()),
+            (0x8d, modrm) if modrm & 0xc7 == 5 => Some(relative()),
+            (_, 0x68 | 0xb8..=0xbf) | (0xc7, 0xc0..=0xc7) => Some((operand as u32).into()),
+            _ => None,
+        }
+    })
+}
+
 /// `xor ebp, ebp`.
 fn marks_outermost(code: &[u8]) -> bool {
     code.windows(2).any(|pair| pair == [0x31, 0xed])
