@@ -12,6 +12,8 @@ use crate::process::build_folder;
 use crate::{in_guest, succeed};
 
 const SOURCES: &str = env!("CARGO_MANIFEST_DIR");
+/// What is copied beside every fixture.
+const SHARED: [&str; 4] = ["burn.h", "chain.c", "variant.h", "variants.sh"];
 
 /// The built folder of `tests/cases/NAME`, `tests/workloads/NAME` or `tests/workloads/NAME.c`.
 /// Its program is called `run`, unless a `build.sh` has it otherwise.
@@ -45,7 +47,7 @@ pub fn build(name: &str, folder: &Path, adjust: &dyn Fn(&mut Command)) {
     let source = places.iter().map(|it| Path::new(SOURCES).join(it)).find(|it| it.exists());
     let source = source.unwrap_or_else(|| panic!("there is no fixture {name}"));
     let mut files = if source.is_dir() { list(&source) } else { vec![source.clone()] };
-    files.push(Path::new(SOURCES).join("cases/burn.h"));
+    files.extend(SHARED.map(|name| Path::new(SOURCES).join("cases").join(name)));
     let mut hasher = DefaultHasher::new();
     files.iter().for_each(|file| fs::read(file).expect("a source file").hash(&mut hasher));
     let version = hasher.finish().to_string();

@@ -25,7 +25,8 @@ impl Hints {
 
     pub fn learn(&self, head: &SampleHead, used: StackUse) {
         let sp = head.registers[SP];
-        if head.flags & flag::WANTS_HINT != 0 {
+        // A signal's stack may be an array in a frame, and then what it interrupted lies below it.
+        if head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp) {
             self.update(Key::new(head.space, sp), |old| own(old, sp, used));
         }
         if head.flags & flag::AWAY != 0 {

@@ -1,11 +1,19 @@
 //! Rust and C++ names, as their authors wrote them.
 
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions};
 
+use crate::sys::confined::Confined;
+
 /// A short mangled name can stand for gigabytes. Longer results are cut.
 const MAX_LEN: usize = 4096;
+/// The C++ parser backtracks: on a malformed name, its time and memory are exponential in the depth
+/// of its recursion. So names that need more than this are parsed where it can be stopped,
+const SAFE_DEPTH: u32 = 28;
+/// up to this depth.
+const MAX_DEPTH: u32 = 192;
 
 struct Bounded(String);
 
@@ -19,24 +27,33 @@ impl Write for Bounded {
 
 /// Without hashes, parameters and return types. A name that cannot be parsed is returned as it is.
 pub fn demangle(name: &str) -> String {
-    let mut out = Bounded(String::new());
-    let result = match rustc_demangle::try_demangle(name) {
-        Ok(rust) => write!(out, "{rust:#}"),
-        Err(_) if name.starts_with("_Z") => cpp(name, &mut out),
-        Err(_) => Err(fmt::Error),
+    thread_local! {
+        static DEEP: RefCell<Confined> =
+            const { RefCell::new(Confined::new(|name| cpp(name, MAX_DEPTH).unwrap_or_default())) };
+    }
+    let plain = match rustc_demangle::try_demangle(name) {
+        Ok(rust) => bounded(|out| write!(out, "{rust:#}")),
+        Err(_) if name.starts_with("_Z") => {
+            cpp(name, SAFE_DEPTH).or_else(|| DEEP.with_borrow_mut(|deep| deep.call(name)))
+        }
+        Err(_) => None,
     };
-    match result {
-        Ok(()) => out.0,
-        Err(_) if out.0.len() + 4 > MAX_LEN => out.0 + "…",
-        Err(_) => name.into(),
+    plain.filter(|plain| !plain.is_empty()).unwrap_or_else(|| name.into())
+}
+
+fn bounded(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
+    let mut out = Bounded(String::new());
+    match write(&mut out) {
+        Ok(()) => Some(out.0),
+        Err(_) => (out.0.len() + 4 > MAX_LEN).then(|| out.0 + "…"),
     }
 }
 
-fn cpp(name: &str, out: &mut Bounded) -> fmt::Result {
-    let symbol =
-        cpp_demangle::Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(192));
+fn cpp(name: &str, depth: u32) -> Option<String> {
+    let limit = ParseOptions::default().recursion_limit(depth);
+    let symbol = cpp_demangle::Symbol::new_with_options(name, &limit).ok()?;
     let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(256);
-    symbol.map_err(|_| fmt::Error)?.structured_demangle(out, &options)
+    bounded(|out| symbol.structured_demangle(out, &options))
 }
 
 /// The function that a compiler's copy or part, such as `parse.isra.0` or `parse.cold`, came from.
@@ -74,6 +91,16 @@ mod tests {
             name.starts_with("f<A<int, int>") && name.ends_with('…') && name.len() < MAX_LEN + 4,
             "{name}"
         );
+    }
+
+    #[test]
+    fn a_name_that_takes_for_ever_to_parse_stays_mangled() {
+        let deep = format!("_Z1f{}IiE{}vv", "I1A".repeat(12), "E".repeat(12));
+        for unit in ["CI1", "Zcv", "ZUl", "1fIL", "1fILDT"] {
+            let endless = format!("_Z{}", unit.repeat(20));
+            assert_eq!(demangle(&endless), endless);
+            assert!(demangle(&deep).starts_with("f<A<A<A<"));
+        }
     }
 
     #[test]

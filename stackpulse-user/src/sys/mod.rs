@@ -5,6 +5,7 @@ pub mod btf;
 pub mod capability;
 pub mod cgroup;
 pub mod clock;
+pub mod confined;
 pub mod limits;
 pub mod perf;
 pub mod procfs;

@@ -71,7 +71,10 @@ impl Cfi {
         });
         let (address, len) = match elf.section(".eh_frame") {
             Some(section) => (section.address, section.size),
-            None => (parsed.as_ref()?.eh_frame_ptr().direct().ok()?, MAX_LEN),
+            None => match &parsed {
+                Some(header) => (header.eh_frame_ptr().direct().ok()?, MAX_LEN),
+                None => (search(elf)?, MAX_LEN),
+            },
         };
         let is_indexed = parsed.is_some_and(|header| header.table().is_some());
         // A JIT's object file has no segments.
@@ -170,6 +173,18 @@ impl Cfi {
         };
         offsets().map_or_else(|| Rule::General(Rc::new(general)), Rule::Offsets)
     }
+}
+
+/// Finds `.eh_frame` by its first entry. A static program has no header that points to it, and may
+/// have lost its section headers too.
+fn search(elf: &Elf) -> Option<u64> {
+    let mut segments = elf.loads().filter(|segment| elf.sections.is_empty() && !segment.is_writable).take(4);
+    segments.find_map(|segment| {
+        let bytes = elf.loaded(segment.address, segment.file_size.min(MAX_LEN)).ok()?;
+        // A short length, the id and the version of a common entry, and the usual augmentation.
+        let is_first = |entry: &[u8]| entry[1..] == *b"\0\0\0\0\0\0\0\x01zR\0";
+        Some(segment.address.wrapping_add(bytes.windows(12).position(is_first)? as u64))
+    })
 }
 
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {

@@ -9,8 +9,16 @@ const MAX_LEN: u64 = 32 << 20;
 const MAX_TRIED: usize = 16;
 const MAX_DISTANCE: u64 = 64 << 10;
 
-/// The addresses of code that the file calls or points to, sorted. Some lie within functions.
-pub struct Entries(Vec<u64>);
+/// An address of code that the file refers to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub address: u64,
+    /// Only data points to it, so it may well be an arm of a `switch`.
+    pub is_doubtful: bool,
+}
+
+/// Sorted.
+pub struct Entries(Vec<Entry>);
 
 impl Entries {
     pub fn find(elf: &Elf, abi: Abi) -> Self {
@@ -20,33 +28,29 @@ impl Entries {
         else {
             return Self(found);
         };
-        let mut note = |address: u64| {
+        let mut note = |address: u64, is_doubtful: bool| {
             if address.wrapping_sub(code.address) < code.file_size {
-                found.push(address);
+                found.push(Entry { address, is_doubtful });
             }
         };
         for segment in elf.loads() {
             let bytes = elf.loaded(segment.address, segment.file_size).unwrap_or_default();
             let word = abi.word() as usize;
-            bytes.chunks(word).filter_map(|bytes| number(bytes, 0, word)).for_each(&mut note);
+            bytes.chunks(word).filter_map(|bytes| number(bytes, 0, word)).for_each(|it| note(it, true));
             if segment.is_executable {
-                abi.each_reference(&bytes, segment.address, &mut note);
+                abi.each_reference(&bytes, segment.address, |it| note(it, false));
             }
         }
         found.sort_unstable();
-        found.dedup();
+        found.dedup_by_key(|entry| entry.address);
         found.shrink_to_fit();
         Self(found)
     }
 
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.0[..])
-    }
-
     /// The nearest first.
-    pub fn before(&self, address: u64) -> impl Iterator<Item = u64> {
-        let before = &self.0[..self.0.partition_point(|&entry| entry < address)];
+    pub fn before(&self, address: u64) -> impl Iterator<Item = Entry> {
+        let before = &self.0[..self.0.partition_point(|entry| entry.address <= address)];
         let nearest = before.iter().rev().copied().take(MAX_TRIED);
-        nearest.take_while(move |entry| address - entry < MAX_DISTANCE)
+        nearest.take_while(move |entry| address - entry.address < MAX_DISTANCE)
     }
 }

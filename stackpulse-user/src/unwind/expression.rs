@@ -6,6 +6,7 @@ use gimli::{
 };
 
 use super::machine::Machine;
+use super::rule::{Recover, Register};
 use crate::model::Truncation;
 
 const MAX_OPERATIONS: u32 = 256;
@@ -18,6 +19,13 @@ impl<'a> gimli::EvaluationStorage<Bytes<'a>> for OnStack {
     type Stack = [Value; 32];
     type ExpressionStack = [(Bytes<'a>, Bytes<'a>); 1];
     type Result = [Piece<Bytes<'a>>; 1];
+}
+
+/// The word at `base` + `offset`, plus `amount`.
+pub fn loaded_plus(base: Register, offset: i64, amount: i64) -> Recover {
+    let add = |number: i64| [&[gimli::DW_OP_const8s.0][..], &number.to_le_bytes(), &[gimli::DW_OP_plus.0]].concat();
+    let code = [&[gimli::DW_OP_bregx.0, base, 0][..], &add(offset), &[gimli::DW_OP_deref.0], &add(amount)];
+    Recover::IsExpression(code.concat().into())
 }
 
 /// An expression for a register starts with the CFA on its stack.

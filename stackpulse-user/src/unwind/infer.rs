@@ -11,6 +11,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arch::{Effect, Flow, Instruction};
+use super::entries::Entry;
+use super::expression::loaded_plus;
 use super::rule::{CFA, Caller, General, Recover, Register};
 use crate::elf::Elf;
 use crate::model::{Abi, REGISTERS};
@@ -22,15 +24,25 @@ const MAX_STORES: usize = 24;
 enum Value {
     Unknown,
     Is(Register, i64),
-    At(Register, i64),
+    /// What memory holds at a register plus an offset, plus an amount.
+    At(Register, i64, i64),
 }
 
 impl Value {
     fn plus(self, amount: i64) -> Self {
         match self {
             Self::Is(base, offset) => Self::Is(base, offset.wrapping_add(amount)),
-            other if amount == 0 => other,
-            _ => Self::Unknown,
+            Self::At(base, offset, more) => Self::At(base, offset, more.wrapping_add(amount)),
+            Self::Unknown => Self::Unknown,
+        }
+    }
+
+    fn recover(self) -> Recover {
+        match self {
+            Self::Unknown => Recover::Unknown,
+            Self::Is(base, offset) => Recover::Is(base, offset),
+            Self::At(base, offset, 0) => Recover::At(base, offset),
+            Self::At(base, offset, amount) => loaded_plus(base, offset, amount),
         }
     }
 }
@@ -55,7 +67,7 @@ impl State {
     fn load(&self, address: Value) -> Value {
         match (address, self.stores.iter().rfind(|(at, _)| *at == address)) {
             (Value::Is(..), Some(&(_, value))) => value,
-            (Value::Is(base, offset), None) => Value::At(base, offset),
+            (Value::Is(base, offset), None) => Value::At(base, offset, 0),
             _ => Value::Unknown,
         }
     }
@@ -204,14 +216,14 @@ impl<'a> Analysis<'a> {
     ///
     /// A call finds the stack aligned and leaves it a word off. So calls seem misaligned both from a
     /// start within the function, and from one in the function before it.
-    pub fn since_possible_entry(&mut self, entry: u64, pc: u64) -> Option<General> {
-        let (within, mut at_pc) = (entry..u64::MAX, None);
-        let is_aligned = self.explore(entry, &within, |state, _| {
+    pub fn since_possible_entry(&mut self, entry: Entry, pc: u64) -> Option<General> {
+        let mut at_pc = None;
+        let is_aligned = self.explore(entry.address, &(entry.address..u64::MAX), |state, _| {
             at_pc = at_pc.take().or_else(|| (state.address == pc).then(|| state.clone()));
-            let evidence = at_pc.as_ref().filter(|_| state.at_call.is_some())?;
-            Some(evidence.is_aligned && state.is_aligned)
-        })?;
-        self.back_to_entry(&at_pc.filter(|_| is_aligned)?)
+            let reached = at_pc.as_ref().filter(|_| state.at_call.is_some())?;
+            Some(reached.is_aligned && state.is_aligned)
+        });
+        self.back_to_entry(&at_pc.filter(|_| is_aligned.unwrap_or(!entry.is_doubtful))?)
     }
 
     fn back_to_entry(&self, state: &State) -> Option<General> {
@@ -248,7 +260,12 @@ impl<'a> Analysis<'a> {
     pub fn until_return(&mut self, pc: u64, is_return: bool) -> Option<General> {
         let (abi, pushed) = (self.abi, self.abi.pushed_by_call());
         let state = self.explore(pc, &(0..u64::MAX), |state, flow| {
-            let Value::Is(base, offset) = state.get(abi.sp()) else { return None };
+            let (base, offset) = match state.get(abi.sp()) {
+                Value::Is(base, offset) => (base, offset),
+                // A function that realigns the stack keeps the old pointer in its frame.
+                Value::At(..) if flow == Some(Flow::Return) && pushed > 0 => return Some(state.clone()),
+                _ => return None,
+            };
             // Calls are made with an aligned stack. If ours was not, we ran past a call that never
             // returns, and through the next function.
             let is_aligned = match state.at_call.or(is_return.then_some(Value::Is(abi.sp(), 0))) {
@@ -261,17 +278,14 @@ impl<'a> Analysis<'a> {
             (flow == Some(Flow::Return) && is_aligned && (base != abi.sp() || offset >= 0))
                 .then(|| state.clone())
         })?;
-        let recover = |value: Value| match value {
-            Value::Unknown => Recover::Unknown,
-            Value::Is(base, offset) => Recover::Is(base, offset),
-            Value::At(base, offset) => Recover::At(base, offset),
+        let (cfa, caller) = match state.get(abi.sp()) {
+            Value::At(base, offset, amount) => {
+                (loaded_plus(base, offset, amount.wrapping_add(pushed)), Recover::At(CFA, -pushed))
+            }
+            sp if pushed > 0 => (sp.plus(pushed).recover(), state.load(sp).recover()),
+            sp => (sp.recover(), state.get(abi.return_address()).recover()),
         };
-        let sp = state.get(abi.sp());
-        let caller = if pushed > 0 { state.load(sp) } else { state.get(abi.return_address()) };
-        let registers = self.preserved().map(|register| (register, recover(state.get(register))));
-        Some(self.rule(
-            recover(sp.plus(pushed)),
-            registers.chain([(abi.return_address(), recover(caller))]).collect(),
-        ))
+        let registers = self.preserved().map(|register| (register, state.get(register).recover()));
+        Some(self.rule(cfa, registers.chain([(abi.return_address(), caller)]).collect()))
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::cfi::{Cfi, Found};
-use super::entries::Entries;
+use super::entries::{Entries, Entry};
 use super::go;
 use super::infer::{Analysis, FramePointer};
 use super::rule::{Caller, Rule, Step};
@@ -134,6 +134,7 @@ impl Table {
             .elf
             .symbol(pc.wrapping_sub(is_return.into()))
             .filter(|symbol| !symbol.name.contains(".cold"));
+        let label = symbol.as_ref().map(|it| Entry { address: it.address, is_doubtful: false });
         let function = symbol
             .and_then(|symbol| Some(symbol.address..symbol.address.checked_add(symbol.size?)?));
         match (function.map(|function| analysis.since_entry(&function, pc)), onward) {
@@ -143,7 +144,8 @@ impl Table {
             (Some(Err(FramePointer::Set)), None) => Rule::FramePointer,
             (None, None) => {
                 let entries = self.entries.get_or_init(|| Entries::find(&self.elf, self.abi));
-                let rule = entries.before(pc).find_map(|entry| analysis.since_possible_entry(entry, pc));
+                let mut entries = label.into_iter().chain(entries.before(pc.wrapping_sub(is_return.into())));
+                let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc));
                 rule.map_or(Rule::FramePointer, |rule| Rule::General(Rc::new(rule)))
             }
         }

@@ -5,7 +5,7 @@
     .endm
 
     .text
-    .globl frameless, label_only, busy_rbp, tail_call
+    .globl frameless, label_only, busy_rbp, tail_call, realigning
     .type frameless, @function
 frameless:
     spin
@@ -39,5 +39,15 @@ tail_call:
     add $24, %rsp
     lea nothing(%rip), %rax
     jmp *%rax
+
+realigning:
+    mov %rsp, %rax
+    sub $100, %rsp
+    and $-64, %rsp
+    mov %rax, 8(%rsp)
+    spin
+    call leaf
+    mov 8(%rsp), %rsp
+    ret
 
     .section .note.GNU-stack, "", @progbits

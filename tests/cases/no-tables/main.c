@@ -1,6 +1,6 @@
 #include "variant.h"
 
-void frameless(void), label_only(void), busy_rbp(void), tail_call(void);
+void frameless(void), label_only(void), busy_rbp(void), tail_call(void), realigning(void);
 
 FRAME void leaf(void)
 {
@@ -25,5 +25,6 @@ int main(int argc, char **argv)
     VARIANT("label", outer(label_only, 40));
     VARIANT("busy-rbp", outer(busy_rbp, 40));
     VARIANT("tail-call", outer(tail_call, 40));
+    VARIANT("realigning", outer(realigning, 40));
     return 0;
 }

@@ -25,11 +25,15 @@ fn check(name: &str) {
 
     assert!(folded.total() >= 30, "too few samples:\n{folded}");
     let expectations = fs::read_to_string(session.path("expect")).unwrap();
+    let mut groups = vec![folded.only("")];
     for line in expectations.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (bound, pattern) = line.split_once('\t').unwrap();
-        match bound.strip_prefix("<=") {
-            Some(most) => folded.at_most(most.parse().unwrap(), pattern),
-            None => folded.at_least(bound.parse().unwrap(), pattern),
+        if bound == "each" {
+            groups = pattern.split(' ').map(|name| folded.only(&format!("^{name};"))).collect();
+        } else if let Some(most) = bound.strip_prefix("<=") {
+            groups.iter().for_each(|group| group.at_most(most.parse().unwrap(), pattern));
+        } else {
+            groups.iter().for_each(|group| group.at_least(bound.parse().unwrap(), pattern));
         }
     }
 }
