@@ -55,7 +55,8 @@ pub fn plan(
     let top = match (on_goroutine, on_system) {
         (true, _) => high,
         (_, true) => system_high,
-        _ => memory.words::<2>(g)[1].min(sp.wrapping_add(UNKNOWN_DEPTH)),
+        // A signal's stack. At the start and the end of the handler, `g` is not yet or no longer its.
+        _ => sp.wrapping_add(memory.words::<2>(g)[1].wrapping_sub(sp).min(UNKNOWN_DEPTH)),
     };
     let flags = plan.set::<0>(sp.wrapping_sub(RED_ZONE), top);
     if !on_goroutine {

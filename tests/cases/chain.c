@@ -11,6 +11,9 @@ FRAME void leaf(double end)
     do
         inlined_spin();
     while (cpu_time() < end);
+#ifdef NEVER_RETURN
+    exit(0);
+#endif
 }
 
 FRAME static void middle(double end)

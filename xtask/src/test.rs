@@ -6,14 +6,16 @@ use anyhow::Result;
 
 use crate::guest::{self, Guest};
 use crate::readers;
-use crate::shell::{Run, apt, command, is_root};
+use crate::shell::{Run, apt, command, conda, is_root};
 
 /// What the fixtures are built with.
 const COMPILERS: &str = "binutils-aarch64-linux-gnu g++ gcc golang-go \
                          lib32gcc-12-dev libc6-dev-i386 lld make musl-tools";
+const COMPILERS: &str =
+    "dwz g++ gcc golang-go lib32gcc-12-dev libc6-dev-i386 lld make musl-tools xz-utils";
 /// The programs that are profiled, and those that we are compared with.
-const PROGRAMS: &str = "debuginfod dwz elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
-                        redis-tools xz-utils zstd";
+const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
+                        redis-tools zstd";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +44,9 @@ impl Args {
 
 fn on_host(names: &[String]) -> Result<()> {
     apt(PROGRAMS)?;
+    for version in ["1.18", "1.26"] {
+        conda(&format!("go-{version}"), &format!("go-nocgo={version}"))?;
+    }
     readers::install()?;
     command("cargo build --quiet --locked --workspace").run()?;
     // The compilers run as the user, and the tests as root.

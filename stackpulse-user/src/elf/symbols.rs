@@ -195,6 +195,8 @@ impl SymbolTable {
         let (name, entry) = real.min_by_key(|(name, entry)| {
             let underscores = name.len() - name.trim_start_matches('_').len();
             (
+                // Or libc's function and the vDSO's, which it calls, would look the same.
+                !name.starts_with("__vdso_"),
                 underscores,
                 entry.binding == abi::STB_LOCAL,
                 entry.binding == abi::STB_WEAK,

@@ -14,6 +14,8 @@ mod launch;
 mod ledger;
 mod live;
 mod modules;
+#[cfg(test)]
+mod mutations;
 mod options;
 mod outlet;
 mod pipeline;

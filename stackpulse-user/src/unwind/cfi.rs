@@ -178,7 +178,8 @@ impl Cfi {
 /// Finds `.eh_frame` by its first entry. A static program has no header that points to it, and may
 /// have lost its section headers too.
 fn search(elf: &Elf) -> Option<u64> {
-    let mut segments = elf.loads().filter(|segment| elf.sections.is_empty() && !segment.is_writable).take(4);
+    let mut segments =
+        elf.loads().filter(|segment| elf.sections.is_empty() && !segment.is_writable).take(4);
     segments.find_map(|segment| {
         let bytes = elf.loaded(segment.address, segment.file_size.min(MAX_LEN)).ok()?;
         // A short length, the id and the version of a common entry, and the usual augmentation.

@@ -36,7 +36,10 @@ impl Entries {
         for segment in elf.loads() {
             let bytes = elf.loaded(segment.address, segment.file_size).unwrap_or_default();
             let word = abi.word() as usize;
-            bytes.chunks(word).filter_map(|bytes| number(bytes, 0, word)).for_each(|it| note(it, true));
+            bytes
+                .chunks(word)
+                .filter_map(|bytes| number(bytes, 0, word))
+                .for_each(|it| note(it, true));
             if segment.is_executable {
                 abi.each_reference(&bytes, segment.address, |it| note(it, false));
             }

@@ -23,8 +23,11 @@ impl<'a> gimli::EvaluationStorage<Bytes<'a>> for OnStack {
 
 /// The word at `base` + `offset`, plus `amount`.
 pub fn loaded_plus(base: Register, offset: i64, amount: i64) -> Recover {
-    let add = |number: i64| [&[gimli::DW_OP_const8s.0][..], &number.to_le_bytes(), &[gimli::DW_OP_plus.0]].concat();
-    let code = [&[gimli::DW_OP_bregx.0, base, 0][..], &add(offset), &[gimli::DW_OP_deref.0], &add(amount)];
+    let add = |number: i64| {
+        [&[gimli::DW_OP_const8s.0][..], &number.to_le_bytes(), &[gimli::DW_OP_plus.0]].concat()
+    };
+    let code =
+        [&[gimli::DW_OP_bregx.0, base, 0][..], &add(offset), &[gimli::DW_OP_deref.0], &add(amount)];
     Recover::IsExpression(code.concat().into())
 }
 

@@ -9,7 +9,7 @@ use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Switch};
 use crate::elf::{Elf, go::Function, number};
 use crate::model::{Abi, Truncation};
 
-pub fn rule(abi: Abi, function: &Function<'_>, address: u64) -> Option<Rule> {
+pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Option<Rule> {
     let size = function.frame_size(address)?;
     let plain = abi.go_frame(size)?;
     let switch = |kind: Switch| Rule::GoSwitch(kind, plain);
@@ -23,7 +23,14 @@ pub fn rule(abi: Abi, function: &Function<'_>, address: u64) -> Option<Rule> {
             with_caller(abi, &plain, Caller::Interrupted)
         }
         b"sigtramp" => Rule::Offsets(plain),
-        _ if function.is_top_frame() => Rule::Root,
+        b"sigreturn" | b"sigreturn__sigaction" => {
+            Rule::General(Rc::new(abi.signal_frame(&elf.loaded(function.entry, 16).ok()?)?))
+        }
+        _ if function.is_top_frame()
+            || function.name().starts_with(b"_rt0_") && !function.name().ends_with(b"_lib") =>
+        {
+            Rule::Root
+        }
         _ if function.writes_sp() && size > 0 && abi == Abi::X86_64 => Rule::FramePointer,
         _ if function.writes_sp() => with_caller(abi, &plain, Caller::Inferred),
         _ => Rule::Offsets(plain),

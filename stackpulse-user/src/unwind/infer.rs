@@ -19,6 +19,8 @@ use crate::model::{Abi, REGISTERS};
 
 const MAX_INSTRUCTIONS: usize = 4000;
 const MAX_STORES: usize = 24;
+/// Of the stack pointer at a call.
+const ALIGNMENT: i64 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Value {
@@ -34,6 +36,15 @@ impl Value {
             Self::Is(base, offset) => Self::Is(base, offset.wrapping_add(amount)),
             Self::At(base, offset, more) => Self::At(base, offset, more.wrapping_add(amount)),
             Self::Unknown => Self::Unknown,
+        }
+    }
+
+    fn above(self, other: Self) -> Option<i64> {
+        match (self, other) {
+            (Self::Is(base, offset), Self::Is(same, other)) if base == same => {
+                Some(offset.wrapping_sub(other))
+            }
+            _ => None,
         }
     }
 
@@ -55,8 +66,8 @@ struct State {
     stores: Vec<(Value, Value)>,
     /// The stack pointer at the last call on the way here.
     at_call: Option<Value>,
-    /// Whether the stack was aligned for each call so far, if the start was a function's entry.
-    is_aligned: bool,
+    /// Whether all calls on the way here had the stack aligned alike.
+    is_steady: bool,
 }
 
 impl State {
@@ -145,7 +156,7 @@ impl<'a> Analysis<'a> {
             registers,
             stores: Vec::new(),
             at_call: None,
-            is_aligned: true,
+            is_steady: true,
         }]);
         let mut seen = FxHashSet::default();
         while let Some(mut state) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
@@ -174,9 +185,8 @@ impl<'a> Analysis<'a> {
                         .filter(|register| !self.abi.is_preserved(*register));
                     scratch.for_each(|register| state.apply(Effect::Clobber(register)));
                     let sp = state.get(self.abi.sp());
-                    state.at_call = Some(sp);
-                    state.is_aligned &= matches!(sp, Value::Is(_, offset)
-                        if offset.wrapping_sub(self.abi.pushed_by_call()) % 16 == 0);
+                    let last = state.at_call.replace(sp).and_then(|last| sp.above(last));
+                    state.is_steady &= last.is_none_or(|distance| distance % ALIGNMENT == 0);
                     paths.push_back(state);
                 }
                 Flow::Return | Flow::Stop => {}
@@ -217,11 +227,12 @@ impl<'a> Analysis<'a> {
     /// A call finds the stack aligned and leaves it a word off. So calls seem misaligned both from a
     /// start within the function, and from one in the function before it.
     pub fn since_possible_entry(&mut self, entry: Entry, pc: u64) -> Option<General> {
-        let mut at_pc = None;
+        let (cfa, mut at_pc) = (Value::Is(self.abi.sp(), self.abi.pushed_by_call()), None);
         let is_aligned = self.explore(entry.address, &(entry.address..u64::MAX), |state, _| {
+            // Without a call on the way there, one after it must tell.
             at_pc = at_pc.take().or_else(|| (state.address == pc).then(|| state.clone()));
-            let reached = at_pc.as_ref().filter(|_| state.at_call.is_some())?;
-            Some(reached.is_aligned && state.is_aligned)
+            let size = cfa.above(at_pc.as_ref().and(state.at_call)?);
+            Some(state.is_steady && size.is_some_and(|size| size % ALIGNMENT == 0))
         });
         self.back_to_entry(&at_pc.filter(|_| is_aligned.unwrap_or(!entry.is_doubtful))?)
     }
@@ -260,23 +271,19 @@ impl<'a> Analysis<'a> {
     pub fn until_return(&mut self, pc: u64, is_return: bool) -> Option<General> {
         let (abi, pushed) = (self.abi, self.abi.pushed_by_call());
         let state = self.explore(pc, &(0..u64::MAX), |state, flow| {
-            let (base, offset) = match state.get(abi.sp()) {
-                Value::Is(base, offset) => (base, offset),
-                // A function that realigns the stack keeps the old pointer in its frame.
-                Value::At(..) if flow == Some(Flow::Return) && pushed > 0 => return Some(state.clone()),
-                _ => return None,
-            };
-            // Calls are made with an aligned stack. If ours was not, we ran past a call that never
+            let (start, sp) = (Value::Is(abi.sp(), 0), state.get(abi.sp()));
+            // Calls are made with an aligned stack. If ours were not, we ran past a call that never
             // returns, and through the next function.
-            let is_aligned = match state.at_call.or(is_return.then_some(Value::Is(abi.sp(), 0))) {
-                Some(Value::Is(other, at)) if other == base => {
-                    let size = offset.wrapping_add(pushed).wrapping_sub(at);
-                    size > 0 && size % 16 == 0
-                }
-                _ => true,
+            let calls = state.at_call.into_iter().chain(is_return.then_some(start));
+            let mut sizes = calls.filter_map(|at_call| sp.plus(pushed).above(at_call));
+            let is_aligned = state.is_steady && sizes.all(|size| size > 0 && size % ALIGNMENT == 0);
+            let is_known = match sp {
+                Value::Is(..) => sp.above(start).is_none_or(|distance| distance >= 0),
+                // A function that realigns the stack keeps the old pointer in its frame.
+                Value::At(..) => pushed > 0,
+                Value::Unknown => false,
             };
-            (flow == Some(Flow::Return) && is_aligned && (base != abi.sp() || offset >= 0))
-                .then(|| state.clone())
+            (flow == Some(Flow::Return) && is_aligned && is_known).then(|| state.clone())
         })?;
         let (cfa, caller) = match state.get(abi.sp()) {
             Value::At(base, offset, amount) => {

@@ -14,6 +14,8 @@ mod infer;
 mod machine;
 mod rule;
 mod table;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
 mod walk;
 
 pub use chain::follow;

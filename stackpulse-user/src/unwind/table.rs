@@ -37,7 +37,13 @@ pub struct Compiled {
 
 impl Table {
     pub fn new(elf: Arc<Elf>) -> Option<Self> {
-        Some(Self { abi: elf.abi?, elf, eh_frame: OnceCell::new(), debug_frame: OnceCell::new(), entries: OnceCell::new() })
+        Some(Self {
+            abi: elf.abi?,
+            elf,
+            eh_frame: OnceCell::new(),
+            debug_frame: OnceCell::new(),
+            entries: OnceCell::new(),
+        })
     }
 
     /// `debug_file` is asked, once at most, if the file's own tables fall short.
@@ -102,7 +108,7 @@ impl Table {
         if let Some(function) = self.elf.go().and_then(|table| table.function(address)) {
             // Only the start of the range is known, or needed.
             return Some(Found {
-                rule: go::rule(self.abi, &function, address)?,
+                rule: go::rule(&self.elf, self.abi, &function, address)?,
                 function: function.entry..address,
             });
         }
@@ -144,7 +150,8 @@ impl Table {
             (Some(Err(FramePointer::Set)), None) => Rule::FramePointer,
             (None, None) => {
                 let entries = self.entries.get_or_init(|| Entries::find(&self.elf, self.abi));
-                let mut entries = label.into_iter().chain(entries.before(pc.wrapping_sub(is_return.into())));
+                let mut entries =
+                    label.into_iter().chain(entries.before(pc.wrapping_sub(is_return.into())));
                 let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc));
                 rule.map_or(Rule::FramePointer, |rule| Rule::General(Rc::new(rule)))
             }

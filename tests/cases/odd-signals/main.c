@@ -74,10 +74,10 @@ int main(int argc, char **argv)
     REQUIRE(sigaction(SIGILL, &fault, NULL) == 0 && sigaction(SIGUSR1, &user, NULL) == 0);
     VARIANT(TAG "first", faulty());
     VARIANT(TAG "nested", raise(SIGUSR1));
+    slice = SLICE;
     VARIANT(TAG "inner", with_inner_stack());
     THREAD_VARIANT(TAG "thread", worker, NULL);
     use_stack(malloc(STACK));
-    slice = SLICE;
     VARIANT(TAG "deep", recurse(300));
     return 0;
 }

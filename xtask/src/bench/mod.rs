@@ -6,6 +6,7 @@ mod cost;
 mod floor;
 mod impact;
 mod import;
+mod limits;
 mod profilers;
 mod readers;
 mod scaling;
@@ -37,6 +38,8 @@ enum Part {
     Import,
     /// The agent's share of the CPU time that it profiles
     Agent,
+    /// Very brief processes, very many threads and very much DWARF
+    Limits,
     /// Reports and exports of a large spool
     Readers,
 }
@@ -65,6 +68,7 @@ impl Args {
                 Part::Scaling => scaling::run(&profilers()?),
                 Part::Import => import::run(&program),
                 Part::Agent => agent::run(&program),
+                Part::Limits => limits::run(&program),
                 Part::Readers => readers::run(&program),
             }?;
             println!();

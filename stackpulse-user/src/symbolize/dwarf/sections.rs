@@ -25,6 +25,10 @@ const NEEDED: [SectionId; 11] = [
     SectionId::DebugStrOffsets,
 ];
 
+/// A package's index gives each unit a range of these too, which gimli checks.
+const INDEXED: [SectionId; 4] =
+    [SectionId::DebugLoc, SectionId::DebugLocLists, SectionId::DebugMacinfo, SectionId::DebugMacro];
+
 pub struct Sections {
     contents: Vec<(SectionId, Vec<u8>)>,
     /// Where each unit starts.
@@ -35,7 +39,8 @@ impl Sections {
     /// `split` is for a `.dwo` or a `.dwp`, whose sections have names of their own.
     pub fn read(elf: &Elf, split: bool) -> elf::Result<Self> {
         let mut sections = Self { contents: Vec::new(), starts: OnceCell::new() };
-        for id in NEEDED {
+        let is_package = split && elf.section(".debug_cu_index").is_some();
+        for id in NEEDED.into_iter().chain(INDEXED.into_iter().filter(|_| is_package)) {
             if let Some(section) = if split { id.dwo_name() } else { Some(id.name()) }
                 .and_then(|name| elf.section(name))
             {

@@ -1,0 +1,6 @@
+#include "burn.h"
+
+void shrinking(void)
+{
+    SPIN(1000000);
+}
