@@ -75,7 +75,7 @@ impl Source {
 
     pub fn crc32(&self) -> Result<u32> {
         const STEP: u64 = 256 << 10;
-        if self.len() > 4 * MAX_LEN {
+        if matches!(self, Self::File { stored, .. } if self.len() > most_from(*stored)) {
             return Err(Error::TooLarge);
         }
         let mut hasher = crc32fast::Hasher::new();

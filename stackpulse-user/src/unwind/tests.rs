@@ -96,7 +96,7 @@ impl Target {
     /// `None` if they fall short.
     fn their_frames(&self) -> Option<Vec<u64>> {
         let mut eu_stack = Command::new("eu-stack");
-        eu_stack.args(["-q", "-n0", "-p", &self.child.id().to_string()]);
+        eu_stack.args(["-1", "-q", "-n0", "-p", &self.child.id().to_string()]);
         let output = eu_stack.env_remove("DEBUGINFOD_URLS").output().expect("elfutils");
         let address = |line: &str| u64::from_str_radix(line.split_once("0x")?.1.trim(), 16).ok();
         let frames = String::from_utf8_lossy(&output.stdout).lines().filter_map(address).collect();
@@ -127,7 +127,7 @@ fn compare(command: &mut Command) {
 
 #[test]
 fn frames_of_perl_equal_those_of_eu_stack() {
-    let script = r"while (1) { @a = sort { $a cmp $b } map { sprintf '%x', rand 1e9 } 1..999; s/(\d)/$1$1/ge for @a }";
+    let script = r"while (1) { @a = sort { $a cmp $b } map { sprintf '%x', rand 1e9 } 1..999; s/(\d)/$1$1/g for @a }";
     compare(Command::new("perl").args(["-e", script]));
 }
 

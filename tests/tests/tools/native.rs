@@ -122,8 +122,8 @@ fn samples_add_up_to_the_cpu_time_of_brief_processes() {
 #[test]
 fn descriptors_do_not_grow_with_threads() {
     let descriptors = |threads: u32| {
-        let session = Session::with("crowd");
-        let mut crowd = session.tool(&format!("./run {threads} 1 1"));
+        let session = Session::with("idle-threads");
+        let mut crowd = session.tool(&format!("./run {threads}"));
         let mut crowd = Running::start(crowd.stdout(Stdio::piped()));
         BufReader::new(crowd.0.stdout.take().unwrap()).lines().next();
         let recorder = session.start_recording(&format!("--no-lines --pid {}", crowd.pid()));

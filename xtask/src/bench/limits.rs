@@ -35,8 +35,8 @@ pub fn run(program: &Path) -> Result<()> {
     let error = verdict((sampled / charged - 1.0).abs(), 0.05);
     println!("| Processes of 2 ms, at 99 Hz | Error in CPU time | {error} |");
 
-    let session = Session::with("crowd");
-    let mut crowd = Running::start(session.tool("./run 5000 1 1").stdout(Stdio::piped()));
+    let session = Session::with("idle-threads");
+    let mut crowd = Running::start(session.tool("./run 5000").stdout(Stdio::piped()));
     BufReader::new(crowd.0.stdout.take().context("no pipe")?).read_line(&mut String::new())?;
     let start = Instant::now();
     ours(&session, &format!("record -q -d 1ms --pid {}", crowd.pid())).run()?;
