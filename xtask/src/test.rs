@@ -9,10 +9,8 @@ use crate::readers;
 use crate::shell::{Run, apt, command, conda, is_root};
 
 /// What the fixtures are built with.
-const COMPILERS: &str = "binutils-aarch64-linux-gnu g++ gcc golang-go \
-                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools";
-const COMPILERS: &str =
-    "dwz g++ gcc golang-go lib32gcc-12-dev libc6-dev-i386 lld make musl-tools xz-utils";
+const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
+                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools xz-utils";
 /// The programs that are profiled, and those that we are compared with.
 const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
                         redis-tools zstd";

@@ -1,5 +1,5 @@
 //! Recordings of real programs, and comparisons with other tools. They need root, and the host.
 
-mod import;
 mod go;
+mod import;
 mod native;
