@@ -58,7 +58,17 @@ fn cpp(name: &str, depth: u32) -> Option<String> {
 
 /// The function that a compiler's copy or part, such as `parse.isra.0` or `parse.cold`, came from.
 pub fn original(name: &str) -> &str {
-    let marks = [".cold", ".constprop.", ".isra.", ".llvm.", ".localalias", ".lto_priv.", ".part."];
+    let marks = [
+        ".__part.",
+        ".__uniq.",
+        ".cold",
+        ".constprop.",
+        ".isra.",
+        ".llvm.",
+        ".localalias",
+        ".lto_priv.",
+        ".part.",
+    ];
     let is_suffix = |&at: &usize| at > 0 && !name[..at].ends_with('.');
     &name[..marks
         .iter()
