@@ -5,8 +5,10 @@
 mod agent;
 pub mod fixture;
 mod folded;
+pub mod lines;
 pub mod perf_data;
 mod process;
+pub mod python;
 mod redis;
 mod session;
 pub mod synthetic;

@@ -6,6 +6,7 @@ mod guest;
 mod lint;
 mod package;
 mod readers;
+mod runtimes;
 mod shell;
 mod soak;
 mod test;

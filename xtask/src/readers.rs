@@ -55,9 +55,9 @@ pub fn lint() -> Result<()> {
     for line in ["oxlint --deny-warnings", "prettier --log-level=warn --print-width=100 --check"] {
         tool(line)?.current_dir(root()).args(["tests/readers", PAGE]).run()?;
     }
-    tool("mypy --strict otlp.py backend.py")?.run()?;
-    tool("ruff check --line-length=100 otlp.py backend.py")?.run()?;
-    tool("ruff format --check --line-length=100 otlp.py backend.py")?.run()
+    ["mypy --strict", "ruff check --line-length=100", "ruff format --check --line-length=100"]
+        .into_iter()
+        .try_for_each(|line| tool(line)?.args(["backend.py", "otlp.py", "../workloads/python"]).run())
 }
 
 /// A command that runs in `tests/readers`, with the installed tools first on its path.

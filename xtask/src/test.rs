@@ -10,7 +10,7 @@ use crate::shell::{Run, apt, command, conda, is_root};
 
 /// What the fixtures are built with.
 const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
-                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools xz-utils";
+                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools python3 xz-utils";
 /// The programs that are profiled, and those that we are compared with.
 const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
                         redis-tools zstd";
@@ -46,6 +46,7 @@ fn on_host(names: &[String]) -> Result<()> {
         conda(&format!("go-{version}"), &format!("go-nocgo={version}"))?;
     }
     readers::install()?;
+    crate::runtimes::install()?;
     command("cargo build --quiet --locked --workspace").run()?;
     // The compilers run as the user, and the tests as root.
     stackpulse_tests::fixture::build_all();

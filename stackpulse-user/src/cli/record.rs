@@ -67,8 +67,11 @@ impl Args {
             output.commit()?;
         }
         let (followed, elapsed) = (self.follow(&mut recording, &signals), recording.elapsed());
-        let ending = launched.map(|launched| Ending { launched, signal: signals.received() });
+        let mut ending = launched.map(|launched| Ending { launched, signal: signals.received() });
         signals.allow_abort();
+        recording.stop();
+        // The JVM names its code as it exits.
+        let early_code = ending.take_if(|_| options.jit_flags).map(Ending::code);
         let progress = recording.finish().map_err(explain)?;
         followed?;
 
@@ -83,7 +86,8 @@ impl Args {
                 .with_context(|| format!("the samples are kept in {}", spool.display()))?;
             scratch.disable_cleanup(false);
         }
-        let code = ending.map_or(Ok(ExitCode::SUCCESS), Ending::code)?;
+        let code =
+            early_code.or_else(|| ending.map(Ending::code)).unwrap_or(Ok(ExitCode::SUCCESS))?;
         if progress.samples == 0 {
             log::warn!("{}", why_empty(&options, elapsed));
         } else if !self.quiet && can_read_back {
@@ -148,8 +152,9 @@ impl Ending {
         let status =
             by_itself.map_or_else(|| self.launched.end(self.signal.unwrap_or(Signal::TERM)), Ok)?;
         Ok(ExitCode::from(match (status.code(), status.signal()) {
+            // The JVM catches our signal, and exits with the code that a shell would give for it.
+            (None | Some(143), _) if by_itself.is_none() && self.signal.is_none() => 0,
             (Some(code), _) => code as u8,
-            _ if by_itself.is_none() && self.signal.is_none() => 0,
             (_, signal) => 128 + signal.unwrap_or(0) as u8,
         }))
     }

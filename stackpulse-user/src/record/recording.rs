@@ -53,6 +53,7 @@ pub struct Recording {
     running: usize,
     launched: Option<Launched>,
     flushed_ns: u64,
+    stopped_ns: Option<u64>,
     saw_events: bool,
     priority: Priority,
 }
@@ -134,6 +135,7 @@ impl Recording {
             running,
             launched,
             flushed_ns,
+            stopped_ns: None,
             saw_events: false,
             priority: Priority::raise(PRIORITY),
         })
@@ -237,10 +239,19 @@ impl Recording {
         self.launched.take()
     }
 
+    /// Stops sampling, if that is still to do.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        if self.stopped_ns.is_none() {
+            self.stopped_ns = Some(clock::monotonic());
+            self.capture.stop(&mut self.pipeline)?;
+        }
+        Ok(())
+    }
+
     /// Stops sampling, and returns when the sink has everything, names included.
     pub fn finish(mut self) -> Result<Progress, Error> {
-        let now = clock::monotonic();
-        let stopped = self.capture.stop(&mut self.pipeline);
+        let stopped = self.stop();
+        let now = self.stopped_ns.unwrap_or(self.flushed_ns);
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;

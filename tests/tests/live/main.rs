@@ -3,3 +3,5 @@
 mod cases;
 mod foreign;
 mod waits;
+mod jit;
+mod python;

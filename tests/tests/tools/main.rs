@@ -3,3 +3,5 @@
 mod go;
 mod import;
 mod native;
+mod python;
+mod vms;

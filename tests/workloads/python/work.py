@@ -15,7 +15,7 @@ SECONDS = float(sys.argv[2])
 def spin(turns: int = 20_000) -> int:
     total = 0
     for turn in range(turns):
-        total += turn * turn % 7  # the hot line
+        total += turn * turn % 7
     return total
 
 
@@ -31,6 +31,7 @@ class Sorter:
         return spin(2_000) - item
 
     def run(self) -> None:
+        print(flush=True)
         for _ in turns():
             items = list(range(100))
             items.sort(key=self.key)
@@ -65,7 +66,7 @@ def read_zeros() -> None:
         posix.read(zeros, 100_000)
 
 
-def in_thread(done: _thread.LockType) -> None:
+def in_thread(done: "_thread.LockType") -> None:
     for _ in turns(1 / 6):
         spin()
     done.release()

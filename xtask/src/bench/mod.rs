@@ -8,6 +8,7 @@ mod impact;
 mod import;
 mod limits;
 mod profilers;
+mod python;
 mod readers;
 mod scaling;
 mod service;
@@ -40,6 +41,8 @@ enum Part {
     Agent,
     /// Very brief processes, very many threads and very much DWARF
     Limits,
+    /// CPU on Python, beside py-spy
+    Python,
     /// Reports and exports of a large spool
     Readers,
 }
@@ -69,6 +72,7 @@ impl Args {
                 Part::Import => import::run(&program),
                 Part::Agent => agent::run(&program),
                 Part::Limits => limits::run(&program),
+                Part::Python => python::run(&program),
                 Part::Readers => readers::run(&program),
             }?;
             println!();

@@ -1,0 +1,131 @@
+//! Each version of Python. `tests/workloads/python` has the scripts.
+
+use std::collections::HashSet;
+use std::fs;
+
+use stackpulse_tests::{Folded, Session, lines, python, succeed};
+
+fn interpreter(version: &str) -> String {
+    match version {
+        "debian" => "/usr/bin/python3".into(),
+        _ => python::installed(&format!("python-{version}/bin/python3")).display().to_string(),
+    }
+}
+
+/// Without the C library's debug file, which takes longer to read than these scenes to run.
+fn record(session: &Session, version: &str, scene: &str) -> Folded {
+    session.record(&format!("--no-lines -- {} -S work.py {scene}", interpreter(version)))
+}
+
+fn check(version: &str) {
+    let (session, program) = (Session::with("python"), interpreter(version));
+    let target = python::start(&session, &format!("{program} -S work.py sort 600"));
+    let folded = session.record(&format!("--no-lines --pid {} -d 1", target.pid()));
+    drop(target);
+    python::check_sort(&folded);
+    if version != "debian" {
+        folded.at_least(95.0, r"run \(work.py\);[^(]*list_sort[^(]*key \(work.py\)");
+    }
+    python::check_mixed(&session, &record(&session, version, "mixed 0.5"));
+    check_reuse(&record(&session, version, "reuse 0.4"));
+    check_lines(&session, &program);
+}
+
+fn check_reuse(folded: &Folded) {
+    let chain = r";call_(even|odds) \(work.py\);[^(]*<module> \(🐍.py\);\1_\d{3} \(🐍.py\);spin ";
+    folded.only(r";spin \(").at_least(99.5, chain);
+    let names: HashSet<&str> = folded.0.iter().filter_map(|it| it.0.split("🐍").nth(1)).collect();
+    assert!(names.len() > 30, "{folded}");
+}
+
+/// We sample more often than py-spy, so we should have seen nearly every line that it has.
+fn check_lines(session: &Session, program: &str) {
+    let target = python::start(session, &format!("{program} real.py"));
+    let (pid, spy) = (target.pid(), python::installed("py-spy/bin/py-spy"));
+    session.run(&format!("record -q -F 4999 --no-lines --no-kernel --pid {pid} -d 1 -o out.pb.gz"));
+    let arguments = format!("record -r 100 -d 1 -f raw --full-filenames -o spy.txt -p {pid}");
+    succeed(&mut session.tool(&format!("{} {arguments}", spy.display())));
+    drop(target);
+
+    let locations = lines::of_pprof(&session.path("out.pb.gz"));
+    let as_in_py_spy = |line: &String| {
+        let (name, rest) = line.split_once(" (")?;
+        Some(format!("{name} ({})", rest.split_once(") ")?.1))
+    };
+    let ours: HashSet<String> =
+        locations.iter().flat_map(|it| &it.lines).filter_map(as_in_py_spy).collect();
+    let theirs = Folded::parse(&fs::read_to_string(session.path("spy.txt")).unwrap());
+    let frames =
+        theirs.0.iter().flat_map(|(stack, count)| stack.split(';').map(move |it| (it, count)));
+    let frames = frames.filter(|(frame, _)| frame.contains("/lib/"));
+    let (known, unknown): (Vec<_>, Vec<_>) = frames.partition(|(frame, _)| ours.contains(*frame));
+    let [hits, misses] = [&known, &unknown].map(|part| part.iter().map(|it| it.1).sum::<u64>());
+    println!("we saw {hits} of py-spy's {} frames", hits + misses);
+    assert!(hits > 50 && hits > 9 * misses, "{hits} frames agree, and these do not: {unknown:?}");
+}
+
+#[test]
+fn python_3_10() {
+    check("3.10");
+}
+
+#[test]
+fn python_3_11() {
+    check("3.11");
+}
+
+#[test]
+fn python_3_12() {
+    check("3.12");
+}
+
+#[test]
+fn python_3_13() {
+    check("3.13");
+}
+
+#[test]
+fn python_3_14() {
+    check("3.14");
+}
+
+#[test]
+fn python_of_debian() {
+    check("debian");
+}
+
+#[test]
+fn python_as_a_shared_library_in_a_mount_namespace() {
+    let (session, home) = (Session::with("python"), python::installed("python-3.12"));
+    let script = format!(
+        "echo 'int Py_BytesMain(int, char **); int main(int n, char **v) {{ return Py_BytesMain(n, v); }}' |
+             gcc -x c - -o python3 -L{0}/lib -lpython3.12 -Wl,-rpath,$PWD/home/lib
+         mkdir home
+         exec unshare -m sh -c 'mount --bind {0} home; PYTHONHOME=home exec ./python3 -S work.py sort 600'",
+        home.display()
+    );
+    fs::write(session.path("start"), script).unwrap();
+    let target = python::start(&session, "sh -e start");
+    python::check_sort(&session.record(&format!("--no-lines --pid {} -d 1", target.pid())));
+}
+
+#[test]
+fn python_stacks_are_whole_or_marked() {
+    let session = Session::with("python");
+    let spinning = record(&session, "3.12", "deep 0.4").only(r";spin \(");
+    let whole = r"^python3;_start;.*;deep \(work.py\);(descend \(work.py\);){901}spin";
+    let cut = r"^python3;\[truncated\];(descend \(work.py\);){2047}spin";
+    spinning.at_least(25.0, whole);
+    spinning.at_least(25.0, cut);
+    spinning.at_least(100.0, &format!("{whole}|{cut}"));
+}
+
+#[test]
+fn python_of_another_version_gives_native_frames_and_one_note() {
+    let session = Session::with("python");
+    let folded = record(&session, "3.9", "sort 0.3");
+    folded.at_least(80.0, "^python3;_start;.*_PyEval_EvalFrameDefault.*list_sort");
+    folded.at_most(0.0, r"work\.py");
+    let notes = session.info()["notes"].to_string();
+    assert_eq!(notes.matches("is older than 3.10").count(), 1, "{notes}");
+}

@@ -1,0 +1,2 @@
+#!/bin/bash
+# Node and Java run these sources as they are.
