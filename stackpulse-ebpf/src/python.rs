@@ -19,6 +19,8 @@ const MAX_STRING: u64 = 4096;
 const MAX_LINES: u64 = 32 << 10;
 /// The members that we need of a code object lie within this.
 const CODE_LEN: u32 = 144;
+/// A thread state that holds a `cframe` is shorter than this.
+const THREAD_LEN: u64 = 512;
 
 /// The start of an object. Any `u8` is the offset of a word in it.
 struct Object([u8; 256 + 8]);
@@ -145,10 +147,11 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
     let is_entry = object.0[usize::from(layout.frame_entry)] >= layout.least_entry;
     walk.frame = object.word(layout.frame_previous);
     if layout.entry_is_shim == 0 && (is_entry || frame == 0) {
-        // The last `cframe` belongs to the thread state, and not to a call.
-        let previous = memory.word(walk.cframe + u64::from(layout.cframe_previous));
-        link.anchor = if previous == 0 { 0 } else { walk.cframe };
-        walk.cframe = previous;
+        // The last `cframe` is a part of the thread state, and in 3.10 its link is not even set.
+        if walk.cframe.wrapping_sub(walk.thread) >= THREAD_LEN {
+            link.anchor = walk.cframe;
+            walk.cframe = memory.word(walk.cframe + u64::from(layout.cframe_previous));
+        }
     }
     if frame == 0 {
         link.flags = link::END;

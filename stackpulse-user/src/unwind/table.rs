@@ -127,6 +127,12 @@ impl Table {
         if let Some(rule) = trampolines.into_iter().find_map(|start| self.signal_frame(start)) {
             return rule;
         }
+        // V8's builtins are generated code. They call only from within a frame, and many move their
+        // return address before they make it.
+        let caller = is_return.then(|| self.elf.symbol(pc.wrapping_sub(1))).flatten();
+        if caller.is_some_and(|symbol| symbol.name.starts_with("Builtins_")) {
+            return Rule::FramePointer;
+        }
         let mut analysis = Analysis::new(&self.elf, self.abi);
         let onward = analysis.until_return(pc, follows_call);
         if onward.is_none() && pc.wrapping_sub(self.elf.entry) < ENTRY_STUB {

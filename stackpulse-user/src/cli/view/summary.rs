@@ -60,6 +60,8 @@ pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io:
         writeln!(out, "  {} {}", grouped(count), explain(reason))?;
     }
     let mut lacking = profile.image_uses();
+    // No debug file names generated code; a note tells what does.
+    lacking.retain(|it| &*it.image.path != "[jit]");
     lacking.retain(|it| share(it.unnamed_frames, it.frames) >= UNNAMED_SHARE);
     if !lacking.is_empty() {
         writeln!(out, "These files lack symbols; their debug files would name more frames:")?;

@@ -178,6 +178,11 @@ impl Jit {
         }
         let unnamed = self.sites.values().filter(|site| !site.is_named).count();
         let lacks_names = unnamed * 10 > self.sites.len();
+        if lacks_names && self.vm.is_none() {
+            frames.tell(
+                "generated code lacks names; have its runtime write a perf map or a jitdump".into(),
+            );
+        }
         for advice in self.vm.iter().flat_map(|vm| vm.advice(lacks_names)) {
             frames.tell(advice.into());
         }
