@@ -1,94 +1,130 @@
 //! The tests on Debian's kernels, in QEMU.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde_json::Value;
 use stackpulse_tests::fixture;
 
+use crate::cross;
 use crate::shell::{Run, apt, command, root};
 
-const PACKAGES: &str = "bpftool cpio e2fsprogs kmod linux-perf qemu-system-x86 xz-utils";
+const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-utils zstd";
 /// The test programs that run in a guest.
-const SUITES: [&str; 1] = ["live"];
+const SUITES: [&str; 2] = ["guest", "live"];
+/// What the usual run takes from the AArch64 guest.
+const ARM64_SAMPLE: [&str; 7] =
+    ["aarch64::", "go_stripped", "lines_of_addr2line", "python", "signal_timer", "syscall", "stuck"];
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Guest {
     #[value(name = "6.1")]
     Linux6_1,
     #[value(name = "6.12")]
     Linux6_12,
+    /// Linux 6.12 on AArch64
+    Arm64,
+    /// The same with 16 KB pages
+    #[value(name = "arm64-16k")]
+    Arm64With16k,
 }
 
 impl Guest {
-    pub const ALL: [Self; 2] = [Self::Linux6_1, Self::Linux6_12];
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
 
-    fn series(self) -> &'static str {
-        match self {
-            Self::Linux6_1 => "6.1",
-            Self::Linux6_12 => "6.12",
+    fn is_arm64(self) -> bool {
+        matches!(self, Self::Arm64 | Self::Arm64With16k)
+    }
+
+    /// One of the scripts in `xtask/vm`, for this guest.
+    pub fn script(self, name: &str) -> Command {
+        let series = if self == Self::Linux6_1 { "6.1" } else { "6.12" };
+        let mut script = command(&format!("bash xtask/vm/{name} {series}"));
+        script
+            .env("VM_ARCH", if self.is_arm64() { "arm64" } else { "amd64" })
+            .env("VM_FLAVOUR", if self == Self::Arm64With16k { "16k" } else { "cloud" })
+            .env("VM_TIMEOUT", "3000");
+        script
+    }
+
+    /// Builds the program and the tests, and lays them out as in cargo's own folder.
+    pub fn stage(self) -> Result<PathBuf> {
+        apt(PACKAGES)?;
+        let folder = root().join("target/guest").join(self.name());
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(folder.join("deps"))?;
+        let mut cargo =
+            if self.is_arm64() { cross::cargo_build()? } else { command("cargo build --workspace") };
+        cargo.args(["--quiet", "--locked", "--bins", "--message-format=json-render-diagnostics"]);
+        let messages = cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite])).read()?;
+        let executable = |name: &str| {
+            let messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+            let mut named = messages.filter(|message| message["target"]["name"] == name);
+            named
+                .find_map(|it| it["executable"].as_str().map(PathBuf::from))
+                .with_context(|| format!("{name} was not built"))
+        };
+        fs::copy(executable("stackpulse-user")?, folder.join("stackpulse-user"))?;
+        for suite in SUITES {
+            fs::copy(executable(suite)?, folder.join("deps").join(suite))?;
         }
+        Ok(folder)
     }
 
-    /// Runs a shell script as root, in a throw-away copy of `folder`.
-    fn boot(self, folder: &Path, script: &str) -> Command {
-        let mut boot = command("bash xtask/vm/boot.sh");
-        boot.arg(self.series()).arg(folder).arg(script).env("VM_TIMEOUT", "3000");
-        boot
+    /// A machine that will run the tests whose names contain one of `names`, or all.
+    fn prepare(self, names: &[String]) -> Result<Command> {
+        let folder = self.stage()?;
+        let (fixtures, runnable) = if self.is_arm64() {
+            (cross::fixtures()?, cross::tests())
+        } else {
+            (fixture::build_all(), ".".into())
+        };
+        let copy = |from: &Path, to: &str| command("cp -a").arg(from).arg(folder.join(to)).run();
+        copy(&fixtures, "fixtures")?;
+        copy(self.script("fixture/build.sh").read()?.as_ref(), "fixtures/module")?;
+        fs::copy("xtask/vm/suites.sh", folder.join("suites.sh"))?;
+        fs::write(folder.join("runnable"), runnable)?;
+        fs::write(folder.join("wanted"), if names.is_empty() { ".".into() } else { names.join("\n") })?;
+        let mut boot = self.script("boot.sh");
+        // With a third CPU, one in the middle can be offline.
+        boot.arg(folder).args(["sh", "suites.sh"]).args(SUITES).env("VM_CPUS", "3");
+        Ok(boot)
     }
+
+    /// Shows the machine's output as it comes.
+    fn follow(self, mut boot: Command) -> Result<()> {
+        let (start, (reader, writer)) = (Instant::now(), std::io::pipe()?);
+        let mut machine = boot.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        drop(boot);
+        for line in BufReader::new(reader).split(b'\n') {
+            let seconds = start.elapsed().as_secs();
+            println!("[{} {seconds:3} s] {}", self.name(), String::from_utf8_lossy(&line?));
+        }
+        ensure!(machine.wait()?.success(), "tests failed in the {} guest", self.name());
+        Ok(())
+    }
+}
+
+/// All tests on x86-64, and a sample of them on AArch64.
+pub fn test_usual(names: &[String]) -> Result<()> {
+    test(&[Guest::Linux6_1, Guest::Linux6_12], names)?;
+    if names.is_empty() { test(&[Guest::Arm64], &ARM64_SAMPLE.map(Into::into)) } else { Ok(()) }
 }
 
 /// Each emulator keeps one CPU busy, so they run side by side.
 pub fn test(guests: &[Guest], names: &[String]) -> Result<()> {
-    apt(PACKAGES)?;
-    let folder = stage()?;
-    let run =
-        |suite: &str| format!("deps/{suite} --test-threads 1 {} || failed=1", names.join(" "));
-    let script =
-        format!("export STACKPULSE_GUEST=1; {}; exit ${{failed:-0}}", SUITES.map(run).join("; "));
-    let results: Vec<Result<()>> = std::thread::scope(|scope| {
-        let start = |&guest: &Guest| {
-            let mut boot = guest.boot(&folder, &script);
-            scope.spawn(move || {
-                let output = boot.output()?;
-                let [stdout, stderr] =
-                    [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-                println!("Linux {}:\n{stdout}{stderr}", guest.series());
-                anyhow::ensure!(
-                    output.status.success(),
-                    "tests failed on Linux {}",
-                    guest.series()
-                );
-                Ok(())
-            })
-        };
-        let threads: Vec<_> = guests.iter().map(start).collect();
-        threads.into_iter().map(|thread| thread.join().expect("no panic")).collect()
-    });
-    results.into_iter().collect()
-}
-
-/// Gathers the program, the tests and the fixtures, laid out as in cargo's own folder.
-fn stage() -> Result<PathBuf> {
-    let folder = root().join("target/guest");
-    let _ = fs::remove_dir_all(&folder);
-    fs::create_dir_all(folder.join("deps"))?;
-    let mut cargo =
-        command("cargo build --quiet --locked --workspace --bins --message-format json");
-    let messages = cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite])).read()?;
-    let executable = |name: &str| {
-        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut named = messages.filter(|message| message["target"]["name"] == name);
-        named
-            .find_map(|it| it["executable"].as_str().map(PathBuf::from))
-            .context("it was not built")
-    };
-    fs::copy(executable("stackpulse-user")?, folder.join("stackpulse-user"))?;
-    for suite in SUITES {
-        fs::copy(executable(suite)?, folder.join("deps").join(suite))?;
-    }
-    command("cp -a").arg(fixture::build_all()).arg(&folder).run()?;
-    Ok(folder)
+    let machines: Vec<Command> =
+        guests.iter().map(|guest| guest.prepare(names)).collect::<Result<_>>()?;
+    std::thread::scope(|scope| {
+        let start = |(&guest, boot): (&Guest, Command)| scope.spawn(move || guest.follow(boot));
+        let threads: Vec<_> = guests.iter().zip(machines).map(start).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("no panic"))
+    })
 }

@@ -9,6 +9,7 @@ pub fn run() -> Result<()> {
     apt("golang-go shellcheck")?;
     command("cargo fmt --all --check").run()?;
     command("cargo clippy --quiet --locked --workspace --all-targets -- -Dwarnings").run()?;
+    command("cargo clippy --quiet --locked --workspace --test guest -- -Dwarnings").run()?;
     ebpf::clippy()?;
     command("shellcheck .ci/run").args(tracked("*.sh")?).run()?;
     let unformatted = command("gofmt -l").args(tracked("*.go")?).read()?;

@@ -1,8 +1,10 @@
 //! Builds, tests and benchmarks stackpulse: `cargo xtask --help`.
 
 mod bench;
+mod cross;
 mod ebpf;
 mod guest;
+mod kernel_lines;
 mod lint;
 mod package;
 mod readers;
@@ -24,6 +26,8 @@ enum Task {
     },
     /// Install what the tests need, and run them on this host and in emulated guests
     Test(test::Args),
+    /// Compare the kernel's lines with addr2line's, from Debian's debug package (a 330 MB download)
+    KernelLines,
     /// Check the layout, the style and the types of all code
     Lint,
     /// Measure stackpulse beside its peers
@@ -41,6 +45,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => args.run(),
         Task::Soak(args) => args.run(),
         Task::Package(args) => args.run(),
+        Task::KernelLines => kernel_lines::run(),
         Task::Lint => lint::run(),
         Task::Bench(args) => args.run(),
     }

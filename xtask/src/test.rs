@@ -36,7 +36,10 @@ impl Args {
         if self.host {
             return Ok(());
         }
-        guest::test(if self.guest.is_empty() { &Guest::ALL } else { &self.guest }, &self.names)
+        if self.guest.is_empty() {
+            return guest::test_usual(&self.names);
+        }
+        guest::test(&self.guest, &self.names)
     }
 }
 

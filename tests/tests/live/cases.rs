@@ -9,22 +9,25 @@ include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
 fn check(name: &str) {
     let session = Session::with(name);
-    let seconds = if in_guest() { 4 } else { 2 };
+    let expectations = fs::read_to_string(session.path("expect")).unwrap();
+    let seconds = if in_guest() { 3 } else { 2 };
+    // An emulator takes seconds to list the kernel's symbols.
+    let needs_kernel = expectations.replace(r"(;.*_\[k\])?", "").contains(r"_\[k\]");
+    let options = if in_guest() && !needs_kernel { "--no-kernel" } else { "" };
     let folded = if session.path("attach").exists() {
         let mut target = Running::start(&mut session.tool("./run 600"));
-        std::thread::sleep(Duration::from_secs(seconds / 2));
-        let folded = session.record(&format!("--pid {} -d {seconds}", target.pid()));
+        std::thread::sleep(Duration::from_secs(seconds) / 2);
+        let folded = session.record(&format!("{options} --pid {} -d {seconds}", target.pid()));
         assert!(target.is_alive(), "the target ended early");
         folded
     } else {
-        session.record(&format!("-- ./run {seconds}"))
+        session.record(&format!("{options} -- ./run {seconds}"))
     };
     if let Ok(map) = fs::read_link(session.path("perf.map")) {
         let _ = fs::remove_file(map);
     }
 
     assert!(folded.total() >= 30, "too few samples:\n{folded}");
-    let expectations = fs::read_to_string(session.path("expect")).unwrap();
     let mut groups = vec![folded.only("")];
     for line in expectations.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (bound, pattern) = line.split_once('\t').unwrap();

@@ -1,0 +1,89 @@
+//! Records a stock kernel with Debian's debug files, and compares each address with addr2line.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use stackpulse_tests::lines::{self, Location};
+
+use crate::guest::Guest;
+use crate::shell::{Run, command};
+
+const MODULES: [&str; 2] = ["lz4hc_compress", "zram"];
+
+/// Compresses into a RAM disk, once in the open and once with the kernel's addresses hidden.
+const SCRIPT: &str = r#"
+set -e
+/sbin/modprobe -a lz4hc_compress zram
+echo lz4hc >/sys/block/zram0/comp_algorithm; echo 64M >/sys/block/zram0/disksize
+for module in lz4hc_compress zram; do cp -r /sys/module/$module/sections /out/$module; done
+grep -m1 ' _stext$' /proc/kallsyms >/out/text
+for hidden in 0 2; do
+    echo $hidden >/proc/sys/kernel/kptr_restrict
+    time -f "kptr_restrict=$hidden: %e s, of which %U s in user mode; peak RSS %M KB" \
+        ./stackpulse-user -q -F 499 --no-user -d 8s -o /out/$hidden.pb.gz -- \
+        sh -c 'while :; do dd if=/bin/busybox of=/dev/zram0 bs=1M conv=fsync 2>/dev/null; done'
+done
+"#;
+
+pub fn run() -> Result<()> {
+    let (guest, out) = (Guest::Linux6_12, tempfile::tempdir()?);
+    let debug = guest.script("debug-files.sh").args(MODULES).read()?;
+    let mut boot = guest.script("boot.sh");
+    boot.arg(guest.stage()?).arg(SCRIPT).env("VM_DEBUG", &debug).env("VM_OUT", out.path()).run()?;
+
+    let out = out.path();
+    let find = |name: &str| command("find").arg(&debug).args(["-name", name]).read();
+    let text = |list: &Path| {
+        let list = fs::read_to_string(list)?;
+        let line = list.lines().find(|line| line.ends_with(" _stext")).context("no _stext")?;
+        anyhow::Ok(u64::from_str_radix(&line[..16], 16)?)
+    };
+    let shift = text(&out.join("text"))? - text(find("System.map-*")?.as_ref())?;
+    let [open, hidden] = ["0.pb.gz", "2.pb.gz"].map(|name| lines::of_pprof(&out.join(name)));
+
+    let mut wrong = 0;
+    for module in MODULES {
+        let ours = open.iter().filter(|location| location.image == format!("[{module}]"));
+        let place = |address| lines::in_section(&out.join(module), address);
+        wrong += compare(module, &find(&format!("{module}.ko"))?, ours, place)?;
+    }
+    // Modules and BPF programs lie above this, and have no names while addresses are hidden.
+    let in_core = |location: &&Location| (0xffff_ffff_8000_0000..0xffff_ffff_c000_0000).contains(&location.address);
+    for (title, all) in [("vmlinux", &open), ("vmlinux, with hidden addresses", &hidden)] {
+        let place = |address| (String::new(), address - shift);
+        wrong += compare(title, &find("vmlinux-*")?, all.iter().filter(in_core), place)?;
+    }
+    ensure!(wrong == 0, "{wrong} addresses differ");
+    Ok(())
+}
+
+/// Returns how many addresses differ. `place` gives an address's section, if any, and its offset.
+fn compare<'a>(
+    title: &str,
+    file: &str,
+    locations: impl Iterator<Item = &'a Location>,
+    place: impl Fn(u64) -> (String, u64),
+) -> Result<usize> {
+    let mut placed: Vec<_> = locations.map(|ours| (place(ours.address), ours)).collect();
+    ensure!(!placed.is_empty(), "no sample is in {title}");
+    placed.sort_by(|one, other| one.0.cmp(&other.0));
+    let mut wrong = 0;
+    for group in placed.chunk_by(|one, other| one.0.0 == other.0.0) {
+        let (input, mut offsets) = (tempfile::NamedTempFile::new()?, String::new());
+        group.iter().try_for_each(|((_, offset), _)| writeln!(offsets, "{offset:x}"))?;
+        fs::write(&input, offsets)?;
+        let section = Some(&group[0].0.0).filter(|name| !name.is_empty());
+        let mut addr2line = command("addr2line -afi -e");
+        addr2line.arg(file).args(section.map(|name| format!("--section={name}")));
+        let theirs = lines::of_addr2line(&addr2line.stdin(File::open(&input)?).read()?);
+        for ((_, offset), ours) in group.iter().filter(|((_, at), ours)| ours.lines != theirs[at]) {
+            println!("{offset:#x}: ours {:#?}, theirs {:#?}", ours.lines, theirs[offset]);
+            wrong += 1;
+        }
+    }
+    let inlined = placed.iter().filter(|(_, ours)| ours.lines.len() > 1).count();
+    println!("{title}: {} addresses, {inlined} with inlined frames, {wrong} differ", placed.len());
+    Ok(wrong)
+}
