@@ -18,8 +18,15 @@ const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-util
 /// The test programs that run in a guest.
 const SUITES: [&str; 2] = ["guest", "live"];
 /// What the usual run takes from the AArch64 guest.
-const ARM64_SAMPLE: [&str; 7] =
-    ["aarch64::", "go_stripped", "lines_of_addr2line", "python", "signal_timer", "syscall", "stuck"];
+const ARM64_SAMPLE: [&str; 7] = [
+    "aarch64::",
+    "go_stripped",
+    "lines_of_addr2line",
+    "python",
+    "signal_timer",
+    "syscall",
+    "stuck",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Guest {
@@ -60,8 +67,11 @@ impl Guest {
         let folder = root().join("target/guest").join(self.name());
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(folder.join("deps"))?;
-        let mut cargo =
-            if self.is_arm64() { cross::cargo_build()? } else { command("cargo build --workspace") };
+        let mut cargo = if self.is_arm64() {
+            cross::cargo_build()?
+        } else {
+            command("cargo build --workspace")
+        };
         cargo.args(["--quiet", "--locked", "--bins", "--message-format=json-render-diagnostics"]);
         let messages = cargo.args(SUITES.iter().flat_map(|suite| ["--test", suite])).read()?;
         let executable = |name: &str| {
@@ -91,7 +101,10 @@ impl Guest {
         copy(self.script("fixture/build.sh").read()?.as_ref(), "fixtures/module")?;
         fs::copy("xtask/vm/suites.sh", folder.join("suites.sh"))?;
         fs::write(folder.join("runnable"), runnable)?;
-        fs::write(folder.join("wanted"), if names.is_empty() { ".".into() } else { names.join("\n") })?;
+        fs::write(
+            folder.join("wanted"),
+            if names.is_empty() { ".".into() } else { names.join("\n") },
+        )?;
         let mut boot = self.script("boot.sh");
         // With a third CPU, one in the middle can be offline.
         boot.arg(folder).args(["sh", "suites.sh"]).args(SUITES).env("VM_CPUS", "3");

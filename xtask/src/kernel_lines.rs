@@ -50,7 +50,9 @@ pub fn run() -> Result<()> {
         wrong += compare(module, &find(&format!("{module}.ko"))?, ours, place)?;
     }
     // Modules and BPF programs lie above this, and have no names while addresses are hidden.
-    let in_core = |location: &&Location| (0xffff_ffff_8000_0000..0xffff_ffff_c000_0000).contains(&location.address);
+    let in_core = |location: &&Location| {
+        (0xffff_ffff_8000_0000..0xffff_ffff_c000_0000).contains(&location.address)
+    };
     for (title, all) in [("vmlinux", &open), ("vmlinux, with hidden addresses", &hidden)] {
         let place = |address| (String::new(), address - shift);
         wrong += compare(title, &find("vmlinux-*")?, all.iter().filter(in_core), place)?;

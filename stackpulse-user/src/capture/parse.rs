@@ -120,5 +120,10 @@ fn registers(head: &SampleHead) -> Option<(Abi, u64, [u64; REGISTERS])> {
     } else {
         registers[..general.len()].copy_from_slice(general);
     }
+    // A child that starts on a stack of its own has no caller, whatever its link register says.
+    let has_own_stack = head.tid != head.pid || registers[1] == registers[31];
+    if abi == Abi::Aarch64 && head.flags & flag::NEWBORN != 0 && has_own_stack {
+        registers[30] = 0;
+    }
     Some((abi, pc, registers))
 }

@@ -47,7 +47,7 @@ pub fn run() -> ExitCode {
 }
 
 fn kernel_version() -> Finding {
-    let release = rustix::system::uname().release().to_string_lossy().into();
+    let release = kernel::release();
     capture::check_version().map_or_else(|error| Broken(error.to_string()), |()| Good(release))
 }
 
@@ -110,10 +110,10 @@ fn libc_debug_file() -> Finding {
 fn kernel_debug_file() -> Finding {
     match kernel::find_vmlinux(&DebugFiles::default()) {
         Some(_) => Good("kernel frames get lines".into()),
-        None => Limited(
-            "kernel frames have no lines; install linux-image-RELEASE-dbg or kernel-debuginfo"
-                .into(),
-        ),
+        None => Limited(format!(
+            "kernel frames have no lines; install linux-image-{}-dbg or kernel-debuginfo",
+            kernel::release()
+        )),
     }
 }
 

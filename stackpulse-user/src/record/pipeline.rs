@@ -208,6 +208,9 @@ fn new_thread(
     interner: &mut Interner,
 ) -> ThreadId {
     let name: Arc<str> = String::from_utf8_lossy(until_nul(&sample.comm)).into();
+    if matches!(sample.user, UserStack::Missing(Truncation::Unsupported)) {
+        interner.note(format!("{name} has no user frames: 32-bit Arm code cannot be unwound"));
+    }
     let cgroup = host.cgroup(sample.cgroup, sample.pid).unwrap_or_default();
     let id = interner.thread(Thread {
         pid: sample.pid,

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use stackpulse_common::runtime::GoContext;
 
+use super::arch::aarch64;
 use super::machine::Machine;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Switch};
 use crate::elf::{Elf, go::Function, number};
@@ -11,6 +12,11 @@ use crate::model::{Abi, Truncation};
 
 pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Option<Rule> {
     let size = function.frame_size(address)?;
+    if abi == Abi::Aarch64
+        && let Some(rule) = aarch64_rule(function, size)
+    {
+        return Some(Rule::General(Rc::new(rule)));
+    }
     let plain = abi.go_frame(size)?;
     let switch = |kind: Switch| Rule::GoSwitch(kind, plain);
     Some(match function.name().strip_prefix(b"runtime.").unwrap_or_default() {
@@ -35,6 +41,18 @@ pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Optio
         _ if function.writes_sp() => with_caller(abi, &plain, Caller::Inferred),
         _ => Rule::Offsets(plain),
     })
+}
+
+/// The frames for which the link register makes a difference.
+fn aarch64_rule(function: &Function<'_>, size: u32) -> Option<General> {
+    match function.name().strip_prefix(b"runtime.").unwrap_or_default() {
+        b"asyncPreempt" | b"sigpanic" => Some(aarch64::go_rule(size, false, Caller::Interrupted)),
+        b"systemstack" | b"asmcgocall" | b"cgocallback" | b"mcall" => None,
+        _ if function.is_top_frame() || size == 0 => None,
+        _ if function.writes_sp() => Some(aarch64::go_rule(size, true, Caller::Inferred)),
+        _ if Abi::Aarch64.go_frame(size).is_some() => None,
+        _ => Some(aarch64::go_rule(size, false, Caller::Called)),
+    }
 }
 
 fn with_caller(abi: Abi, plain: &Offsets, caller: Caller) -> Rule {
@@ -74,7 +92,11 @@ pub fn switch(
         Switch::FromSystem if on_goroutine => {
             go.goroutine_sp = sp.wrapping_add_signed(plain.offset.into());
             machine.set(abi.sp(), go.system_sp);
-            go.system_sp = machine.read(go.system_sp)?;
+            go.system_sp = machine.read(go.system_sp.wrapping_add(if abi == Abi::Aarch64 {
+                16
+            } else {
+                0
+            }))?;
             Ok(Then::Leave)
         }
         Switch::FromSystem => Ok(Then::Leave),
@@ -83,13 +105,18 @@ pub fn switch(
         Switch::MoreStack if goroutine.is_empty() => Ok(Then::Root),
         Switch::MoreStack => {
             machine.set(abi.sp(), go.goroutine_sp);
+            // A link register no longer holds that function's return address.
+            machine.forget(abi.return_address());
             Ok(Then::Resume(go.goroutine_pc))
         }
         Switch::FromGoroutine => {
             let fp = machine.get(abi.fp()).unwrap_or(0);
             // If it was called on the system stack, it had nothing to switch.
             let stayed = !goroutine.contains(&fp) && fp.wrapping_sub(sp) < 4096;
-            if stayed && plain.offset > abi.word() as i32 {
+            if stayed && abi == Abi::Aarch64 {
+                machine.set(abi.sp(), fp.wrapping_add(8));
+                Ok(Then::Leave)
+            } else if stayed && plain.offset > abi.word() as i32 {
                 Ok(Then::LeaveByFramePointer)
             } else if stayed || !goroutine.contains(&go.goroutine_sp) {
                 Err(Truncation::NoRule)
@@ -104,6 +131,11 @@ pub fn switch(
 /// Where a Go program keeps `g`, from the thread pointer. If C has thread-local data too, the linker
 /// decides, and we read it from the first instruction of a function that starts by loading `g`.
 pub fn tls_offset(elf: &Elf) -> i32 {
+    if elf.abi == Some(Abi::Aarch64) {
+        let code = || elf.loaded(elf.go()?.named("runtime.load_g")?.entry, 40).ok();
+        // Without C, there is no thread pointer, and `g` never leaves its register.
+        return code().and_then(|code| aarch64::go_tls_offset(&code)).unwrap_or(16);
+    }
     let is_shared = elf.segment(object::elf::PT_TLS).is_some_and(|segment| segment.memory_size > 8);
     let code = || elf.loaded(elf.go()?.named("runtime.stackcheck")?.entry, 16).ok();
     let operand = match is_shared.then(code).flatten().as_deref() {

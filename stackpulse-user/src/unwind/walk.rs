@@ -1,10 +1,11 @@
 //! Applies rules, frame by frame.
 
+use super::arch::aarch64;
 use super::expression::evaluate;
 use super::go::{self, Then};
 use super::machine::{COLUMNS, Machine};
 use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Step};
-use crate::model::{StackUse, Truncation, UserContext};
+use crate::model::{Abi, StackUse, Truncation, UserContext};
 
 /// How many steps of a walk may fail to move up the copied stack: leaves, signals and switches of
 /// stacks. It ends every loop, since all other steps use up memory.
@@ -45,8 +46,12 @@ fn frames<C: Code>(
         (context.pc, if context.in_syscall { Caller::Called } else { Caller::Interrupted });
     // A new thread starts in `clone`, on a stack that is empty. After `fork` it is the parent's.
     let mut is_newborn = context.newborn;
+    let mut sp_is_bound = false;
     loop {
-        let found = code.at(pc, caller != Caller::Interrupted);
+        let found = code.at(pc, caller != Caller::Interrupted).or_else(|| {
+            let mut others = abi.narrower(pc).filter(|_| caller != Caller::Interrupted);
+            others.find_map(|other| code.at(other, true).inspect(|_| pc = other))
+        });
         let (frame, step) = match found {
             Some((_, step)) if caller == Caller::Inferred && !step.is_return_site => {
                 return Err(Truncation::NoRule);
@@ -60,7 +65,14 @@ fn frames<C: Code>(
         is_newborn &= pc == context.pc;
         machine.set(abi.pc(), pc);
 
+        let was_bound = sp_is_bound;
+        sp_is_bound = abi == Abi::Aarch64 && matches!(step.rule, Rule::FramePointer);
         let next = match &step.rule {
+            Rule::Offsets(rule) if was_bound => {
+                let fp = machine.get(abi.fp())?;
+                machine.set(abi.sp(), aarch64::stack_pointer_by_record(rule, sp, fp).unwrap_or(sp));
+                Next { caller: Caller::Inferred, ..offsets(rule, machine)? }
+            }
             Rule::Offsets(rule) => offsets(rule, machine)?,
             Rule::General(rule) => general(rule, machine)?,
             Rule::FramePointer => frame_pointer(machine)?,

@@ -31,7 +31,9 @@ fn a_map_is_moved_to_where_the_kernel_runs() {
     // kernel's list, moved elsewhere, has the same symbols.
     let mut machine = Machine::with("syscall");
     let mut map = String::new();
-    for line in fs::read_to_string("/proc/kallsyms").unwrap().lines().filter(|it| !it.ends_with(']')) {
+    for line in
+        fs::read_to_string("/proc/kallsyms").unwrap().lines().filter(|it| !it.ends_with(']'))
+    {
         let address = u64::from_str_radix(&line[..16], 16).unwrap();
         writeln!(map, "{:016x}{}", address.wrapping_sub(0x60_0000), &line[16..]).unwrap();
     }

@@ -61,7 +61,10 @@ fn every_section_has_the_lines_of_addr2line() {
     }
     assert_lines_of_addr2line(&machine, "fixture");
     let report = machine.run("report --by address");
-    assert!(report.lines().any(|row| row.contains("spin_hot+0x") && row.contains("[spin_fixture]")), "{report}");
+    assert!(
+        report.lines().any(|row| row.contains("spin_hot+0x") && row.contains("[spin_fixture]")),
+        "{report}"
+    );
 }
 
 #[test]
@@ -88,7 +91,9 @@ fn a_damaged_file_costs_only_its_own_lines_and_one_warning() {
         "cp spin-fixture.ko.xz spin-zst.ko.zst $TREE; cp spin-tree.bare $TREE/spin-tree.ko
          cp spin-fixture.ko $TREE/spin-id.ko",
     );
-    machine.sh("cd /lib/modules/$(uname -r); truncate -s 14 modules.dep.bin; truncate -s 999 extra/*.zst");
+    machine.sh(
+        "cd /lib/modules/$(uname -r); truncate -s 14 modules.dep.bin; truncate -s 999 extra/*.zst",
+    );
     let (_, warnings) = machine.record_script("", &load(&machine, "fixture zst id tree link"));
     for cause in ["modules.dep.bin is damaged", "spin-zst.ko.zst", "build ID"] {
         assert!(warnings.iter().any(|warning| warning.contains(cause)), "{warnings:#?}");
@@ -99,7 +104,10 @@ fn a_damaged_file_costs_only_its_own_lines_and_one_warning() {
     for module in ["spin_zst", "spin_id", "spin_tree", "spin_link"] {
         let all = sampled(&machine, module);
         assert!(all.iter().any(|it| it.lines == ["spin_cold :0"]), "{all:#x?}");
-        assert!(all.iter().all(|it| it.lines == ["spin_cold :0"] || it.lines == ["spin_set :0"]), "{all:#x?}");
+        assert!(
+            all.iter().all(|it| it.lines == ["spin_cold :0"] || it.lines == ["spin_set :0"]),
+            "{all:#x?}"
+        );
     }
 }
 
@@ -111,9 +119,14 @@ fn modules_may_come_and_go() {
         insmod spin-id.ko; echo 500 >/sys/module/spin_id/parameters/cold; rmmod spin_id; done";
     let (folded, warnings) = machine.record_script("", script);
     assert_eq!(warnings, [""; 0]);
-    for (module, own, other) in [("spin_gz", "spin_hot", "spin_cold"), ("spin_id", "spin_cold", "spin_hot")] {
+    for (module, own, other) in
+        [("spin_gz", "spin_hot", "spin_cold"), ("spin_id", "spin_cold", "spin_hot")]
+    {
         folded.at_least(15.0, &format!(r";{own}_\[k\];outer_\[k\]"));
         let all = sampled(&machine, module);
-        assert!(!all.iter().flat_map(|it| &it.lines).any(|line| line.starts_with(other)), "{all:#x?}");
+        assert!(
+            !all.iter().flat_map(|it| &it.lines).any(|line| line.starts_with(other)),
+            "{all:#x?}"
+        );
     }
 }

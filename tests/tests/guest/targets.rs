@@ -60,7 +60,9 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     folded.at_least(2.0, r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
     folded.at_most(0.0, r"^swapper|do_idle_\[k\]");
     let threads = threads(&machine);
-    for row in ["web web /system.slice/web.service".into(), format!("boxed boxed /{scope} {CONTAINER}")] {
+    for row in
+        ["web web /system.slice/web.service".into(), format!("boxed boxed /{scope} {CONTAINER}")]
+    {
         assert!(threads.contains(&row), "{threads:#?}");
     }
 }
@@ -68,8 +70,12 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
 #[test]
 fn a_cgroup_has_its_descendants_and_newcomers_and_nothing_else() {
     let mut machine = Machine::with("static");
-    let _running = [("a.slice/web.service", "web"), ("a.slice/web.service/pool", "pool"), ("a.slice/db.service", "db")]
-        .map(|(cgroup, name)| start_in(&mut machine, cgroup, name));
+    let _running = [
+        ("a.slice/web.service", "web"),
+        ("a.slice/web.service/pool", "pool"),
+        ("a.slice/db.service", "db"),
+    ]
+    .map(|(cgroup, name)| start_in(&mut machine, cgroup, name));
     let script = "echo $$ >/sys/fs/cgroup/a.slice/web.service/pool/cgroup.procs; exec ./run 2";
     let folded = record_during(&machine, "--no-kernel --cgroup web", script);
     for name in ["web", "pool", "run"] {
@@ -77,14 +83,19 @@ fn a_cgroup_has_its_descendants_and_newcomers_and_nothing_else() {
     }
     let mut threads = threads(&machine);
     threads.retain(|row| !row.starts_with("sh ") && !row.starts_with("run  "));
-    let expected = ["pool pool /a.slice/web.service/pool", "run run /a.slice/web.service/pool", "web web /a.slice/web.service"];
+    let expected = [
+        "pool pool /a.slice/web.service/pool",
+        "run run /a.slice/web.service/pool",
+        "web web /a.slice/web.service",
+    ];
     assert_eq!(threads, expected.map(String::from).into());
 }
 
 #[test]
 fn cpus_may_be_offline_or_go_offline() {
     let mut machine = Machine::with("pie");
-    let set = |cpu: u32, state: u32| format!("echo {state} >/sys/devices/system/cpu/cpu{cpu}/online");
+    let set =
+        |cpu: u32, state: u32| format!("echo {state} >/sys/devices/system/cpu/cpu{cpu}/online");
     machine.change(&set(1, 0), &format!("{}; {}", set(1, 1), set(2, 1)));
     assert_eq!(machine.sh("cat /sys/devices/system/cpu/online"), "0,2\n");
     let script = format!("cp run first; taskset 4 ./first 1; {}; ./run 1", set(2, 0));
@@ -97,7 +108,8 @@ fn cpus_may_be_offline_or_go_offline() {
 #[test]
 fn bpf_programs_have_names_and_no_user_leaves_only_the_kernel() {
     let machine = Machine::with("bpf-spin");
-    let script = "./run before 600 & until [ -e go ]; do sleep 1; done; ./run during 2; touch done; wait";
+    let script =
+        "./run before 600 & until [ -e go ]; do sleep 1; done; ./run during 2; touch done; wait";
     let target = Running::start(&mut machine.shell(script));
     wait_until("the first is loaded", || machine.path("before").exists());
     let options = format!("--no-user --pid {}", target.pid());

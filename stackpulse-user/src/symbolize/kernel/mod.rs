@@ -11,7 +11,7 @@ mod vmlinux;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use kallsyms::are_addresses_visible;
 pub use modules::{LoadedModule, Modules};
@@ -32,6 +32,8 @@ pub struct KernelNames {
     core: Option<Core>,
     index: Option<depmod::Index>,
     modules: FxHashMap<usize, (Weak<LoadedModule>, Option<ModuleFile>)>,
+    /// The modules whose files we have warned about. One may be loaded again and again.
+    warned: FxHashSet<String>,
 }
 
 struct Core {
@@ -45,7 +47,8 @@ type Function = (String, u64);
 
 impl KernelNames {
     pub fn new(debug_files: Arc<DebugFiles>, lines: bool) -> Self {
-        Self { debug_files, lines, core: None, index: None, modules: FxHashMap::default() }
+        let (modules, warned) = Default::default();
+        Self { debug_files, lines, core: None, index: None, modules, warned }
     }
 
     fn core(&mut self, notes: &mut Vec<String>) -> &mut Core {
@@ -88,8 +91,11 @@ impl KernelNames {
         let (_, file) = self.modules.entry(Arc::as_ptr(module) as usize).or_insert_with(|| {
             let index = self.index.get_or_insert_with(depmod::Index::of_running_kernel);
             let path = index.path(&module.name, &mut out.notes);
-            let file =
-                ModuleFile::open(module, path, &self.debug_files, self.lines, &mut out.notes);
+            let mut notes = Vec::new();
+            let file = ModuleFile::open(module, path, &self.debug_files, self.lines, &mut notes);
+            if !notes.is_empty() && self.warned.insert(module.name.clone()) {
+                out.notes.append(&mut notes);
+            }
             (Arc::downgrade(module), file)
         });
         let (mut functions, scopes) = match file {
@@ -138,6 +144,6 @@ fn combine(
     }
 }
 
-fn release() -> String {
+pub fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into()
 }

@@ -30,7 +30,7 @@ impl ModuleFile {
         let id = module.details().build_id.clone()?;
         let mut warn = |path: &Path, problem: &dyn std::fmt::Display| {
             notes.push(format!(
-                "{} gives no lines for module {}: {problem}",
+                "{} is not used for module {}: {problem}",
                 path.display(),
                 module.name
             ));

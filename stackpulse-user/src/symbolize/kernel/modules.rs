@@ -71,10 +71,19 @@ impl LoadedModule {
                 // It was unloaded, and this is a later module of the same name.
                 return Details::default();
             }
-            let notes =
-                std::fs::read(format!("{folder}/notes/.note.gnu.build-id")).unwrap_or_default();
-            Details { build_id: build_id_in(&notes), sections }
+            Details { build_id: self.build_id_now(), sections }
         })
+    }
+
+    fn build_id_now(&self) -> Option<BuildId> {
+        build_id_in(
+            &std::fs::read(format!("/sys/module/{}/notes/.note.gnu.build-id", self.name)).ok()?,
+        )
+    }
+
+    /// Whether another build has taken its name. That one is likely to have its addresses too.
+    fn is_replaced(&self) -> bool {
+        self.details.get().is_some_and(|details| details.build_id != self.build_id_now())
     }
 
     /// Where its ranges of code start, and their greatest lengths.
@@ -121,7 +130,7 @@ impl Modules {
             self.0.push(
                 known
                     .iter()
-                    .find(|old| key(old) == key(&module))
+                    .find(|old| key(old) == key(&module) && !old.is_replaced())
                     .cloned()
                     .unwrap_or_else(|| Arc::new(module)),
             );

@@ -8,10 +8,11 @@ const LR: Register = 30;
 const SP: Register = 31;
 const PC: Register = 32;
 
-/// Linux keeps user addresses within 48 bits unless a program asks for more. Signatures lie above.
-pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
+/// How wide user addresses may be, by the kernel's page size and levels of tables. A pointer's
+/// authentication code lies above. Linux goes beyond 48 bits only for a program that asks.
+pub const ADDRESS_WIDTHS: [u32; 5] = [48, 47, 42, 39, 36];
 
-pub const AARCH64: Arch = Arch {
+pub(super) const AARCH64: Arch = Arch {
     sp: SP,
     fp: FP,
     pc: PC,
@@ -30,9 +31,45 @@ pub const AARCH64: Arch = Arch {
             .any(|&word| matches!(u32::from_le_bytes(word), 0xd280_001d | 0xaa1f_03fd))
     },
     signal_frame,
-    // Go keeps the link register at the bottom of a frame.
-    go_frame: |size| Some(Offsets::new(SP, size)),
+    go_frame: |size| match i64::from(size) / 8 {
+        0 => Some(Offsets::new(SP, 0)),
+        words => Offsets::new(SP, size).saving(LR, -words)?.saving(FP, -words - 1),
+    },
 };
+
+/// Go keeps the link register at the bottom of a frame, and the frame pointer just below, where the
+/// new frame pointer leads. This is the rule for a frame of any `size`, from either pointer.
+pub fn go_rule(size: u32, by_frame_pointer: bool, caller: Caller) -> General {
+    let (base, bottom) = if by_frame_pointer { (FP, 8) } else { (SP, 0) };
+    let (mut top, mut registers) = (bottom + i64::from(size), Vec::new());
+    let pc = if size == 0 { Recover::Is(LR, 0) } else { Recover::At(base, bottom) };
+    if caller == Caller::Interrupted {
+        // To fake a call, the signal handler has put the link register in a frame of 16 bytes.
+        registers.push((LR, Recover::At(base, top)));
+        top += 16;
+    } else {
+        registers.push((LR, Recover::Unknown));
+    }
+    registers.push((PC, pc));
+    registers.extend((size > 0).then_some((FP, Recover::At(base, bottom - 8))));
+    General { cfa: Recover::Is(base, top), registers, return_address: PC, caller }
+}
+
+/// `runtime.load_g` reads the thread pointer, and then moves the offset of `g` into a register.
+pub fn go_tls_offset(load_g: &[u8]) -> Option<i32> {
+    let words = load_g.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+    let mut moves = words.filter(|word| matches!(word & 0xffe0_0000, 0xd280_0000 | 0xf280_0000));
+    moves.next().map(|word| (word >> 5 & 0xffff) as i32)
+}
+
+/// A frame record may lie anywhere in its frame, so a step by the frame pointer gives only a bound
+/// for the stack pointer. If the caller, whose rule is `rule`, has a record too, that gives it exactly.
+pub fn stack_pointer_by_record(rule: &Offsets, bound: u64, fp: u64) -> Option<u64> {
+    let &(_, words) = rule.saves().iter().find(|(register, _)| *register == FP)?;
+    let has_record = rule.base == SP && rule.saves().contains(&(LR, words.checked_add(1)?));
+    let sp = fp.wrapping_add_signed(-8 * i64::from(words) - i64::from(rule.offset));
+    (has_record && sp.wrapping_sub(bound) < 1 << 20).then_some(sp)
+}
 
 const SVC: u32 = 0xd400_0001;
 

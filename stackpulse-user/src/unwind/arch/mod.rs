@@ -1,6 +1,6 @@
 //! What differs between architectures. All are built on every host, to read each other's files.
 
-mod aarch64;
+pub(super) mod aarch64;
 mod x86;
 
 use super::rule::{General, Offsets, Register};
@@ -91,7 +91,13 @@ impl Abi {
 
     /// A return address without its pointer authentication code.
     pub(super) fn strip_signature(self, address: u64) -> u64 {
-        if self == Self::Aarch64 { address & aarch64::ADDRESS_BITS } else { address }
+        if self == Self::Aarch64 { address % (1 << aarch64::ADDRESS_WIDTHS[0]) } else { address }
+    }
+
+    /// What else that address may be, since a kernel with narrower addresses has wider codes.
+    pub(super) fn narrower(self, address: u64) -> impl Iterator<Item = u64> {
+        let widths = if self == Self::Aarch64 { &aarch64::ADDRESS_WIDTHS[1..] } else { &[] };
+        widths.iter().map(move |width| address % (1 << width))
     }
 
     pub(super) fn is_preserved(self, register: Register) -> bool {
