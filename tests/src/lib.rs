@@ -7,7 +7,6 @@ pub mod fixture;
 mod folded;
 pub mod lines;
 pub mod perf_data;
-pub mod lines;
 mod process;
 pub mod python;
 mod redis;
