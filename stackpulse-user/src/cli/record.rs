@@ -69,11 +69,11 @@ impl Args {
         let (followed, elapsed) = (self.follow(&mut recording, &signals), recording.elapsed());
         let mut ending = launched.map(|launched| Ending { launched, signal: signals.received() });
         signals.allow_abort();
-        recording.stop();
+        let stopped = recording.stop().map_err(explain);
         // The JVM names its code as it exits.
         let early_code = ending.take_if(|_| options.jit_flags).map(Ending::code);
         let progress = recording.finish().map_err(explain)?;
-        followed?;
+        followed.and(stopped)?;
 
         if let (Some(format), Some(scratch)) = (format, &mut scratch) {
             scratch.disable_cleanup(true);
