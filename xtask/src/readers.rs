@@ -57,7 +57,9 @@ pub fn lint() -> Result<()> {
     }
     ["mypy --strict", "ruff check --line-length=100", "ruff format --check --line-length=100"]
         .into_iter()
-        .try_for_each(|line| tool(line)?.args(["backend.py", "otlp.py", "../workloads/python"]).run())
+        .try_for_each(|line| {
+            tool(line)?.args(["backend.py", "otlp.py", "../workloads/python"]).run()
+        })
 }
 
 /// A command that runs in `tests/readers`, with the installed tools first on its path.

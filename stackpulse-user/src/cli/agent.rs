@@ -16,7 +16,7 @@ use super::record::{Ending, duration};
 use super::signals::Signals;
 use super::target;
 use crate::agent::{Agent, Backend, Protocol, Retention, Settings};
-use crate::model::{Header, printable};
+use crate::model::{Header, Mode, printable};
 use crate::record::Options;
 
 const FREQUENCY: u32 = 19;
@@ -26,6 +26,7 @@ const MAX_LABELS: usize = 20;
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(mut_arg("frequency", |it| it.help("Samples a second of CPU time [default: 19]")))]
+#[command(mut_arg("mode", |it| it.hide(true)))]
 pub struct Args {
     /// Read options from this TOML file; those on the command line win
     #[arg(long, value_name = "FILE")]
@@ -87,6 +88,10 @@ struct PushArgs {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (options, check) = (self.target.options_at(FREQUENCY), self.check);
+        ensure!(
+            options.mode == Mode::Cpu,
+            "the agent records CPU time only; for waits, use `record --mode wall`"
+        );
         let settings = self.settings()?;
         let description = describe(&options, &settings);
         if check {

@@ -69,7 +69,7 @@ impl Args {
         let (followed, elapsed) = (self.follow(&mut recording, &signals), recording.elapsed());
         let mut ending = launched.map(|launched| Ending { launched, signal: signals.received() });
         signals.allow_abort();
-        let stopped = recording.stop().map_err(explain);
+        let stopped = recording.stop();
         // The JVM names its code as it exits.
         let early_code = ending.take_if(|_| options.jit_flags).map(Ending::code);
         let progress = recording.finish().map_err(explain)?;

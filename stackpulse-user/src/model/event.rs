@@ -146,6 +146,14 @@ pub struct UserContext<'a> {
     pub interpreted: &'a [u8],
 }
 
+impl UserContext<'_> {
+    /// Registers, and nothing else.
+    pub fn new(abi: Abi, pc: u64, registers: [u64; REGISTERS]) -> Self {
+        let (memory, in_syscall, newborn, cut, go, interpreted) = Default::default();
+        Self { abi, pc, registers, memory, in_syscall, newborn, cut, go, interpreted }
+    }
+}
+
 /// Bytes of a process, and their address.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {

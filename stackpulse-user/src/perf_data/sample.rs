@@ -175,15 +175,10 @@ impl<'a> Sample<'a> {
             Some(Some(registers)) if registers.pc != 0 => {
                 let in_syscall = mode == CpuMode::Kernel && registers.follows_syscall;
                 let context = UserContext {
-                    abi: registers.abi,
-                    pc: registers.pc,
-                    registers: registers.general,
-                    memory: &[],
                     in_syscall,
                     newborn: thread.is_new && registers.general[0] == 0,
                     cut: fields.is_cut,
-                    go: None,
-                    interpreted: &[],
+                    ..UserContext::new(registers.abi, registers.pc, registers.general)
                 };
                 User::Copied(context, Span { address: registers.sp, bytes: fields.stack })
             }

@@ -53,8 +53,12 @@ fn exercise(bytes: Vec<u8>, addresses: &[u64], rng: &mut Rng) -> usize {
             let go = Some(GoContext { goroutine_stack: [word(), word()], ..GoContext::default() });
             let mut registers = std::array::from_fn(|_| word());
             [registers[4], registers[7]] = [STACK; 2];
-            let (in_syscall, newborn, cut) = (pc % 2 == 0, false, false);
-            let context = UserContext { abi, pc, registers, memory, in_syscall, newborn, cut, go };
+            let context = UserContext {
+                memory,
+                in_syscall: pc % 2 == 0,
+                go,
+                ..UserContext::new(abi, pc, registers)
+            };
             let _ = walk(&context, &mut table, |(), _| {});
         }
     }

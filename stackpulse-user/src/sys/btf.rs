@@ -50,7 +50,7 @@ impl Btf {
         let mut at = header + btf.word(8)? as usize;
         let end = at + btf.word(12)? as usize;
         btf.strings = header + btf.word(16)? as usize;
-        // A kernel that knows more kinds than we do says how long they are (since Linux 7.1).
+        // A kernel that knows more kinds than we do says how long they are.
         let layouts = if header >= 32 { header + btf.word(24)? as usize } else { usize::MAX >> 1 };
         while at < end {
             let entry = Type { name: btf.word(at)?, info: btf.word(at + 4)?, start: at as u32 };

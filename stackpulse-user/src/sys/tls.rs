@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ureq::tls::{RootCerts, TlsConfig};
 
-/// Trusts the certificates that the host trusts. ring builds far faster than ureq's own choice.
+/// Trusts the certificates that the host trusts.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds minutes faster")]
 pub fn config() -> TlsConfig {
     TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)

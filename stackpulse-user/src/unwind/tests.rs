@@ -78,14 +78,9 @@ impl Target {
         registers[8..16].copy_from_slice(&[r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15]);
         let stack = self.read(r.rsp - 128, 1 << 20);
         let context = UserContext {
-            abi: Abi::X86_64,
-            pc: r.rip,
-            registers,
             memory: &[Span { address: r.rsp - 128, bytes: &stack }],
             in_syscall: r.orig_rax != u64::MAX,
-            newborn: false,
-            cut: false,
-            go: None,
+            ..UserContext::new(Abi::X86_64, r.rip, registers)
         };
         let mut frames = Vec::new();
         let (outcome, _) = walk(&context, self, |pc, _| frames.push(pc));

@@ -1,7 +1,10 @@
 //! Recordings of our own fixtures. They need root, and run on the host and in the guests.
 
+mod attach;
 mod cases;
 mod foreign;
-mod waits;
 mod jit;
+mod launch;
 mod python;
+mod refusals;
+mod waits;

@@ -4,4 +4,5 @@ mod go;
 mod import;
 mod native;
 mod python;
+mod redis;
 mod vms;

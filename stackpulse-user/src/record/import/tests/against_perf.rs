@@ -30,7 +30,8 @@ fn perfs(session: &Session, event: &str) -> Vec<Seen> {
         }
         // libunwind ends some stacks with -1.
         if let [address, function, ..] = words[..]
-            && let Ok(address @ ..u64::MAX) = u64::from_str_radix(address, 16)
+            && let Ok(address) = u64::from_str_radix(address, 16)
+            && address != u64::MAX
         {
             let (_, sample) = samples.last_mut().unwrap();
             sample.addresses.push(address);

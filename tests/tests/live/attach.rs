@@ -1,0 +1,86 @@
+//! `record --pid`, and the ways in which a recording ends.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use stackpulse_tests::{Running, Session, in_guest, succeed, wait_until};
+
+fn start(case: &str) -> (Session, Running) {
+    let session = Session::with(case);
+    let target = Running::start(&mut session.tool("./run 600"));
+    (session, target)
+}
+
+fn recorded(session: &Session, field: &str) -> BTreeSet<String> {
+    let info = session.info();
+    info["threads"].as_array().unwrap().iter().map(|thread| thread[field].to_string()).collect()
+}
+
+#[test]
+fn descendants_are_recorded_unless_left_out_and_strangers_never() {
+    let (session, target) = start("fork");
+    let _stranger = Running::start(&mut session.tool("./run 600"));
+    let children = format!("/proc/{0}/task/{0}/children", target.pid());
+    wait_until("it has forked", || !fs::read(&children).unwrap().is_empty());
+    let (parent, child) = (target.pid().to_string(), fs::read_to_string(children).unwrap());
+
+    session.record(&format!("--no-kernel -d 1s --pid {parent}"));
+    assert_eq!(recorded(&session, "pid"), [parent.clone(), child.trim().into()].into());
+    session.record(&format!("--no-kernel -d 1s --pid {parent} --no-children"));
+    assert_eq!(recorded(&session, "pid"), [parent].into());
+}
+
+#[test]
+fn a_threads_id_means_its_process() {
+    let (session, target) = start("threads-named");
+    let threads = || fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().flatten();
+    wait_until("its threads run", || threads().count() > 32);
+    let thread = threads().last().unwrap().file_name();
+    session.record(&format!("--no-kernel -d 1s --pid {}", thread.display()));
+    assert_eq!(recorded(&session, "pid"), [target.pid().to_string()].into());
+    assert!(recorded(&session, "tid").len() > 1);
+}
+
+#[test]
+fn signals_and_the_targets_exit_leave_a_good_file() {
+    for signal in [Some(libc::SIGINT), Some(libc::SIGTERM), None] {
+        let (session, mut target) = start("pie");
+        let mut recorder = session.start_recording(&format!("--no-kernel --pid {}", target.pid()));
+        std::thread::sleep(Duration::from_secs(1));
+        match signal {
+            Some(signal) => recorder.signal(signal),
+            None => target.signal(libc::SIGKILL),
+        }
+        assert!(recorder.wait().success());
+        assert_eq!(target.is_alive(), signal.is_some());
+        assert_eq!(session.info()["finished"], true);
+        session.folded().at_least(80.0, ";main;outer;middle;leaf");
+    }
+}
+
+#[test]
+fn after_kill_9_the_spool_has_names_and_lacks_two_seconds_at_most() {
+    let (session, target) = start("pie");
+    let mut recorder = session.start_recording(&format!("--no-kernel --pid {}", target.pid()));
+    let (start, seconds) = (Instant::now(), if in_guest() { 12.0 } else { 3.5 });
+    std::thread::sleep(Duration::from_secs_f64(seconds));
+    recorder.signal(libc::SIGKILL);
+    let elapsed = start.elapsed().as_secs_f64();
+    recorder.wait();
+
+    let info = session.info();
+    assert_eq!(info["finished"], false);
+    assert!(info["duration_ns"].as_f64().unwrap() / 1e9 > elapsed - 2.0, "{elapsed} s: {info}");
+    session.folded().at_least(90.0, ";main;outer;middle;leaf");
+}
+
+#[test]
+fn an_idle_target_gets_an_explanation() {
+    let session = Session::empty();
+    let target = Running::start(&mut session.tool("sleep 600"));
+    let stat = format!("/proc/{}/stat", target.pid());
+    wait_until("it sleeps", || fs::read_to_string(&stat).unwrap().contains("(sleep) S"));
+    let message = succeed(&mut session.shell(&format!("$SP -d 1s --pid {} 2>&1", target.pid())));
+    assert!(message.contains("no samples") && message.contains("--mode wall"), "{message}");
+}

@@ -1,0 +1,16 @@
+//! Debian's redis-server, which has neither frame pointers nor a symbol table.
+
+use stackpulse_tests::{Redis, Session};
+
+#[test]
+fn a_busy_redis_has_whole_stacks_with_the_kernel_on_top() {
+    let (session, redis) = (Session::empty(), Redis::busy(1));
+    session.run(&format!("record -q -F 999 -d 3s --pid {}", redis.pid()));
+    let folded = session.folded();
+    assert!(folded.total() > 200, "too few samples:\n{folded}");
+    assert_eq!(session.info()["lost"], 0);
+    folded.at_most(0.5, r"\[truncated\]");
+    folded.only("^redis-server;").at_least(99.5, "^redis-server;_start;.*;main;aeMain;");
+    folded.at_least(5.0, r";aeMain;.*write;.*;tcp_sendmsg_\[k\]");
+    folded.at_most(0.0, r"_\[k\];.*[^\]]$");
+}
