@@ -20,6 +20,7 @@ pub mod python;
 pub mod record;
 pub mod ring;
 pub mod runtime;
+pub mod skeleton;
 pub mod wait;
 
 /// A type that can cross between the kernel and user space as bytes.

@@ -30,6 +30,8 @@ pub mod flag {
     pub const AWAY: u32 = 1 << 5;
     /// The thread was just made by `clone`, and has not run an instruction.
     pub const NEWBORN: u32 = 1 << 6;
+    /// Of the outer frames, only a [`skeleton`](crate::skeleton) was copied.
+    pub const SKELETON: u32 = 1 << 7;
 }
 
 /// The values of [`ChunkHead::kind`].
@@ -83,8 +85,8 @@ pub struct SampleHead {
     pub space: u64,
     /// Of [`flag`].
     pub flags: u32,
-    /// Unused.
-    pub reserved: u32,
+    /// Aligns the registers.
+    pub padding: u32,
     /// The user registers, also when the thread was in the kernel.
     pub registers: [u64; REGISTERS],
 }

@@ -72,8 +72,8 @@ pub struct Scratch {
     pub windows: [[u64; 2]; 3],
     /// For a Python thread.
     pub python: crate::python::Walk,
-    /// Unused.
-    pub reserved: [u64; 2],
+    /// Fills its last cache line.
+    pub padding: [u64; 2],
 }
 
 /// Wakes the reader, through a small BPF ring buffer.

@@ -17,6 +17,7 @@ mod on_cpu;
 mod python;
 mod ring;
 mod sample;
+mod skeleton;
 mod target;
 mod task;
 mod visit;

@@ -8,6 +8,7 @@ use stackpulse_common::hint::{self, Hint};
 use stackpulse_common::python::MEMO_SLOTS;
 use stackpulse_common::ring::RingHead;
 use stackpulse_common::runtime::Runtime;
+use stackpulse_common::skeleton::{self, Skeleton};
 use stackpulse_common::wait::{self, Clock, Visit};
 
 #[unsafe(no_mangle)]
@@ -37,6 +38,9 @@ pub static TARGETS: Array<u64> = Array::with_max_entries(PID_LIMIT / 64, BPF_F_M
 
 #[map]
 pub static HINTS: Array<Hint> = Array::with_max_entries(hint::SLOTS, BPF_F_MMAPABLE);
+
+#[map]
+pub static SKELETONS: Array<Skeleton> = Array::with_max_entries(skeleton::SLOTS, BPF_F_MMAPABLE);
 
 /// The Python code that user space knows.
 #[map]

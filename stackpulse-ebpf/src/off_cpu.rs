@@ -77,7 +77,7 @@ fn leave(ring: Ring, task: Task, task_state: u32) -> Option<()> {
     begin_spell(clock, clock::state_of(task_state), now_ns);
     clock.site = odds::site(task, clock.state);
     let odds = odds::draw(clock.site, now_ns)?;
-    sample::write(ring, Current, pid, |_| 0)?;
+    sample::write(ring, Current, pid, false, |_| 0)?;
     ring.commit(kind::WAITING, now_ns)?;
     clock.odds = odds;
     Some(())

@@ -28,7 +28,7 @@ fn record(context: &PerfEventContext, pid: u32) -> Option<()> {
     // SAFETY: the helpers have no preconditions.
     let (cpu, time_ns) = unsafe { (bpf_get_smp_processor_id(), bpf_ktime_get_ns()) };
     let ring = Ring::get(cpu)?;
-    sample::write(ring, Current, pid, |stack: &mut KernelStack| {
+    sample::write(ring, Current, pid, true, |stack: &mut KernelStack| {
         if !arch::hit_in_kernel(context) {
             return 0;
         }

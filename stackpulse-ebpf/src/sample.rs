@@ -2,6 +2,7 @@
 
 use stackpulse_common::record::{ChunkHead, MAX_KERNEL_FRAMES, SampleHead, chunk};
 use stackpulse_common::runtime::{self, GoContext};
+use stackpulse_common::skeleton;
 
 use crate::maps::{RUNTIMES, config};
 use crate::memory::Memory;
@@ -15,11 +16,13 @@ pub type KernelStack = [u64; MAX_KERNEL_FRAMES];
 const FIXED_LEN: usize = size_of::<(SampleHead, [ChunkHead; 2], KernelStack, GoContext)>();
 
 /// Fills a record, which the caller commits. `kernel_stack` returns how many bytes it wrote.
+/// Only the current task `is_running`. A wait weighs too much to risk a skeleton on it.
 #[inline(always)]
 pub fn write(
     ring: Ring,
     memory: impl Memory,
     pid: u32,
+    is_running: bool,
     kernel_stack: impl FnOnce(&mut KernelStack) -> i64,
 ) -> Option<()> {
     let task = memory.task();
@@ -57,6 +60,9 @@ pub fn write(
         ring.open_chunk(chunk::GO, 0)?;
         *ring.at(ring.scratch().cursor)? = go;
         ring.grow_chunk(size_of::<GoContext>() as u64)?;
+    }
+    if is_running {
+        head.flags |= plan.shorten(skeleton::key(space, tid));
     }
     plan.copy(memory);
     if let Some(runtime) = python {

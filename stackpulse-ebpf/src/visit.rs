@@ -41,7 +41,7 @@ fn visit(task: Task) -> Option<()> {
         (live.since_ns == copy.since_ns).then(|| ring.commit(kind, now_ns)).is_some()
     };
     if is_due {
-        sample::write(ring, Other(task), pid, |_| 0)?;
+        sample::write(ring, Other(task), pid, false, |_| 0)?;
         if !commit_if_still(live, kind::WAITING) {
             return Some(());
         }

@@ -9,6 +9,7 @@ use crate::instruction::opaque;
 use crate::maps::{HINTS, config};
 use crate::memory::Memory;
 use crate::ring::Ring;
+use crate::skeleton;
 
 /// A stack pointer this close below a thread's control block is taken to be on that thread's stack.
 /// It is also how much is copied when nothing at all says where a stack ends.
@@ -102,6 +103,17 @@ impl Plan {
     pub fn len(self) -> u64 {
         let bytes = u64::from(config!(max_stack)) - self.0.scratch().budget;
         bytes + (bytes / PAGE + 8) * size_of::<ChunkHead>() as u64
+    }
+
+    /// Copies the current thread's skeleton in place of its outer frames. Returns [`flag`]s.
+    #[inline(always)]
+    pub fn shorten(self, key: u64) -> u32 {
+        let [first, [_, second], [_, third]] = self.0.scratch().windows;
+        let floor = if second | third == 0 { skeleton::copy(self.0, key, first) } else { None };
+        floor.map_or(0, |floor| {
+            self.0.scratch().windows[0][1] = floor;
+            flag::SKELETON
+        })
     }
 
     /// Copies page by page, because one absent page fails a whole read.

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use stackpulse_common::hint::{ANY_STACK, Hint, Key, PAGE, UNBOUNDED};
 use stackpulse_common::record::{SampleHead, flag};
 
+use super::parse::stack_pointer;
 use crate::model::StackUse;
 use crate::sys::shared::Shared;
 
-const SP: usize = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 /// Room for a root frame whose rule reads a little higher another time.
 const TOP_MARGIN: u64 = 256;
 /// Room for a switch of stacks from a little deeper another time.
@@ -24,7 +24,10 @@ impl Hints {
     }
 
     pub fn learn(&self, head: &SampleHead, used: StackUse) {
-        let sp = head.registers[SP];
+        if head.flags & flag::SKELETON != 0 {
+            return;
+        }
+        let sp = stack_pointer(head);
         // A signal's stack may be an array in a frame, and then what it interrupted lies below it.
         if head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp) {
             self.update(Key::new(head.space, sp), |old| own(old, sp, used));

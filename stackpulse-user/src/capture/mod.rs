@@ -1,5 +1,6 @@
 //! Live samples and events, from BPF and perf, in time order.
 
+mod courier;
 mod error;
 mod hints;
 mod kernel;
@@ -8,6 +9,7 @@ mod parse;
 mod rings;
 mod settings;
 mod sideband;
+mod skeletons;
 mod targets;
 mod waits;
 
@@ -30,23 +32,25 @@ pub use settings::Settings;
 pub use targets::{Runtimes, Scope, Targets};
 pub use waits::Purpose;
 
-use crate::model::{Consumer, Event, LossReason, Mode, Span, State};
+use crate::model::{Consumer, Event, LossReason, Mode, State};
 use crate::sys::{bpf, btf::Btf, clock, perf, procfs};
+use courier::Courier;
 use error::During;
-use hints::Hints;
 use loader::Loader;
-use parse::{Circumstances, Record};
+use parse::Circumstances;
 use rings::{Entry, Rings};
 use waits::{Reported, Waits};
 
 /// The token of our own descriptors in the epoll set.
 const OURS: u64 = u64::MAX;
+/// How long a skeleton can mislead before we notice.
+const SKELETON_PATIENCE: Duration = Duration::from_millis(25);
 
 pub struct Capture {
     clocks: Vec<perf::Clock>,
     sidebands: Vec<sideband::Reader>,
     rings: Rings,
-    hints: Hints,
+    courier: Courier,
     waits: Option<Waits>,
     targets: Arc<Targets>,
     bell: RingBuf<MapData>,
@@ -57,9 +61,8 @@ pub struct Capture {
     period_ns: u64,
     /// Events that were read and are not yet due.
     events: Vec<(u64, Event)>,
-    /// These two are empty between drains, and only kept for their allocations.
+    /// Empty between drains, and only kept for its allocation.
     entries: Vec<Entry>,
-    spans: Vec<Span<'static>>,
 }
 
 impl Capture {
@@ -113,7 +116,7 @@ impl Capture {
             sidebands: Vec::new(),
             rings: Rings::new(loader.mapped("RINGS")?, ring_count, times_waits, config.ring_bytes),
             waits: programs.map(|programs| Waits::new(programs, wishes, settings)),
-            hints: Hints::new(loader.mapped("HINTS")?),
+            courier: Courier::new(loader.mapped("HINTS")?, loader.mapped("SKELETONS")?),
             targets: Arc::new(Targets::new(loader.mapped("TARGETS")?, settings.scope.clone())),
             bell: loader.bell()?,
             logger: settings.verbose.then(|| loader::logger(on_tick.as_fd())).flatten(),
@@ -122,7 +125,6 @@ impl Capture {
             period_ns,
             events: Vec::new(),
             entries: Vec::new(),
-            spans: Vec::new(),
         };
         capture.add(capture.bell.as_fd(), OURS, epoll::EventFlags::IN)?;
         for cpu in cpus {
@@ -205,7 +207,8 @@ impl Capture {
 
     /// Waits until there is reason to drain, a signal arrives or the time is up.
     pub fn wait(&mut self, timeout: Duration) -> Result<Vec<u64>, Error> {
-        let timeout = if self.events.is_empty() { timeout } else { Duration::ZERO };
+        let patience = if self.courier.take_reliance() { SKELETON_PATIENCE } else { timeout };
+        let timeout = if self.events.is_empty() { timeout.min(patience) } else { Duration::ZERO };
         let mut ready = Vec::with_capacity(64);
         match epoll::wait(
             &self.epoll,
@@ -222,7 +225,7 @@ impl Capture {
     ///
     /// No delay is needed to get the order right: the kernel reports a mapping before any code in
     /// it can run, so whatever a sample depends on is in the sideband by the time we look.
-    pub fn drain<C: Consumer>(&mut self, consumer: &mut C) -> usize {
+    pub fn drain(&mut self, consumer: &mut impl Consumer) -> usize {
         let now = clock::monotonic();
         self.read_events(now);
         let due = self.events.partition_point(|&(time_ns, _)| time_ns <= now);
@@ -234,13 +237,6 @@ impl Capture {
             {
                 consumer.event(time_ns, event);
             }
-            let mut deliver = |bytes: &[u8], circumstances: Circumstances<'_>, consumer: &mut C| {
-                if let Some(record) = Record::new(bytes, std::mem::take(&mut self.spans)) {
-                    let used = record.with_sample(circumstances, |sample| consumer.sample(sample));
-                    self.hints.learn(&record.head, used);
-                    self.spans = record.into_spare();
-                }
-            };
             let Entry { time_ns, ring: cpu, .. } = entry;
             self.rings.consume(entry, |bytes| match (entry.kind, &mut self.waits) {
                 (kind::WAITING, Some(waits)) => waits.hold(bytes, self.rings.is_of_visits(entry)),
@@ -256,13 +252,13 @@ impl Capture {
                             weight: 0,
                             kernel: Some(kernel),
                         };
-                        deliver(object::pod::bytes_of_slice(&user), waiting, consumer);
+                        self.courier.deliver(object::pod::bytes_of_slice(&user), waiting, consumer);
                     }
                     consumer.event(time_ns, Event::Times(times));
                 }
                 _ => {
                     let (state, weight) = (State::Running, self.period_ns);
-                    deliver(
+                    self.courier.deliver(
                         bytes,
                         Circumstances { time_ns, cpu, state, weight, kernel: None },
                         consumer,

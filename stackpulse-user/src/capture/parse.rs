@@ -1,5 +1,7 @@
 //! From the bytes of a ring's record to a sample.
 
+use std::cell::RefCell;
+
 use stackpulse_common::Plain;
 use stackpulse_common::record::{
     ChunkHead, MAX_KERNEL_FRAMES, RecordHead, SampleHead, chunk, flag,
@@ -59,9 +61,15 @@ impl<'a> Record<'a> {
         self.memory.into_iter().map(|_| Span { address: 0, bytes: &[] }).collect()
     }
 
+    /// How much native stack it holds. A goroutine's does not count.
+    pub fn stack_bytes(&self) -> usize {
+        self.memory.iter().filter(|_| self.go.is_none()).map(|span| span.bytes.len()).sum()
+    }
+
     pub fn with_sample<T>(
         &self,
         circumstances: Circumstances<'_>,
+        reads: Option<&RefCell<Vec<[u64; 2]>>>,
         consume: impl FnOnce(&RawSample<'_>) -> T,
     ) -> T {
         let Circumstances { time_ns, cpu, state, weight, kernel } = circumstances;
@@ -79,6 +87,7 @@ impl<'a> Record<'a> {
                     cut: has(flag::CUT),
                     go: self.go,
                     interpreted: self.interpreted,
+                    reads,
                 }
             });
         let user = match &context {
@@ -101,6 +110,10 @@ impl<'a> Record<'a> {
             user,
         })
     }
+}
+
+pub fn stack_pointer(head: &SampleHead) -> u64 {
+    head.registers[if cfg!(target_arch = "x86_64") { 7 } else { 31 }]
 }
 
 /// The ABI, the instruction pointer and the general registers, unless the ABI is unsupported.

@@ -1,5 +1,6 @@
 //! What a source of samples delivers, before anything is unwound or named.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use stackpulse_common::runtime::GoContext;
@@ -144,13 +145,15 @@ pub struct UserContext<'a> {
     pub go: Option<GoContext>,
     /// The frames of an interpreter, in a form that only its runtime reads. Mostly empty.
     pub interpreted: &'a [u8],
+    /// If the source wants them, unwinding adds each address that it reads, with its value.
+    pub reads: Option<&'a RefCell<Vec<[u64; 2]>>>,
 }
 
 impl UserContext<'_> {
     /// Registers, and nothing else.
     pub fn new(abi: Abi, pc: u64, registers: [u64; REGISTERS]) -> Self {
-        let (memory, in_syscall, newborn, cut, go, interpreted) = Default::default();
-        Self { abi, pc, registers, memory, in_syscall, newborn, cut, go, interpreted }
+        let (memory, in_syscall, newborn, cut, go, interpreted, reads) = Default::default();
+        Self { abi, pc, registers, memory, in_syscall, newborn, cut, go, interpreted, reads }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The registers of the frame that is being left, and the copied memory.
 
+use std::cell::RefCell;
+
 use super::rule::Register;
 use crate::model::{Abi, Span, StackUse, Truncation, UserContext};
 
@@ -15,8 +17,10 @@ pub struct Machine<'a> {
     saved: u64,
     unknown: u64,
     memory: &'a [Span<'a>],
-    /// The span of the last read.
+    /// The span of the last read, and the index after its own. The next read is likely there.
     current: Span<'a>,
+    next: usize,
+    reads: Option<&'a RefCell<Vec<[u64; 2]>>>,
     /// The lowest address that belongs to the first stack.
     bottom: u64,
     pub used: StackUse,
@@ -34,6 +38,8 @@ impl<'a> Machine<'a> {
             unknown: 0,
             memory: context.memory,
             current: Span { address: 0, bytes: &[] },
+            next: 0,
+            reads: context.reads,
             bottom: sp.saturating_sub(128),
             used: StackUse { end: sp, ..StackUse::default() },
         }
@@ -87,13 +93,18 @@ impl<'a> Machine<'a> {
             }
         };
         let value = word(&self.current).or_else(|| {
-            self.current = *self.memory.iter().find(|span| word(span).is_some())?;
+            let mut order = (self.next..self.memory.len()).chain(0..self.next);
+            let index = order.find(|&index| word(&self.memory[index]).is_some())?;
+            (self.current, self.next) = (self.memory[index], index + 1);
             word(&self.current)
         });
         let Some(value) = value else {
             self.used.missed = Some(address);
             return Err(Truncation::Unreadable);
         };
+        if let Some(reads) = self.reads {
+            reads.borrow_mut().push([address, value]);
+        }
         if address >= self.bottom && address.saturating_sub(self.used.end) < ANOTHER_STACK {
             self.used.end = self.used.end.max(address.saturating_add(8));
         } else {

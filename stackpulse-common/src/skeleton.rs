@@ -1,0 +1,43 @@
+//! The few words of a large stack that unwinding has needed, so that the rest need not be copied.
+//!
+//! While a thread's outer frames hold these words, BPF copies only them and what lies below. All
+//! that it copies is read at the sample's instant, so a skeleton that misleads can cut a stack
+//! short, which is marked, but never falsify it.
+
+/// The size of the direct-mapped table.
+pub const SLOTS: u32 = 64;
+/// The most words of a skeleton.
+pub const MAX_WORDS: usize = 255;
+/// A skeleton stands for this much stack at least.
+pub const LEAST_OUTER: u64 = 32 << 10;
+/// It is used while no more than this lies below it.
+pub const MOST_INNER: u64 = 32 << 10;
+
+/// One thread's. It fills a page.
+#[repr(C)]
+pub struct Skeleton {
+    /// The number of words in the low byte, and above that a count of the changes.
+    pub state: u64,
+    /// The thread's [`key`].
+    pub key: u64,
+    /// Addresses and their values, the lowest address first.
+    pub words: [[u64; 2]; MAX_WORDS],
+}
+
+/// `space` is [`SampleHead::space`](crate::record::SampleHead::space).
+#[must_use]
+pub fn key(space: u64, tid: u32) -> u64 {
+    space.wrapping_add(tid.into())
+}
+
+/// Below [`SLOTS`].
+#[must_use]
+pub fn slot(key: u64) -> u32 {
+    key as u32 % SLOTS
+}
+
+/// Whether a skeleton whose lowest word is at `floor` suits the stack from `bottom` to `top`.
+#[must_use]
+pub fn suits(bottom: u64, floor: u64, top: u64) -> bool {
+    floor.wrapping_sub(bottom) <= MOST_INNER && top.saturating_sub(floor) >= LEAST_OUTER
+}

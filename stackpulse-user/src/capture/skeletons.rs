@@ -1,0 +1,128 @@
+//! Learns which words of a large stack matter. `stackpulse_common::skeleton` describes the table.
+
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use stackpulse_common::record::{SampleHead, flag};
+use stackpulse_common::skeleton::{self, LEAST_OUTER, MAX_WORDS, SLOTS, Skeleton};
+
+use super::parse::stack_pointer;
+use crate::model::StackUse;
+use crate::sys::shared::Shared;
+
+/// How many samples in a row must agree on the outer frames.
+const AGREEMENT: u32 = 16;
+/// To copy a word alone costs as much as to copy this many bytes in bulk.
+const WORD_COST: u64 = 512;
+
+pub struct Skeletons {
+    table: Shared,
+    candidates: Vec<Candidate>,
+    /// Whether a sample has used a skeleton since this was last cleared.
+    pub is_in_use: bool,
+}
+
+/// What a thread's latest samples have in common.
+#[derive(Clone, Default)]
+struct Candidate {
+    key: u64,
+    /// The highest address first.
+    words: Vec<[u64; 2]>,
+    samples: u32,
+    /// A skeleton in this slot has cut a stack short, so it gets no other.
+    is_banned: bool,
+}
+
+impl Skeletons {
+    pub fn new(table: Shared) -> Self {
+        Self { table, candidates: vec![Candidate::default(); SLOTS as usize], is_in_use: false }
+    }
+
+    /// Whether [`Self::learn`] can use the reads of a sample that holds `bytes` of stack.
+    pub fn wants_reads(head: &SampleHead, bytes: usize) -> bool {
+        bytes as u64 >= LEAST_OUTER && head.flags & (flag::COMPAT | flag::SKELETON) == 0
+    }
+
+    /// `reads` are those of unwinding, and empty if they were not wanted.
+    pub fn learn(&mut self, head: &SampleHead, used: StackUse, reads: &mut [[u64; 2]]) {
+        let key = skeleton::key(head.space, head.tid);
+        let candidate = &mut self.candidates[skeleton::slot(key) as usize];
+        if head.flags & flag::SKELETON != 0 {
+            self.is_in_use = true;
+            if used.missed.is_some() {
+                candidate.is_banned = true;
+                publish(&self.table, key, &[]);
+            }
+        } else if !reads.is_empty() && !candidate.is_banned {
+            let is_plain = used.reached_root && used.elsewhere.is_none();
+            if candidate.agree(key, stack_pointer(head), if is_plain { reads } else { &mut [] }) {
+                publish(&self.table, key, &candidate.words);
+            }
+        }
+    }
+}
+
+impl Candidate {
+    /// Keeps what it shares with another sample. Returns whether it has now proved itself.
+    fn agree(&mut self, key: u64, sp: u64, reads: &mut [[u64; 2]]) -> bool {
+        // The outer frames are read last. Twice the limit allows for registers that are read late.
+        let surplus = reads.len().saturating_sub(2 * MAX_WORDS);
+        let outer = &mut reads[surplus..];
+        outer.sort_unstable();
+        let outer = || outer.iter().rev().take(MAX_WORDS);
+        let shared = self.words.iter().zip(outer()).take_while(|(old, new)| old == new).count();
+        self.words.truncate(shared);
+        let pays =
+            self.words.first().zip(self.words.last()).is_some_and(|([top, _], [floor, _])| {
+                skeleton::suits(sp, *floor, *top) && top - floor >= shared as u64 * WORD_COST
+            });
+        if self.key == key && pays {
+            self.samples += 1;
+        } else {
+            (self.key, self.samples) = (key, 1);
+            self.words.clear();
+            self.words.extend(outer());
+        }
+        self.samples.is_multiple_of(AGREEMENT)
+    }
+}
+
+fn publish(table: &Shared, key: u64, highest_first: &[[u64; 2]]) {
+    let start = skeleton::slot(key) as usize * size_of::<Skeleton>();
+    let state = table.word(start + offset_of!(Skeleton, state));
+    let empty = (state.load(Relaxed) | 0xff).wrapping_add(1);
+    state.swap(empty, SeqCst);
+    table.word(start + offset_of!(Skeleton, key)).store(key, Relaxed);
+    for (index, &word) in highest_first.iter().rev().flatten().enumerate() {
+        table.word(start + offset_of!(Skeleton, words) + 8 * index).store(word, Relaxed);
+    }
+    state.store(empty | highest_first.len() as u64, SeqCst);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SP: u64 = 0x10_0000;
+
+    /// The reads of 50 frames, in which only the innermost return address varies.
+    fn reads(frame_bytes: u64, innermost: u64) -> Vec<[u64; 2]> {
+        (1..=50).map(|n| [SP + n * frame_bytes, if n == 1 { innermost } else { 7 }]).collect()
+    }
+
+    #[test]
+    fn the_shared_outer_words_are_kept_once_enough_samples_agree() {
+        let mut candidate = Candidate::default();
+        let first = (1..100).find(|&n| candidate.agree(1, SP, &mut reads(10_000, n)));
+        assert_eq!(first, Some(AGREEMENT.into()));
+        assert_eq!((candidate.words.len(), candidate.words[48]), (49, [SP + 20_000, 7]));
+    }
+
+    #[test]
+    fn small_frames_changing_frames_and_other_threads_make_no_skeleton() {
+        let mut candidate = Candidate::default();
+        assert!(!(0..100).any(|_| candidate.agree(1, SP, &mut reads(400, 7))));
+        assert!(!(0..100).any(|n| candidate.agree(1, SP, &mut reads(10_000 + n / 9 * 8, 7))));
+        assert!(!(0..100).any(|n| candidate.agree(n / 9, SP, &mut reads(10_000, 7))));
+    }
+}
