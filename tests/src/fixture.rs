@@ -29,8 +29,10 @@ pub fn built(name: &str) -> PathBuf {
 pub fn names() -> Vec<String> {
     let entries =
         ["cases", "workloads"].into_iter().flat_map(|it| list(&Path::new(SOURCES).join(it)));
-    let fixtures =
-        entries.filter(|path| path.is_dir() || path.extension().is_some_and(|it| it == "c"));
+    let is_program = |path: &Path| {
+        path.extension().is_some_and(|it| it == "c") && !SHARED.iter().any(|it| path.ends_with(it))
+    };
+    let fixtures = entries.filter(|path| path.is_dir() || is_program(path));
     fixtures.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect()
 }
 

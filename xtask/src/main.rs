@@ -2,6 +2,7 @@
 
 mod bench;
 mod cross;
+mod demo;
 mod ebpf;
 mod guest;
 mod kernel_lines;
@@ -18,6 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", about)]
 enum Task {
+    /// Build the program, and make a flame graph of a busy redis
+    Demo,
     /// Build the BPF objects that the program embeds
     BuildEbpf {
         /// Fail if the committed objects are stale, and change nothing
@@ -41,6 +44,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
+        Task::Demo => demo::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::Test(args) => args.run(),
         Task::Soak(args) => args.run(),
