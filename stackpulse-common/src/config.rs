@@ -63,6 +63,8 @@ pub struct Offsets {
     pub task_group_leader: u32,
     pub task_thread_pid: u32,
     pub task_cgroups: u32,
+    pub task_sas_ss_sp: u32,
+    pub task_sas_ss_size: u32,
     /// The user-space thread pointer, within `task_struct::thread`.
     pub task_thread_pointer: u32,
     pub mm_start_stack: u32,
@@ -77,4 +79,4 @@ pub struct Offsets {
     pub css_cgroup: u32,
     pub kernfs_node_id: u32,
 }
-plain!(Offsets, 23 * 4);
+plain!(Offsets, 25 * 4);

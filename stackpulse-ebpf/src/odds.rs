@@ -40,7 +40,7 @@ pub fn draw(site: u32, now_ns: u64) -> Option<u32> {
     // SAFETY: the value is this CPU's, and interrupts are off.
     let busy_until = unsafe { &mut *BACKLOG.get_ptr_mut(0)? };
     // A wait of this length is always chosen. It doubles with every four copies beyond the budget.
-    let sure_ns = 1_u64 << (busy_until.saturating_sub(now_ns) / (4 * gap_ns)).min(40);
+    let sure_ns = 1_u64 << busy_until.saturating_sub(now_ns).checked_div(4 * gap_ns)?.min(40);
     let expected = *EXPECTED.get(site)?;
     let odds =
         (sure_ns / if expected == 0 { UNKNOWN_NS } else { expected }).clamp(1, MAX_ODDS) as u32;

@@ -114,6 +114,13 @@ impl Task {
         self.0.read(config!(offsets.task_thread_pointer))
     }
 
+    /// The lowest address of the stack for signals, if that holds `sp`.
+    #[inline(always)]
+    pub fn signal_stack_at(self, sp: u64) -> Option<u64> {
+        let bottom = self.0.read(config!(offsets.task_sas_ss_sp));
+        (sp.wrapping_sub(bottom) < self.0.read(config!(offsets.task_sas_ss_size))).then_some(bottom)
+    }
+
     #[inline(always)]
     pub fn user_registers(self) -> Kernel {
         // SAFETY: the verifier checks that this is a task.

@@ -91,6 +91,13 @@ impl Plan {
             }
         };
         flags |= self.set::<0>(from, top);
+        // A signal's stack may be an array in a frame, and then what it interrupted lies below it.
+        if link == 0
+            && flags & flag::AWAY == 0
+            && let Some(bottom) = memory.task().signal_stack_at(sp)
+        {
+            link = bottom.saturating_sub(HOME_GUESS);
+        }
         if link != 0 {
             let goes_home = home.top.wrapping_sub(link) <= config!(max_stack).into();
             self.set::<1>(link, if goes_home { home.top } else { link.wrapping_add(NEAR) });

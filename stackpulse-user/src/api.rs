@@ -43,7 +43,8 @@ impl Recorder {
         self
     }
 
-    /// Blocks for `duration`, or until the process exits.
+    /// Blocks for `duration`, or until the process exits. Each mapped file is kept open meanwhile, so
+    /// this raises the caller's soft limit on open files to the hard one.
     ///
     /// # Errors
     /// If the process does not exist, or this host or this user cannot record.
@@ -59,6 +60,7 @@ impl Recorder {
             recording.tables.absorb(&mut batch);
             recording.samples.append(&mut batch.samples);
         }
+        recording.samples.sort_by_key(|sample| sample.time_ns);
         Ok(recording)
     }
 }
@@ -107,7 +109,7 @@ impl Recording {
 }
 
 /// A thread at one instant.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Sample<'a> {
     /// Since the start of the recording.
     pub time: Duration,
@@ -119,6 +121,14 @@ pub struct Sample<'a> {
     pub thread_name: &'a str,
     tables: &'a Tables,
     stack: model::StackId,
+}
+
+impl fmt::Debug for Sample<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sample = f.debug_struct("Sample");
+        sample.field("time", &self.time).field("pid", &self.pid).field("tid", &self.tid);
+        sample.field("thread_name", &self.thread_name).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Sample<'a> {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::read::elf::{ElfFile64, SectionHeader};
-use object::{LittleEndian as LE, Object, ObjectSection};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol};
 
 use crate::shell::{Run, command, conda, once, path_with, root};
 
@@ -22,6 +22,12 @@ pub fn build(check: bool) -> Result<()> {
         cargo("build", arch)?.env("PATH", &path).run()?;
         let built = target_dir().join("bpfel-unknown-none/bpf/libstackpulse_ebpf.so");
         let built = without_dwarf(&fs::read(built)?)?;
+        let mut symbols = ElfFile64::<LE>::parse(&*built)?
+            .symbols()
+            .map(|it| it.name().map(String::from))
+            .collect::<Result<Vec<_>, _>>()?;
+        symbols.retain(|name| name.contains("panicking"));
+        ensure!(symbols.is_empty(), "the verifier refuses code that can panic: {symbols:?}");
         let committed = root().join(format!("stackpulse-user/bpf/{arch}.o"));
         if check {
             ensure!(

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -71,6 +71,8 @@ pub struct Folder {
     first_origin: u64,
     state: Mutex<State>,
     changed: Condvar,
+    /// Around a renewal there are two histories, and only one draft.
+    creating: Mutex<()>,
     _lock: File,
 }
 
@@ -91,7 +93,16 @@ impl Folder {
         };
         let (state, changed) = (Mutex::new(state), Condvar::new());
         let (path, first_origin) = (path.into(), origin());
-        Ok(Self { path, retention, origin, first_origin, state, changed, _lock: lock })
+        Ok(Self {
+            path,
+            retention,
+            origin,
+            first_origin,
+            state,
+            changed,
+            creating: Mutex::new(()),
+            _lock: lock,
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -119,10 +130,11 @@ impl Folder {
         start_unix_ns: u64,
         begin: impl FnOnce(File) -> io::Result<T>,
     ) -> io::Result<(u64, T)> {
+        let _turn = self.creating.lock().unwrap_or_else(PoisonError::into_inner);
         let (draft, number) = (self.path.join(DRAFT), self.state().next_number);
         let _ = fs::remove_file(&draft);
         let file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-        give_to_user(&file);
+        User::give(&file);
         let writer = begin(file)?;
         let name = Rotated { number, unix_seconds: start_unix_ns / 1_000_000_000 };
         fs::rename(&draft, self.path_of(name))?;
@@ -207,23 +219,21 @@ impl Folder {
     }
 }
 
+/// Under sudo, a new folder is for the user who called it.
 fn open_or_make(path: &Path) -> io::Result<File> {
-    let is_new = !path.exists();
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS)?;
-    File::open(path).inspect(|folder| {
-        if is_new {
-            give_to_user(folder);
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let folder = match fs::DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {
+            File::open(path)
         }
-    })
-}
-
-/// Under sudo, the user who called it can read the history without it.
-fn give_to_user(file: &File) {
-    if let Some(user) = User::behind_sudo() {
-        // Some file systems have no owners.
-        let _ = fchown(file, Some(user.uid), Some(user.gid));
-    }
+        made => {
+            made?;
+            let flags = libc::O_NOFOLLOW | libc::O_DIRECTORY;
+            File::options().read(true).custom_flags(flags).open(path).inspect(User::give)
+        }
+    };
+    accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS)?;
+    folder
 }
 
 /// The spools of earlier runs, the oldest first.

@@ -18,7 +18,7 @@ use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use folder::Retention;
@@ -68,6 +68,8 @@ struct Shared {
     should_rotate: Arc<AtomicBool>,
     /// Set by the history when its tables are large, and cleared by the recording's thread.
     should_renew: AtomicBool,
+    /// How many histories there have been.
+    histories: AtomicU64,
 }
 
 impl Shared {
@@ -75,8 +77,8 @@ impl Shared {
     fn new(settings: Settings, origin: fn() -> u64) -> Result<Arc<Self>, Error> {
         let folder = Folder::open(&settings.folder, settings.retention, origin)?;
         let metrics = Metrics::new(settings.backends.iter().map(|it| it.protocol.name()));
-        let (should_rotate, should_renew) = Default::default();
-        Ok(Arc::new(Self { settings, folder, metrics, should_rotate, should_renew }))
+        let (should_rotate, should_renew, histories) = Default::default();
+        Ok(Arc::new(Self { settings, folder, metrics, should_rotate, should_renew, histories }))
     }
 }
 

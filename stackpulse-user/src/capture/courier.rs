@@ -1,6 +1,9 @@
 //! Hands samples to their consumer, and tells BPF what unwinding has made of them.
 
 use std::cell::RefCell;
+use std::time::Duration;
+
+use stackpulse_common::record::flag;
 
 use super::hints::Hints;
 use super::parse::{Circumstances, Record};
@@ -11,6 +14,8 @@ use crate::sys::shared::Shared;
 pub struct Courier {
     hints: Hints,
     skeletons: Skeletons,
+    /// All the flags of the recent samples, if there were any.
+    flags: Option<u32>,
     /// These two are empty between samples, and only kept for their allocations.
     spans: Vec<Span<'static>>,
     reads: RefCell<Vec<[u64; 2]>>,
@@ -19,7 +24,7 @@ pub struct Courier {
 impl Courier {
     pub fn new(hints: Shared, skeletons: Shared) -> Self {
         let (hints, skeletons) = (Hints::new(hints), Skeletons::new(skeletons));
-        Self { hints, skeletons, spans: Vec::new(), reads: RefCell::default() }
+        Self { hints, skeletons, flags: None, spans: Vec::new(), reads: RefCell::default() }
     }
 
     pub fn deliver(
@@ -33,14 +38,20 @@ impl Courier {
             && Skeletons::wants_reads(&record.head, record.stack_bytes());
         let reads = wants_reads.then_some(&self.reads);
         let used = record.with_sample(circumstances, reads, |sample| to.sample(sample));
+        *self.flags.get_or_insert(0) |= record.head.flags;
         self.hints.learn(&record.head, used);
         self.skeletons.learn(&record.head, used, self.reads.get_mut());
         self.reads.get_mut().clear();
         self.spans = record.into_spare();
     }
 
-    /// Whether a sample has relied on a skeleton since the last call.
-    pub fn take_reliance(&mut self) -> bool {
-        std::mem::take(&mut self.skeletons.is_in_use)
+    /// How long the next samples may wait in their rings, going by those since the last call. Until
+    /// they are read, nobody notices that what BPF was told has cut them short.
+    pub fn take_patience(&mut self, period_ns: u64) -> Duration {
+        match self.flags.take() {
+            None => Duration::MAX,
+            Some(flags) if flags & flag::SKELETON != 0 => Duration::from_millis(25),
+            Some(_) => Duration::from_nanos(32 * period_ns).max(Duration::from_millis(100)),
+        }
     }
 }

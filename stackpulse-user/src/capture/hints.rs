@@ -28,7 +28,7 @@ impl Hints {
             return;
         }
         let sp = stack_pointer(head);
-        // A signal's stack may be an array in a frame, and then what it interrupted lies below it.
+        // A coroutine's stack may be an array in a frame, and then its caller lies below it.
         if head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp) {
             self.update(Key::new(head.space, sp), |old| own(old, sp, used));
         }

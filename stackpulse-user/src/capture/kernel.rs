@@ -66,6 +66,8 @@ pub fn offsets(btf: &Btf) -> Result<Offsets, Error> {
         task_group_leader: of("task_struct.group_leader")?,
         task_thread_pid: of("task_struct.thread_pid")?,
         task_cgroups: of("task_struct.cgroups")?,
+        task_sas_ss_sp: of("task_struct.sas_ss_sp")?,
+        task_sas_ss_size: of("task_struct.sas_ss_size")?,
         task_thread_pointer: of(&format!("task_struct.thread.{thread_pointer}"))?,
         mm_start_stack: of("mm_struct.start_stack")?,
         mm_end_code: of("mm_struct.end_code")?,

@@ -149,7 +149,7 @@ impl Loader {
 
     pub fn runtimes(&mut self) -> Result<Runtimes, Error> {
         let by_pid = Map::HashMap(self.take("RUNTIMES")?.0).try_into().map_err(map_error)?;
-        Ok(Runtimes { by_pid, memo: Some(self.mapped("MEMO")?) })
+        Ok(Runtimes { by_pid, memo: self.mapped("MEMO")?.into() })
     }
 }
 

@@ -43,8 +43,6 @@ use waits::{Reported, Waits};
 
 /// The token of our own descriptors in the epoll set.
 const OURS: u64 = u64::MAX;
-/// How long a skeleton can mislead before we notice.
-const SKELETON_PATIENCE: Duration = Duration::from_millis(25);
 
 pub struct Capture {
     clocks: Vec<perf::Clock>,
@@ -207,7 +205,7 @@ impl Capture {
 
     /// Waits until there is reason to drain, a signal arrives or the time is up.
     pub fn wait(&mut self, timeout: Duration) -> Result<Vec<u64>, Error> {
-        let patience = if self.courier.take_reliance() { SKELETON_PATIENCE } else { timeout };
+        let patience = self.courier.take_patience(self.period_ns);
         let timeout = if self.events.is_empty() { timeout.min(patience) } else { Duration::ZERO };
         let mut ready = Vec::with_capacity(64);
         match epoll::wait(

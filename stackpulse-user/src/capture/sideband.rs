@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as abi;
 use stackpulse_common::Plain;
 
-use crate::model::{Event, FileId, LossReason, Region};
+use crate::model::{Event, FileId, LossReason, Region, until_nul};
 use crate::sys::{perf, procfs};
 
 pub struct Reader {
@@ -102,8 +102,4 @@ impl Reader {
 fn split<'a>(bytes: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {
     let (kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
     Some((kind, misc.into(), bytes.split_off(..usize::from(len).checked_sub(8)?)?))
-}
-
-fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }

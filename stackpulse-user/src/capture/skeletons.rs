@@ -18,8 +18,6 @@ const WORD_COST: u64 = 512;
 pub struct Skeletons {
     table: Shared,
     candidates: Vec<Candidate>,
-    /// Whether a sample has used a skeleton since this was last cleared.
-    pub is_in_use: bool,
 }
 
 /// What a thread's latest samples have in common.
@@ -35,7 +33,7 @@ struct Candidate {
 
 impl Skeletons {
     pub fn new(table: Shared) -> Self {
-        Self { table, candidates: vec![Candidate::default(); SLOTS as usize], is_in_use: false }
+        Self { table, candidates: vec![Candidate::default(); SLOTS as usize] }
     }
 
     /// Whether [`Self::learn`] can use the reads of a sample that holds `bytes` of stack.
@@ -48,7 +46,6 @@ impl Skeletons {
         let key = skeleton::key(head.space, head.tid);
         let candidate = &mut self.candidates[skeleton::slot(key) as usize];
         if head.flags & flag::SKELETON != 0 {
-            self.is_in_use = true;
             if used.missed.is_some() {
                 candidate.is_banned = true;
                 publish(&self.table, key, &[]);

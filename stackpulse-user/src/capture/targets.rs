@@ -106,7 +106,7 @@ impl Targets {
 pub struct Runtimes {
     pub(super) by_pid: HashMap<MapData, u32, [u8; size_of::<Runtime>()]>,
     /// `stackpulse_common::python` describes it. It is there for the one who reads Python's frames.
-    pub memo: Option<Shared>,
+    pub memo: std::sync::Arc<Shared>,
 }
 
 impl Runtimes {

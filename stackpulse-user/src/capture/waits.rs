@@ -19,6 +19,8 @@ use crate::sys::{bpf, btf::Btf, clock, shared::Shared};
 
 /// Visits that only look for long waits take one part in this many of a CPU, at most.
 const DUTY: u64 = 200;
+/// They go on for this long after the hooks last passed over a wait.
+const VIGIL_NS: u64 = 2_000_000_000;
 /// Bounds the copies that wait for their threads to wake. The visits make up for those left out.
 const MAX_HELD_BYTES: usize = 32 << 20;
 
@@ -55,8 +57,8 @@ pub struct Waits {
     /// If not, the samples on a CPU do not add up to the time there.
     samples_user_mode: bool,
     next_visit_ns: u64,
-    /// Since the last visit, the hooks have been choosing among waits.
-    is_choosing: bool,
+    /// When the hooks were last seen to choose among waits.
+    chose_ns: Option<u64>,
     /// By thread: the user half of a stack, as a ring's record, until its kernel half comes.
     held: FxHashMap<u32, Vec<u64>>,
     held_bytes: usize,
@@ -73,7 +75,7 @@ impl Waits {
             period_ns,
             samples_user_mode,
             next_visit_ns: 0,
-            is_choosing: false,
+            chose_ns: None,
             held,
             held_bytes: 0,
         }
@@ -92,7 +94,8 @@ impl Waits {
 
     /// When to [`Purpose::Look`]. While every wait is copied as it begins, there is no need.
     pub fn next_look_ns(&self) -> Option<u64> {
-        self.is_choosing.then_some(self.next_visit_ns)
+        let is_recent = |chose_ns: u64| self.next_visit_ns < chose_ns + VIGIL_NS;
+        self.chose_ns.is_some_and(is_recent).then_some(self.next_visit_ns)
     }
 
     pub fn begin_visit(&mut self, purpose: Purpose) -> Result<Tour, Error> {
@@ -101,7 +104,6 @@ impl Waits {
         self.wishes
             .word(offset_of!(Visit, polls))
             .store((purpose != Purpose::Look).into(), Relaxed);
-        self.is_choosing &= purpose == Purpose::Look;
         let started_cpu_ns = clock::thread_cpu();
         let file = bpf::iterate(self.programs.visitor.as_fd()).during("visit threads")?.into();
         Ok(Tour { file, started_cpu_ns })
@@ -147,7 +149,9 @@ impl Waits {
         let time_ns = RecordHead::take(&mut record)?.time_ns;
         let Report { clock, occasion, cpu, has_stack } = Report::take(&mut record)?;
         let odds = if has_stack != 0 && occasion == occasion::ARRIVED { clock.odds } else { 1 };
-        self.is_choosing |= odds > 1;
+        if odds > 1 {
+            self.chose_ns = Some(time_ns);
+        }
         let occasion = match occasion {
             occasion::ARRIVED | occasion::SEEN => Occasion::Wait,
             occasion::POLLED => Occasion::Poll,

@@ -12,11 +12,12 @@ use anyhow::ensure;
 use humantime::format_duration;
 use signal_hook::consts::SIGUSR1;
 
-use super::record::{Ending, duration};
+use super::ending::Ending;
 use super::signals::Signals;
 use super::target;
+use super::values::{duration, size};
 use crate::agent::{Agent, Backend, Protocol, Retention, Settings};
-use crate::model::{Header, Mode, printable};
+use crate::model::{Header, printable};
 use crate::record::Options;
 
 const FREQUENCY: u32 = 19;
@@ -26,7 +27,6 @@ const MAX_LABELS: usize = 20;
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(mut_arg("frequency", |it| it.help("Samples a second of CPU time [default: 19]")))]
-#[command(mut_arg("mode", |it| it.hide(true)))]
 pub struct Args {
     /// Read options from this TOML file; those on the command line win
     #[arg(long, value_name = "FILE")]
@@ -87,12 +87,11 @@ struct PushArgs {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (options, check) = (self.target.options_at(FREQUENCY), self.check);
-        ensure!(
-            options.mode == Mode::Cpu,
-            "the agent records CPU time only; for waits, use `record --mode wall`"
-        );
-        let settings = self.settings()?;
+        let (options, check) = (self.target.options(FREQUENCY), self.check);
+        // systemd does not restart us after an error of usage.
+        let Ok(settings) = self.settings().inspect_err(|error| log::error!("{error:#}")) else {
+            return Ok(ExitCode::from(2));
+        };
         let description = describe(&options, &settings);
         if check {
             writeln!(io::stdout(), "{}", printable(&description))?;
@@ -178,7 +177,7 @@ fn rotation(text: &str) -> Result<Duration, String> {
 }
 
 fn folder_size(text: &str) -> Result<u64, String> {
-    let bytes = target::size(text)?;
+    let bytes = size(text)?;
     if bytes < 64 << 10 { Err("choose 64K or more".into()) } else { Ok(bytes) }
 }
 

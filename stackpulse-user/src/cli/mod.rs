@@ -3,7 +3,9 @@
 mod agent;
 mod config;
 mod doctor;
+mod ending;
 mod import;
+mod input;
 mod messages;
 mod output_file;
 mod record;
@@ -11,6 +13,7 @@ mod signals;
 mod symbolize;
 mod target;
 mod top;
+mod values;
 mod view;
 
 use std::ffi::OsString;

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -53,24 +54,22 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
         return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None));
     }
     // Other links are replaced, not followed: we run as root, in a folder that a user can write.
-    let is_descriptor =
-        path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
-    if is_descriptor
-        || fs::symlink_metadata(path).is_ok_and(|found| !found.is_file() && !found.is_symlink())
-    {
+    let is_in = |folder: &str| path.parent() == Some(Path::new(folder));
+    if path.is_symlink() && ["/dev", "/dev/fd", "/proc/self/fd"].into_iter().any(is_in) {
         return Ok((File::options().write(true).open(path)?, None));
+    }
+    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file() && !found.is_symlink()) {
+        let special = File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
+        if !special.metadata()?.is_file() {
+            return Ok((special, None));
+        }
     }
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let create = |draft: &Path| {
-        std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o600)
-            .open(draft)
-    };
+    let create =
+        |draft: &Path| File::options().write(true).create_new(true).mode(0o600).open(draft);
     let (file, draft) =
         tempfile::Builder::new().prefix(".stackpulse").make_in(folder, create)?.into_parts();
-    if let Some(user) = User::behind_sudo() {
-        // Some file systems have no owners.
-        let _ = std::os::unix::fs::fchown(&file, Some(user.uid), Some(user.gid));
-    }
+    User::give(&file);
     Ok((file, Some(draft)))
 }

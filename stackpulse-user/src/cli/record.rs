@@ -2,19 +2,20 @@
 
 use std::io::{BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use rustix::process::Signal;
 
+use super::ending::Ending;
 use super::output_file::OutputFile;
 use super::signals::Signals;
+use super::values::duration;
 use super::{messages, target, view};
+use crate::export::Format;
 use crate::model::Mode;
-use crate::record::{self, Launched, Options, Progress, Recording, Status};
+use crate::record::{self, Options, Progress, Recording, Status, User};
 use crate::spool;
 
 #[derive(clap::Args)]
@@ -30,16 +31,7 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    target: target::Args,
-}
-
-/// `30s` or `1m 30s`; a bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds
-        .or_else(|| humantime::parse_duration(text).ok())
-        .filter(|duration| !duration.is_zero());
-    duration.ok_or_else(|| "write a time above zero, such as 500ms, 30s or 5m".into())
+    target: target::ArgsWithMode,
 }
 
 impl Args {
@@ -48,7 +40,7 @@ impl Args {
         crate::capture::check_privileges()?;
         let mut output = OutputFile::create(&self.output)?;
         // Another format is made from a spool, which must survive if that fails.
-        let format = view::format_of(&self.output);
+        let format = Format::of(&self.output);
         let scratch = format
             .map(|_| tempfile::Builder::new().prefix("stackpulse-").suffix(".spool").tempfile());
         let mut scratch =
@@ -58,13 +50,17 @@ impl Args {
             .map_or((&output.file, &*self.output), |scratch| (scratch.as_file(), scratch.path()));
         let (can_read_back, spool) = (format.is_some() || output.is_regular(), spool.to_owned());
 
-        let explain = |error: record::Error| explain(error, &spool);
+        let explain = |error: record::Error| explain(error, &spool, format.is_some());
         let mut recording =
             Recording::start(&options, |header| spool::Writer::new(file.try_clone()?, header))
                 .map_err(explain)?;
         let launched = recording.take_launched();
-        if format.is_none() {
-            output.commit()?;
+        match &mut scratch {
+            Some(scratch) => {
+                scratch.disable_cleanup(true);
+                User::give(scratch.as_file());
+            }
+            None => output.commit()?,
         }
         let (followed, elapsed) = (self.follow(&mut recording, &signals), recording.elapsed());
         let mut ending = launched.map(|launched| Ending { launched, signal: signals.received() });
@@ -73,17 +69,15 @@ impl Args {
         // The JVM names its code as it exits.
         let early_code = ending.take_if(|_| options.jit_flags).map(Ending::code);
         let progress = recording.finish().map_err(explain)?;
-        followed.and(stopped)?;
+        let kept = || format!("the samples are kept in {}", spool.display());
+        followed.and(stopped).with_context(kept)?;
 
         if let (Some(format), Some(scratch)) = (format, &mut scratch) {
-            scratch.disable_cleanup(true);
             let mut out = BufWriter::new(&output.file);
             let written =
                 view::export_spool(&spool, format, &mut out).and_then(|()| Ok(out.flush()?));
             drop(out);
-            written
-                .and_then(|()| output.commit())
-                .with_context(|| format!("the samples are kept in {}", spool.display()))?;
+            written.and_then(|()| output.commit()).with_context(kept)?;
             scratch.disable_cleanup(false);
         }
         let code =
@@ -135,32 +129,7 @@ impl Args {
     }
 }
 
-/// A launched command after the recording has stopped.
-pub struct Ending {
-    pub launched: Launched,
-    pub signal: Option<Signal>,
-}
-
-impl Ending {
-    /// Its exit status, as a shell gives it. To end it at `--duration` is no failure.
-    pub fn code(mut self) -> anyhow::Result<ExitCode> {
-        // Ctrl-C has reached the command too, and a second one often means "do not clean up".
-        let from_terminal = self.signal == Some(Signal::INT)
-            && (std::io::stdin().is_terminal() || std::io::stderr().is_terminal());
-        let grace = if from_terminal { Duration::from_secs(3) } else { Duration::ZERO };
-        let by_itself = self.launched.wait_for(grace);
-        let status =
-            by_itself.map_or_else(|| self.launched.end(self.signal.unwrap_or(Signal::TERM)), Ok)?;
-        Ok(ExitCode::from(match (status.code(), status.signal()) {
-            // The JVM catches our signal, and exits with the code that a shell would give for it.
-            (None | Some(143), _) if by_itself.is_none() && self.signal.is_none() => 0,
-            (Some(code), _) => code as u8,
-            (_, signal) => 128 + signal.unwrap_or(0) as u8,
-        }))
-    }
-}
-
-fn explain(error: record::Error, spool: &Path) -> anyhow::Error {
+fn explain(error: record::Error, spool: &Path, is_scratch: bool) -> anyhow::Error {
     match error {
         record::Error::Output(error) => {
             let is_full = matches!(
@@ -168,8 +137,9 @@ fn explain(error: record::Error, spool: &Path) -> anyhow::Error {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
             );
             let cure = if is_full { "free some space, or choose" } else { "choose" };
+            let way = if is_scratch { "TMPDIR" } else { "-o" };
             anyhow::anyhow!(
-                "cannot write {}: {error}; {cure} another place with -o",
+                "cannot write {}: {error}; {cure} another place with {way}",
                 spool.display()
             )
         }

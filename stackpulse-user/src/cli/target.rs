@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::values::size;
 use crate::model::Mode;
 use crate::record::{Options, Target, User};
 use crate::symbolize::Settings;
@@ -42,9 +43,6 @@ pub struct Args {
     /// Give any Node or JVM that the command starts the options that show its frames
     #[arg(long, conflicts_with_all = ["pid", "cgroup", "all"], help_heading = "Target")]
     jit_flags: bool,
-    /// Which time to record: on a CPU, off it (waiting), or both
-    #[arg(long, default_value = "cpu", value_parser = mode_parser(), help_heading = "Sampling")]
-    mode: Mode,
     /// Samples a second of CPU time [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Sampling")]
     frequency: Option<u32>,
@@ -59,6 +57,22 @@ pub struct Args {
     no_user: bool,
     #[command(flatten)]
     symbols: SymbolArgs,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ArgsWithMode {
+    /// Which time to record: on a CPU, off it (waiting), or both
+    #[arg(long, default_value = "cpu", value_parser = mode_parser(), help_heading = "Sampling")]
+    mode: Mode,
+    #[command(flatten)]
+    others: Args,
+}
+
+impl ArgsWithMode {
+    pub fn options(&self) -> Options {
+        Options { mode: self.mode, ..self.others.options(Options::FREQUENCY) }
+    }
 }
 
 #[derive(clap::Args)]
@@ -79,12 +93,8 @@ impl SymbolArgs {
 }
 
 impl Args {
-    pub fn options(&self) -> Options {
-        self.options_at(Options::FREQUENCY)
-    }
-
-    /// With another default for the rate.
-    pub fn options_at(&self, frequency: u32) -> Options {
+    /// `frequency` is the default rate.
+    pub fn options(&self, frequency: u32) -> Options {
         let Choice { pid, cgroup, all, command } = &self.choice;
         let target = match cgroup {
             Some(name) => Target::Cgroup(name.clone()),
@@ -96,7 +106,6 @@ impl Args {
             },
         };
         Options {
-            mode: self.mode,
             children: !self.no_children,
             jit_flags: self.jit_flags,
             frequency: self.frequency.unwrap_or(frequency),
@@ -119,46 +128,11 @@ fn folder(text: &str) -> Result<PathBuf, String> {
     if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
 }
 
-/// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
-pub fn size(text: &str) -> Result<u64, String> {
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim().to_ascii_lowercase().trim_end_matches('b').trim_end_matches('i') {
-        "" => Some(0),
-        "k" => Some(10),
-        "m" => Some(20),
-        "g" => Some(30),
-        _ => None,
-    };
-    let bytes = number
-        .parse::<u64>()
-        .ok()
-        .zip(shift)
-        .and_then(|(number, shift)| number.checked_mul(1 << shift));
-    bytes.ok_or_else(|| "write a whole number of bytes, or one with K, M or G".into())
-}
-
 fn stack_size(text: &str) -> Result<u32, String> {
     let bytes = size(text)?;
     if (1 << 10..=64 << 20).contains(&bytes) {
         Ok(bytes as u32)
     } else {
         Err("choose a size from 1K to 64M".into())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_are_read_as_people_write_them() {
-        assert_eq!(
-            ["512", "64K", "64 kB", "8MiB", "1g"].map(|text| super::size(text).unwrap()),
-            [512, 1 << 16, 1 << 16, 8 << 20, 1 << 30]
-        );
-        assert!(
-            ["", "M", "1.5M", "-1", "9999999999999G", "1T"]
-                .iter()
-                .all(|text| super::size(text).is_err())
-        );
     }
 }

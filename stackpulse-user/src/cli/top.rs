@@ -2,15 +2,16 @@
 
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Sender, channel};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
 use super::signals::Signals;
-use super::{record, target, view};
-use crate::model::{Batch, Header};
+use super::{target, values, view};
+use crate::model::{Batch, Header, Mode};
 use crate::record::{Options, Recording, Status};
 use crate::tui::{self, Window};
 
@@ -18,10 +19,10 @@ use crate::tui::{self, Window};
 #[group(skip)]
 pub struct Args {
     /// How far back the view reaches
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = record::duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::duration)]
     window: Duration,
     #[command(flatten)]
-    target: target::Args,
+    target: target::ArgsWithMode,
     #[command(flatten)]
     filter: view::StackArgs,
 }
@@ -33,21 +34,26 @@ impl Args {
             "top needs a terminal; elsewhere, use `record` and then `report`"
         );
         let options = Options { silences_command: true, ..self.target.options() };
-        let (signals, has_quit) = (Signals::catch()?, AtomicBool::new(false));
-        let ((to_view, batches), (started, header)) = (channel(), channel());
+        let (signals, wishes) = (Signals::catch()?, Wishes::default());
+        let (started, feeds) = channel();
         std::thread::scope(|scope| {
-            let recorder = scope.spawn(|| record_until(&has_quit, &options, to_view, started));
-            if let Ok(header) = header.recv() {
+            let recorder = scope.spawn(|| record(&options, &wishes, started));
+            if let Ok((header, mut batches)) = feeds.recv() {
                 let mut window = Window::new(header, self.window);
                 // A message would tear the screen. The view shows the notes, and we repeat them.
-                let level = log::max_level();
+                let (level, quit) = (log::max_level(), SetOnDrop(&wishes.quit));
                 log::set_max_level(log::LevelFilter::Off);
                 let shown = tui::run(&mut window, &self.filter.into(), |window| {
+                    if let Ok((header, next)) = feeds.try_recv() {
+                        (*window, batches) = (Window::new(header, self.window), next);
+                    }
+                    let was_full = window.is_full();
                     batches.try_iter().for_each(|batch| window.add(batch));
+                    wishes.renew.fetch_or(window.is_full() && !was_full, Relaxed);
                     let has_ended = recorder.is_finished() || signals.received().is_some();
                     if has_ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });
-                has_quit.store(true, Ordering::Relaxed);
+                drop(quit);
                 signals.allow_abort();
                 log::set_max_level(level);
                 window.notes().iter().for_each(|note| log::warn!("{note}"));
@@ -58,18 +64,40 @@ impl Args {
     }
 }
 
-fn record_until(
-    has_quit: &AtomicBool,
+/// What the view asks of the recording.
+#[derive(Default)]
+struct Wishes {
+    quit: AtomicBool,
+    renew: AtomicBool,
+}
+
+/// So that the recording also ends if the view panics.
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Sends a header and a source of batches at the start, and at each renewal.
+fn record(
     options: &Options,
-    batches: Sender<Batch>,
-    started: Sender<Header>,
+    wishes: &Wishes,
+    started: Sender<(Header, Receiver<Batch>)>,
 ) -> anyhow::Result<()> {
-    let mut recording = Recording::start(options, move |header| {
-        let _ = started.send(header.clone());
-        Ok(batches)
-    })?;
-    while !has_quit.load(Ordering::Relaxed)
+    let open = move |header: &Header| {
+        let (sink, batches) = channel();
+        let _ = started.send((header.clone(), batches));
+        Ok(sink)
+    };
+    let mut recording = Recording::start(options, &open)?;
+    while !wishes.quit.load(Relaxed)
         && recording.poll(Duration::from_millis(100))? == Status::Running
-    {}
+    {
+        if wishes.renew.swap(false, Relaxed) && options.mode == Mode::Cpu {
+            recording = recording.renew(options, &open)?;
+        }
+    }
     Ok(())
 }

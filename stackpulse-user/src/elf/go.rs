@@ -1,9 +1,10 @@
 //! The Go runtime's own table of functions, which stripping leaves in place. Go 1.18 and later.
 
+use crate::model::until_nul;
 use object::elf as abi;
 
 use super::dynamic::Dynamic;
-use super::{Elf, Segment, number, until_nul};
+use super::{Elf, Segment, number};
 
 const MAGIC_1_18: u64 = 0xffff_fff0;
 const MAGIC_1_20: u64 = 0xffff_fff1;

@@ -10,8 +10,8 @@ use object::pod::{Pod, from_bytes, slice_from_all_bytes};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 
 use super::source::{Compression, Source};
-use super::{Elf, Error, Result, number, until_nul};
-use crate::model::{Abi, BuildId};
+use super::{Elf, Error, Result, number};
+use crate::model::{Abi, BuildId, until_nul};
 
 /// Bounds the notes of one section, and the names of all.
 const MAX_TEXT: u64 = 4 << 20;

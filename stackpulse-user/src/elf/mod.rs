@@ -21,7 +21,7 @@ pub use plt::Plt;
 pub use source::{Compression, inflate};
 pub use symbols::{Symbol, SymbolTable};
 
-use crate::model::{Abi, BuildId};
+use crate::model::{Abi, BuildId, until_nul};
 use source::Source;
 
 #[derive(Debug, thiserror::Error)]
@@ -162,10 +162,6 @@ impl Elf {
     fn word(&self) -> usize {
         if self.is_64 { 8 } else { 4 }
     }
-}
-
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 /// The little-endian number of `size` bytes, at most 8, at `offset`.

@@ -22,7 +22,7 @@ pub use ids::{FrameId, ImageId, StackId, ThreadId};
 pub use sample::{Loss, LossReason, Sample, StackNode, State, Thread};
 pub use summary::Summary;
 pub use tables::Tables;
-pub use text::printable;
+pub use text::{printable, until_nul};
 pub use times::{Occasion, Times, Wait};
 
 /// Defines an enum whose variants have a stable number, for the spool, and a stable name, for JSON.

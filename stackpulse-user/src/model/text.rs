@@ -9,6 +9,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if text.contains(acts) { text.replace(acts, "?").into() } else { text.into() }
 }
 
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -12,8 +12,8 @@ use stackpulse_common::Plain;
 
 use super::counter::Counter;
 use super::records::Record;
-use super::{Error, registers, text, until_nul};
-use crate::model::{Arch, BuildId};
+use super::{Error, registers, text};
+use crate::model::{Arch, BuildId, until_nul};
 use crate::sys::{clock, procfs};
 
 const MAX_COUNTERS: usize = 10_000;

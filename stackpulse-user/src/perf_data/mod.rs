@@ -15,6 +15,7 @@ mod registers;
 mod sample;
 mod sideband;
 
+use crate::model::until_nul;
 pub use facts::Facts;
 pub use reader::{Item, Reader};
 
@@ -63,10 +64,6 @@ pub enum Error {
         /// The names that it has.
         choices: String,
     },
-}
-
-fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
 fn text(bytes: &[u8]) -> String {

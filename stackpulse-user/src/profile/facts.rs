@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Profile, Total};
-use crate::model::{Header, Image, Loss, LossReason, Thread};
+use crate::model::{Header, Loss, LossReason, Thread};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -16,6 +15,8 @@ pub struct Facts {
     pub profiler_cpu_ns: Option<u64>,
     /// Those of the earliest recording.
     pub labels: Vec<(String, String)>,
+    /// Those in the time range, before any other filter.
+    pub samples: u64,
     pub losses: BTreeMap<LossReason, u64>,
     /// The recorder's warnings.
     pub notes: Vec<String>,
@@ -57,66 +58,5 @@ impl Facts {
     pub fn lost_samples(&self) -> u64 {
         let samples = self.losses.iter().filter(|(reason, _)| **reason != LossReason::Sideband);
         samples.fold(0, |sum, (_, &count)| sum.saturating_add(count))
-    }
-}
-
-/// How much of a profile is in one image, and how much of that has names.
-pub struct ImageUse<'a> {
-    pub image: &'a Image,
-    /// The samples with a frame in the image.
-    pub total: Total,
-    /// Its frames in all samples, and those of them without a name.
-    pub frames: u64,
-    pub unnamed_frames: u64,
-}
-
-impl Profile {
-    /// The images that stacks run through, the most used first.
-    pub fn image_uses(&self) -> Vec<ImageUse<'_>> {
-        let unused =
-            |image| ImageUse { image, total: Total::default(), frames: 0, unnamed_frames: 0 };
-        let mut uses: Vec<_> = self.images.iter().map(unused).collect();
-        for (node, total) in self.stacks.nodes().iter().zip(self.stack_totals()) {
-            let location = &self.locations[node.key as usize];
-            if let Some(image) = location.image {
-                uses[image as usize].frames += total.samples;
-                uses[image as usize].unnamed_frames +=
-                    if location.named { 0 } else { total.samples };
-            }
-        }
-        for row in self.rank(|location, _| location.image) {
-            uses[row.key as usize].total = row.total;
-        }
-        uses.retain(|it| it.frames > 0);
-        uses.sort_by_key(|it| std::cmp::Reverse(it.total.samples));
-        uses
-    }
-
-    /// For each image, an address beyond all of its frames.
-    pub fn image_limits(&self) -> Vec<u64> {
-        let mut limits = vec![0; self.images.len()];
-        for location in &self.locations {
-            if let Some(limit) = location.image.map(|image| &mut limits[image as usize]) {
-                *limit = location.address.saturating_add(1).max(*limit);
-            }
-        }
-        limits
-    }
-
-    /// For each node of `stacks`, the samples that run through it.
-    pub fn stack_totals(&self) -> Vec<Total> {
-        let mut own = vec![Total::default(); self.stacks.len()];
-        self.entries.iter().for_each(|entry| own[entry.context.stack as usize] += entry.total);
-        self.stacks.inclusive(&own)
-    }
-
-    /// What was profiled, in a few words.
-    pub fn title(&self) -> String {
-        match &self.sum_by(|entry| Some(&self.thread(entry).process))[..] {
-            [] => self.facts.label("target").unwrap_or("Empty profile").to_owned(),
-            [(only, _)] => only.to_string(),
-            [(first, _), (second, _)] => format!("{first} and {second}"),
-            [(first, _), rest @ ..] => format!("{first} and {} other programs", rest.len()),
-        }
     }
 }

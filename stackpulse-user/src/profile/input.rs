@@ -20,7 +20,7 @@ pub struct Source {
 pub struct Input {
     pub path: PathBuf,
     pub header: Header,
-    /// Kept for a file that was named, which may be a pipe. A folder's thousands are opened again.
+    /// Kept if it has no path. The others, which may be thousands, are opened again.
     reader: Option<Reader<File>>,
     /// It has ended by then.
     end_unix_ns: u64,
@@ -60,15 +60,18 @@ impl Input {
     }
 
     fn new(path: &Path, file: Option<File>) -> Result<Self, spool::Error> {
-        let reader = file.map_or_else(|| open(path), Reader::new)?;
-        let header = reader.header().clone();
-        Ok(Self { path: path.into(), header, reader: Some(reader), end_unix_ns: u64::MAX })
+        let reader = file.map(Reader::new).transpose()?;
+        let header = match &reader {
+            Some(reader) => reader.header().clone(),
+            None => open(path)?.header().clone(),
+        };
+        Ok(Self { path: path.into(), header, reader, end_unix_ns: u64::MAX })
     }
 
     fn of_listed(Listed { path, span }: Listed, warnings: &mut Vec<String>) -> Option<Self> {
         let input =
             Self::new(&path, None).map_err(|error| warnings.push(left_out(&path, &error))).ok()?;
-        Some(Self { reader: None, end_unix_ns: span.end, ..input })
+        Some(Self { end_unix_ns: span.end, ..input })
     }
 
     pub fn may_overlap(&self, range: &Range<u64>) -> bool {

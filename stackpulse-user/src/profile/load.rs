@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::input::{Input, Source, unreadable};
-use super::{Detail, Error, Facts, Filter, Measure, Merger, Moment, Profile, Tally, range};
+use super::{Detail, Error, Facts, Filter, Measure, Merger, Moment, Profile, Tally, range, share};
 use crate::model::Tables;
 use crate::spool::Damage;
 
@@ -27,7 +28,8 @@ pub fn load_sources(
     let mut facts = Facts { finished: true, ..Facts::default() };
     let uses_clock = [filter.from, filter.to].iter().any(|it| matches!(it, Some(Moment::Clock(_))));
     let zone = if uses_clock { TimeZone::system() } else { TimeZone::UTC };
-    let range_of = |starts| range::resolve((filter.from, filter.to), starts, &zone);
+    let range_of =
+        |starts| range::resolve((filter.from, filter.to), starts, (Timestamp::now(), &zone));
     let (mut inputs, range) = Input::find(sources, range_of, &mut facts.warnings)?;
     if range.is_empty() {
         return Err(Error::EmptyRange);
@@ -75,6 +77,7 @@ fn read(
             window.contains(&time)
         });
         tally.add(&batch.samples);
+        facts.samples += batch.samples.len() as u64;
         for loss in batch.losses {
             if window.contains(&start.saturating_add(loss.time_ns)) {
                 facts.add_loss(&loss);
@@ -95,7 +98,9 @@ fn read(
     facts.finished &= summary.is_some();
     if let Some(summary) = summary {
         let cpu = facts.profiler_cpu_ns.get_or_insert(0);
-        *cpu = cpu.saturating_add(summary.profiler_cpu_ns);
+        let end = start.saturating_add(summary.duration_ns).min(window.end);
+        let part = share(end.saturating_sub(start.max(window.start)), summary.duration_ns);
+        *cpu = cpu.saturating_add((part * summary.profiler_cpu_ns as f64) as u64);
     }
     Ok(start..start.saturating_add(summary.map_or(latest, |it| it.duration_ns)))
 }

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use regex::Regex;
-use rustc_hash::FxHashMap;
 
+use super::idle::Idleness;
 use super::{
     Context, Detail, Entry, Facts, Filter, Function, Interner, Kind, Line, Location, Measure,
     Profile, Tally, Timeline, Total, Tree,
 };
 use crate::model::{Frame, FrameId, FrameKind, Image, State, Symbol, Tables, Thread, Truncation};
-
-/// A thread idles if it sleeps in one place for this share of its time.
-const IDLE_SHARE: f64 = 0.99;
 
 pub struct Merger<'a> {
     filter: &'a Filter,
@@ -26,6 +23,7 @@ pub struct Merger<'a> {
     contexts: Interner<Context>,
     totals: Vec<Total>,
     timeline: Timeline,
+    idleness: Option<Idleness>,
 }
 
 /// What the filter made of a frame, or of a stack up to one of its frames.
@@ -52,6 +50,7 @@ impl<'a> Merger<'a> {
             contexts: Interner::default(),
             totals: Vec::new(),
             timeline: Timeline::new(detail),
+            idleness: filter.hide_idle.then(Idleness::default),
         }
     }
 
@@ -68,6 +67,9 @@ impl<'a> Merger<'a> {
 
         let entries = tally.entries.iter().map(|&((thread, stack, state), total)| {
             let (thread, verdict) = (threads[thread.index()]?, stacks[stack.index()]);
+            if let Some(idleness) = &mut self.idleness {
+                idleness.add(thread, verdict.shown, state, total);
+            }
             let focused = verdict.focused || self.filter.focus.is_none();
             (focused && !verdict.ignored && self.filter.keeps_state(state)).then(|| {
                 let stack = self.close_stack(verdict.shown, state);
@@ -189,8 +191,8 @@ impl<'a> Merger<'a> {
             entries: entries.map(|(&context, total)| Entry { context, total }).collect(),
             timeline: self.timeline,
         };
-        if self.filter.hide_idle {
-            drop_idle_threads(&mut profile, self.detail);
+        if let Some(idleness) = self.idleness {
+            idleness.drop_idle_threads(&mut profile, self.detail);
         }
         let period_ns = if profile.measure.is_time() { profile.measure.period } else { 0 };
         profile.timeline.finish(period_ns, profile.facts.duration_ns);
@@ -205,25 +207,4 @@ fn display_name(kind: FrameKind, symbol: &Symbol) -> Arc<str> {
         }
         _ => symbol.function.clone(),
     }
-}
-
-fn drop_idle_threads(profile: &mut Profile, detail: Detail) {
-    // For each thread: all of its time, and its longest sleep in one place.
-    let mut threads = FxHashMap::<u32, (Total, Total)>::default();
-    for entry in &profile.entries {
-        let (all, sleep) = threads.entry(entry.context.thread).or_default();
-        *all += entry.total;
-        if entry.context.state == State::Sleeping && entry.total.weight > sleep.weight {
-            *sleep = entry.total;
-        }
-    }
-    let mut renumber = Vec::new();
-    for entry in std::mem::take(&mut profile.entries) {
-        let (all, sleep) = threads[&entry.context.thread];
-        let is_busy = sleep.share_of(all) < IDLE_SHARE;
-        renumber.push(is_busy.then_some(profile.entries.len() as u32));
-        profile.entries.extend(is_busy.then_some(entry));
-    }
-    let timeline = std::mem::replace(&mut profile.timeline, Timeline::new(detail));
-    profile.timeline.absorb(timeline, &renumber);
 }

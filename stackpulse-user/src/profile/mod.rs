@@ -8,6 +8,8 @@ mod diff;
 mod facts;
 mod filter;
 mod folder;
+mod idle;
+mod images;
 mod input;
 mod interner;
 mod load;

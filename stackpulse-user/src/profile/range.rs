@@ -45,10 +45,10 @@ impl FromStr for Moment {
 pub fn resolve(
     (from, to): (Option<Moment>, Option<Moment>),
     (first, last): (u64, u64),
-    zone: &TimeZone,
+    (now, zone): (Timestamp, &TimeZone),
 ) -> Range<u64> {
-    // A header does not say when its recording ends, so the last is given an hour.
-    let last = last.saturating_add(HOUR_NS);
+    // A header does not say when its recording ends, so the last is given up to an hour.
+    let last = clamp(now.as_nanosecond()).clamp(last, last.saturating_add(HOUR_NS));
     let resolve = |moment| match moment {
         Moment::Offset(offset) => first.saturating_add(clamp(offset.as_nanos() as i128)),
         Moment::At(time) => clamp(time.as_nanosecond()),
@@ -89,7 +89,16 @@ mod tests {
 
     fn range(from: &str, to: &str, first: &str, last: &str) -> Range<u64> {
         let moments = (Some(from.parse().unwrap()), Some(to.parse().unwrap()));
-        resolve(moments, (at(first), at(last)), &TimeZone::UTC)
+        resolve(
+            moments,
+            (at(first), at(last)),
+            ("2026-03-20T02:30Z".parse().unwrap(), &TimeZone::UTC),
+        )
+    }
+
+    #[test]
+    fn a_clock_time_is_not_in_the_future_of_a_history_that_is_being_written() {
+        assert_eq!(range("03:10", "03:15", "13T12:00", "20T02:29").start, at("19T03:10"));
     }
 
     #[test]

@@ -61,6 +61,13 @@ impl Profile {
         self.rank(|_, line| Some(line.function))
     }
 
+    /// For each node of `stacks`, the samples that run through it.
+    pub fn stack_totals(&self) -> Vec<Total> {
+        let mut own = vec![Total::default(); self.stacks.len()];
+        self.entries.iter().for_each(|entry| own[entry.context.stack as usize] += entry.total);
+        self.stacks.inclusive(&own)
+    }
+
     pub fn call_tree(&self) -> CallTree {
         CallTree::new(self, |_, line| Some(line.function))
     }
@@ -71,7 +78,10 @@ impl Profile {
         let tree = &calls.tree;
         let is_chosen = |node| chosen(tree.key(node));
         let caller = |node| tree.parent(node).map(|parent| tree.key(parent));
-        let own = (0..).zip(&calls.own).filter(|&(node, _)| is_chosen(node));
+        let is_marker = |node| self.functions[tree.key(node) as usize].kind == Kind::Marker;
+        let waits_in_chosen = |node| is_marker(node) && caller(node).is_some_and(&chosen);
+        let own =
+            (0..).zip(&calls.own).filter(|&(node, _)| is_chosen(node) || waits_in_chosen(node));
         let total = calls.sum_outermost(|node| is_chosen(node).then_some(0));
         Neighbours {
             own: own.map(|(_, &own)| own).sum(),

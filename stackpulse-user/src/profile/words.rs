@@ -32,6 +32,16 @@ pub fn span(nanoseconds: u64) -> String {
 }
 
 impl Profile {
+    /// What was profiled, in a few words.
+    pub fn title(&self) -> String {
+        match &self.sum_by(|entry| Some(&self.thread(entry).process))[..] {
+            [] => self.facts.label("target").unwrap_or("Empty profile").to_owned(),
+            [(only, _)] => only.to_string(),
+            [(first, _), (second, _)] => format!("{first} and {second}"),
+            [(first, _), rest @ ..] => format!("{first} and {} other programs", rest.len()),
+        }
+    }
+
     /// `990 samples, 10.0 s of CPU time in 10.1 s`.
     pub fn extent(&self) -> String {
         let total = self.total();
@@ -48,7 +58,7 @@ impl Profile {
         if lost == 0 {
             return format!("{complete} complete stacks, none lost");
         }
-        let lost_share = percent(share(lost, samples.saturating_add(lost)));
+        let lost_share = percent(share(lost, self.facts.samples.saturating_add(lost)));
         format!("{complete} complete stacks, {} lost ({lost_share})", grouped(lost))
     }
 

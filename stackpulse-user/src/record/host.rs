@@ -40,7 +40,7 @@ pub trait Host {
     }
 
     /// The table by which the source of samples knows which Python code it need not describe.
-    fn take_memo(&mut self) -> Option<Shared> {
+    fn memo(&self) -> Option<Arc<Shared>> {
         None
     }
 

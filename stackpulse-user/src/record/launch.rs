@@ -1,6 +1,7 @@
 //! Starting a command, and ending it.
 
 use std::ffi::{CStr, OsStr, OsString};
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -30,6 +31,14 @@ impl User {
             |name: &str| std::env::var(name).ok()?.parse::<u32>().ok().filter(|&id| id != u32::MAX);
         Some(Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? })
             .filter(|_| rustix::process::geteuid().is_root())
+    }
+
+    /// Under sudo, makes a file that user's.
+    pub fn give(file: &File) {
+        if let Some(Self { uid, gid }) = Self::behind_sudo() {
+            // Some file systems have no owners.
+            let _ = std::os::unix::fs::fchown(file, Some(uid), Some(gid));
+        }
     }
 
     /// The user's name, home and groups, if the system knows them.
@@ -80,6 +89,10 @@ impl Launched {
     ) -> io::Result<Self> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
+        // The agent's credentials are not for its target.
+        for backend in ["OTLP", "PYROSCOPE"] {
+            command.env_remove(format!("STACKPULSE_{backend}_HEADERS"));
+        }
         if jit_flags {
             command.envs(crate::runtime::naming_environment());
         }

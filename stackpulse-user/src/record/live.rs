@@ -62,8 +62,8 @@ impl Host for Live {
         true
     }
 
-    fn take_memo(&mut self) -> Option<Shared> {
-        self.runtimes.memo.take()
+    fn memo(&self) -> Option<Arc<Shared>> {
+        Some(self.runtimes.memo.clone())
     }
 
     fn is_target(&self, pid: u32) -> bool {

@@ -1,4 +1,4 @@
-//! From events and raw samples to batches. It never waits for a disk or for names.
+//! From events and raw samples to batches. It never waits for the output or for names.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +10,9 @@ use super::ledger::Ledger;
 use super::sites::Sites;
 use super::tracker::{Process, Tracker};
 use super::weaver::Weaver;
-use crate::elf::until_nul;
 use crate::model::{
     Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, State,
-    Thread, ThreadId, Truncation, UserStack,
+    Thread, ThreadId, Truncation, UserStack, until_nul,
 };
 use crate::symbolize::DebugFiles;
 use crate::sys::cgroup::container_id;

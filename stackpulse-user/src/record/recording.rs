@@ -193,7 +193,8 @@ impl Recording {
     }
 
     /// Goes on in a new sink, with no gap, and forgets every id and every cache. Times start at 0
-    /// again. The old sink gets its last names, and ends, on a thread of its own.
+    /// again. The old sink gets its last names, and ends, on a thread of its own. This is only for
+    /// CPU time: a wait's stack is copied once, and would be forgotten.
     pub fn renew<S: Sink>(
         mut self,
         options: &Options,

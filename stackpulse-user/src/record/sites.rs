@@ -1,5 +1,6 @@
 //! The frame and the rule for each user address, made once for each file.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::interner::Interner;
@@ -8,7 +9,7 @@ use crate::model::{Abi, FrameId, FrameKind, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::{Address, Runtimes};
 use crate::symbolize::{DebugFiles, Query, Subject};
-use crate::unwind::{Code, Rule, Step};
+use crate::unwind::{Code, Compiled, Rule, Step};
 
 /// Beyond this many addresses of one file we start afresh.
 const MAX_SITES: usize = 1 << 18;
@@ -79,8 +80,14 @@ impl Sites<'_> {
         let path = file.path.to_string_lossy();
         let image = self.interner.image(&path, file.build_id.clone());
         if let Some(table) = &module.table {
-            let compiled =
-                table.compile(address, is_return, &|| Some(self.debug_files.find(file)?.elf));
+            let compile =
+                || table.compile(address, is_return, &|| Some(self.debug_files.find(file)?.elf));
+            // The parsers of other crates run on hostile data. A panic ends only this stack.
+            let compiled = catch_unwind(AssertUnwindSafe(compile)).unwrap_or_else(|_| Compiled {
+                step: Step { rule: Rule::Stop(Truncation::BadRule), is_return_site: false },
+                is_return,
+                function: None,
+            });
             let frame = self.interner.frame(kind, image, address, compiled.is_return);
             let query = Query {
                 frame,

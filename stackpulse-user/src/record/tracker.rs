@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::host::{Host, LastRoot, Sighting};
+use super::host::{Host, LastRoot, Sighting, Snapshot};
 use super::modules::{Content, Modules};
 use super::runtimes;
 use super::threads::Threads;
@@ -44,9 +44,9 @@ pub struct Tracker<H> {
 }
 
 impl<H: Host> Tracker<H> {
-    pub fn new(mut host: H) -> Self {
+    pub fn new(host: H) -> Self {
         Self {
-            registry: Registry::new(host.is_live(), host.take_memo()),
+            registry: Registry::new(host.is_live(), host.memo()),
             host,
             table: Table::default(),
             modules: Modules::default(),
@@ -98,12 +98,18 @@ impl<H: Host> Tracker<H> {
                 process.mappings = Rc::default();
             }
         })?;
-        process.threads = snapshot.threads.into_iter().collect();
+        process.threads = snapshot.threads.iter().copied().collect();
         let hash = FxBuildHasher.hash_one(&snapshot.regions);
         if process.state.scanned.replace(hash) == Some(hash)
             || (snapshot.regions.is_empty() && mending && !was_stale)
         {
             return Ok(());
+        }
+        // The event that tells of an `exec` may be lost, or still to come.
+        if !runs_same_program(process, &snapshot)
+            && std::mem::take(&mut process.state.runtimes).probe().is_some()
+        {
+            self.host.set_runtime(pid, None);
         }
         (process.name, process.executable) =
             (snapshot.name.into(), snapshot.executable.map(Into::into));
@@ -245,4 +251,13 @@ impl<H: Host> Tracker<H> {
         });
         self.modules.sweep(now_ns);
     }
+}
+
+/// Whether the executable is the one that we knew, and in the same place.
+fn runs_same_program(process: &Process, now: &Snapshot) -> bool {
+    let is_main = |region: &&Region| region.path.to_str() == now.executable.as_deref();
+    let is_known =
+        |main: &Region| process.mappings.find(main.start).is_some_and(|it| it.start == main.start);
+    process.executable.as_deref() == now.executable.as_deref()
+        && now.regions.iter().find(is_main).is_none_or(is_known)
 }

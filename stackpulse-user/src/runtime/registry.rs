@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use stackpulse_common::runtime::Runtime as Probe;
 
@@ -76,7 +77,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(is_live: bool, memo: Option<Shared>) -> Self {
+    pub fn new(is_live: bool, memo: Option<Arc<Shared>>) -> Self {
         Self {
             is_live,
             all: Vec::new(),

@@ -35,7 +35,8 @@ pub struct Unpacker<R> {
     buffer: Vec<u8>,
     consumed: usize,
     plain: Vec<u8>,
-    /// Bytes that were in no intact block.
+    /// Bytes that were in intact blocks, and in none.
+    pub intact: u64,
     pub skipped: u64,
 }
 
@@ -43,7 +44,7 @@ impl<R: Read> Unpacker<R> {
     pub fn new(input: R) -> io::Result<Self> {
         let decompressor = zstd::bulk::Decompressor::new()?;
         let (buffer, plain) = (Vec::new(), Vec::new());
-        Ok(Self { input, decompressor, buffer, consumed: 0, plain, skipped: 0 })
+        Ok(Self { input, decompressor, buffer, consumed: 0, plain, intact: 0, skipped: 0 })
     }
 
     /// The contents of the next intact block.
@@ -58,6 +59,7 @@ impl<R: Read> Unpacker<R> {
                 if self.fill(len)? {
                     if self.unpack(len, plain_len as usize, checksum) {
                         self.consumed += len;
+                        self.intact += len as u64;
                         return Ok(Some(&self.plain));
                     }
                     false_heads += 1;

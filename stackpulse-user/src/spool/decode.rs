@@ -18,6 +18,8 @@ pub struct Decoder {
     pub header: Option<Header>,
     /// What was decoded and not yet taken.
     pub batch: Batch,
+    /// A measure of the memory that the definitions so far take.
+    pub burden: u64,
     texts: Vec<Arc<str>>,
     strings: IdMap,
     images: IdMap,
@@ -32,8 +34,13 @@ impl Decoder {
         let mut block = Cursor(block);
         while !block.is_empty() {
             let (tag, mut body) = (block.number()?, Cursor(block.bytes()?));
+            self.burden += match tag {
+                tag::STRINGS | tag::IMAGES | tag::THREADS => 16 * body.0.len() as u64,
+                tag::FRAMES | tag::STACKS | tag::NAMINGS => body.0.len() as u64,
+                _ => 0,
+            };
             match tag {
-                tag::HEADER if self.header.is_none() => self.header = Some(header(body)?),
+                tag::HEADER => self.header(body)?,
                 tag::STRINGS => self.strings(body)?,
                 tag::IMAGES => self.images(body)?,
                 tag::FRAMES => self.frames(body)?,
@@ -55,6 +62,16 @@ impl Decoder {
             }
         }
         Ok(())
+    }
+
+    /// A block with another header is of another recording, and its ids mean other things.
+    fn header(&mut self, body: Cursor<'_>) -> Result<(), Malformed> {
+        let header = header(body)?;
+        if *self.header.get_or_insert_with(|| header.clone()) == header {
+            Ok(())
+        } else {
+            Err(Malformed)
+        }
     }
 
     fn strings(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {

@@ -58,6 +58,8 @@ pub enum Error {
     Newer(u32),
     #[error("this spool is cut or damaged, and no block of it is intact")]
     NothingIntact,
+    #[error("this spool would take far more memory than a recording of its size can; it is forged")]
+    Bloated,
 }
 
 /// A block whose checksum is right but whose contents make no sense.

@@ -7,6 +7,10 @@ use super::decode::Decoder;
 use super::{Error, MAGIC, VERSION, is_spool};
 use crate::model::{Batch, Header};
 
+/// Keeps a reader's memory in proportion to the file. No recording comes near these.
+const FREE_BURDEN: u64 = 64 << 20;
+const BURDEN_PER_BYTE: u64 = 2000;
+
 /// What a reader had to leave out so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Damage {
@@ -50,6 +54,9 @@ impl<R: Read> Reader<R> {
     /// The next batch, or `None` at the end. Its ids are valid, however damaged the file is.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
         while self.decoder.batch.is_empty() {
+            if self.decoder.burden > FREE_BURDEN + self.blocks.intact * BURDEN_PER_BYTE {
+                return Err(Error::Bloated);
+            }
             let Some(block) = self.blocks.next()? else { return Ok(None) };
             self.malformed += u64::from(self.decoder.decode(block).is_err());
         }

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::{CodeFile, debuginfod};
-use crate::elf::{Elf, number, until_nul};
-use crate::model::BuildId;
+use crate::elf::{Elf, number};
+use crate::model::{BuildId, until_nul};
 use crate::sys::root::open_regular;
 
 const DEBUG_TREE: &str = "/usr/lib/debug";

@@ -46,15 +46,14 @@ pub fn threads(pid: u32) -> Vec<u32> {
 }
 
 pub fn parent(pid: u32) -> Option<u32> {
-    // The name, in parentheses, may hold anything.
-    text(format!("/proc/{pid}/stat"))
-        .ok()?
-        .rsplit(')')
-        .next()?
-        .split_whitespace()
-        .nth(1)?
-        .parse()
-        .ok()
+    stat(pid, 4)?.try_into().ok()
+}
+
+/// A number in `/proc/PID/stat`, by its place as proc(5) counts it.
+pub fn stat(pid: u32, field: usize) -> Option<u64> {
+    let line = text(format!("/proc/{pid}/stat")).ok()?;
+    // The second field is the name, in parentheses, and may hold anything.
+    line.rsplit(')').next()?.split_whitespace().nth(field - 3)?.parse().ok()
 }
 
 pub fn online_cpus() -> io::Result<Vec<u32>> {

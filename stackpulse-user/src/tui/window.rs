@@ -39,6 +39,11 @@ impl Window {
         self.forget();
     }
 
+    /// Whether it knows so many stacks, most of them long past, that it should start afresh.
+    pub fn is_full(&self) -> bool {
+        self.tables.stacks.len() + 16 * self.tables.threads.len() > 2 << 20
+    }
+
     /// The recorder's warnings so far.
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -56,6 +61,7 @@ impl Window {
         tally.add(self.samples.make_contiguous());
         let mut facts = Facts {
             duration_ns: self.opened.elapsed().min(self.length).as_nanos() as u64,
+            samples: self.samples.len() as u64,
             labels: self.header.labels.clone(),
             notes: self.notes.clone(),
             ..Facts::default()

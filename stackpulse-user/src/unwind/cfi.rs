@@ -8,6 +8,7 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
 };
 use object::elf::PT_GNU_EH_FRAME;
+use rustc_hash::FxHashMap;
 
 use super::machine::COLUMNS;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Register, Rule};
@@ -190,10 +191,18 @@ fn search(elf: &Elf) -> Option<u64> {
 
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
     let (mut entries, mut functions) = (section.entries(bases), Vec::new());
+    // A common entry may be long, and shared by a million others.
+    let mut known = FxHashMap::default();
+    let mut common = |section: &S, bases: &BaseAddresses, offset: S::Offset| {
+        known
+            .entry(gimli::UnwindOffset::into(offset))
+            .or_insert_with(|| section.cie_from_offset(bases, offset))
+            .clone()
+    };
     while let Ok(Some(entry)) = entries.next() {
         // The linker leaves the entries of functions that it dropped at address 0.
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(S::cie_from_offset)
+            && let Ok(entry) = partial.parse(&mut common)
             && entry.initial_address() != 0
             && entry.len() != 0
         {

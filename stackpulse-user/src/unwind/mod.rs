@@ -22,5 +22,5 @@ pub use chain::follow;
 pub use generated::rule as generated_rule;
 pub use go::tls_offset as go_tls_offset;
 pub use rule::{Rule, Step};
-pub use table::Table;
+pub use table::{Compiled, Table};
 pub use walk::{Code, walk};

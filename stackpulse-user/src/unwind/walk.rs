@@ -8,7 +8,7 @@ use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Step};
 use crate::model::{Abi, StackUse, Truncation, UserContext};
 
 /// How many steps of a walk may fail to move up the copied stack: leaves, signals and switches of
-/// stacks. It ends every loop, since all other steps use up memory.
+/// stacks. Any other step needs a word of the copy for its return address.
 const MAX_SIDE_STEPS: u32 = 64;
 
 /// The code of a process.
@@ -47,7 +47,8 @@ fn frames<C: Code>(
     // A new thread starts in `clone`, on a stack that is empty. After `fork` it is the parent's.
     let mut is_newborn = context.newborn;
     let mut sp_is_bound = false;
-    loop {
+    let words = context.memory.iter().map(|span| span.bytes.len() as u64).sum::<u64>() / abi.word();
+    for _ in 0..=words + u64::from(MAX_SIDE_STEPS) {
         let found = code.at(pc, caller != Caller::Interrupted).or_else(|| {
             let mut others = abi.narrower(pc).filter(|_| caller != Caller::Interrupted);
             others.find_map(|other| code.at(other, true).inspect(|_| pc = other))
@@ -97,6 +98,7 @@ fn frames<C: Code>(
         }
         (pc, caller) = (abi.strip_signature(next.pc), next.caller);
     }
+    Err(Truncation::BadRule)
 }
 
 /// The caller.

@@ -17,7 +17,12 @@ fn the_rate_falls_and_rises_and_the_total_stays_right() {
     target.signal(libc::SIGSTOP);
     let arguments = format!("{} -p {} -F 2000 --max-overhead 4%", Agent::ARGUMENTS, target.pid());
     let agent = Agent::spawn(&session, &mut session.command(&arguments));
-    let (before, is_slow) = (cpu_ns(target.pid()), || agent.metric("sample_period") > 0.0005);
+    let is_slow = || {
+        // Serving metrics is overhead too.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        agent.metric("sample_period") > 0.0005
+    };
+    let before = cpu_ns(target.pid());
     target.signal(libc::SIGCONT);
     wait_until("the rate falls", is_slow);
     let slowed = cpu_ns(target.pid()) - before;

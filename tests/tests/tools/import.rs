@@ -96,7 +96,7 @@ fn a_changed_file_is_listed_and_its_copies_are_found() {
     let session = recorded("pie", "");
     let prepare = "mkdir -p root$PWD symbols; cp run root$PWD; cp run symbols/any-name
         perf --buildid-dir $PWD/cache buildid-cache --add run
-        sed -i s/leaf/fake/ main.c; bash build.sh";
+        sed -i 's/leaf/fake/; $a int changes_the_build_id = 1;' main.c; bash build.sh";
     succeed(&mut session.shell(prepare));
     let (stacks, notes) = import(&session, "");
     stacks.at_most(0.0, "fake|leaf");
@@ -141,7 +141,9 @@ fn a_changed_file_is_listed_and_its_copies_are_found() {
 fn a_changed_file_is_noticed_without_a_build_id() {
     for change in ["bash build.sh", "gcc -O2 main.c -o new; cat new >run"] {
         let session = recorded("pie", "--no-buildid");
-        succeed(&mut session.shell(&format!("sed -i s/leaf/fake/ main.c; {change}")));
+        succeed(&mut session.shell(&format!(
+            "sed -i 's/leaf/fake/; $a int changes_the_build_id = 1;' main.c; {change}"
+        )));
         let (stacks, notes) = import(&session, "");
         stacks.at_most(0.0, "fake|leaf");
         assert!(notes.contains("it has changed"), "{notes}");

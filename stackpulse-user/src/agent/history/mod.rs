@@ -33,6 +33,8 @@ struct Open {
 
 pub struct History {
     shared: Arc<Shared>,
+    /// Its place among [`Shared::histories`], from 1 on.
+    number: u64,
     /// Its start is the recording's, by the wall clock as that is set now.
     header: Header,
     stepped_ns: i64,
@@ -61,6 +63,7 @@ impl History {
         header.labels.extend_from_slice(own);
         let cpus = crate::sys::procfs::online_cpus().map_or(1, |cpus| cpus.len());
         let mut history = Self {
+            number: shared.histories.fetch_add(1, Ordering::Relaxed) + 1,
             header,
             stepped_ns: shared.folder.stepped_ns(),
             tables: Tables::default(),
@@ -216,6 +219,8 @@ impl Sink for History {
 
     fn reach(&mut self, mark: Mark) {
         match mark {
+            // The spools of a later history must get the later numbers.
+            Mark::Time(_) if self.number < self.shared.histories.load(Ordering::Relaxed) => {}
             Mark::Time(time_ns) => {
                 self.now_ns = time_ns;
                 self.tick();

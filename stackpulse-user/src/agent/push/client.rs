@@ -1,6 +1,7 @@
 //! One request to a backend, and what its answer means.
 
 use std::io::Read;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -75,6 +76,10 @@ impl<'a> Client<'a> {
             // A redirect would take the credentials elsewhere.
             .max_redirects(0)
             .user_agent(concat!("stackpulse/", env!("CARGO_PKG_VERSION")));
+        let host = backend.url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local =
+            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback());
+        let config = if is_local { config.proxy(None) } else { config };
         Self { backend, agent: config.build().into() }
     }
 

@@ -7,7 +7,7 @@ use anyhow::bail;
 
 use super::filter::SampleArgs;
 use super::summary::EMPTY;
-use super::{Format, load, output, warn};
+use super::{Format, load, output};
 use crate::profile::{self, Filter};
 
 #[derive(clap::Args)]
@@ -38,15 +38,10 @@ impl Args {
         }
         let profile = load(&self.spools, &self.filter.into(), format.detail())?;
         if profile.entries.is_empty() {
-            warn(EMPTY);
+            log::warn!("{EMPTY}");
         }
         output::write_to(self.output.as_deref(), |out| format.write(&profile, out))
     }
-}
-
-/// The format that a file's name asks for. `None` means a spool.
-pub fn format_of(path: &Path) -> Option<Format> {
-    Format::of(path)
 }
 
 /// Exports the whole of a spool.

@@ -9,16 +9,15 @@ mod report;
 mod summary;
 mod table;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-pub use export::{export_spool, format_of};
+pub use export::export_spool;
 pub use filter::StackArgs;
 pub use summary::print_summary;
 
-pub use crate::export::Format;
-use crate::model::printable;
+use crate::export::Format;
 use crate::profile::{self, Detail, Filter, Profile};
 
 #[derive(Subcommand)]
@@ -51,13 +50,8 @@ impl Command {
 
 /// Loads a profile, and warns of what could not be read.
 fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Profile> {
-    let sources = paths.iter().map(|path| super::import::source(path));
+    let sources = paths.iter().map(|path| super::input::source(path));
     let profile = profile::load_sources(sources.collect::<Result<_, _>>()?, filter, detail)?;
-    profile.facts.warnings.iter().for_each(|warning| warn(warning));
+    profile.facts.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     Ok(profile)
-}
-
-fn warn(message: &str) {
-    // With standard error closed there is nobody to warn.
-    let _ = writeln!(io::stderr(), "warning: {}", printable(message));
 }

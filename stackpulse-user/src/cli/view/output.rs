@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use crate::spool;
+use crate::{perf_data, spool};
 
 /// Lets `write` fill the file at `path`, or standard output.
 pub fn write_to(
@@ -21,17 +21,21 @@ pub fn write_to(
     let Some(path) = path.filter(|&path| path != "-") else {
         return buffered(&mut io::stdout().lock()).context("cannot write to standard output");
     };
-    ensure!(!holds_spool(path), "{} is a spool; choose another name for -o", path.display());
+    ensure!(
+        !holds_recording(path),
+        "{} is a recording; choose another name for -o",
+        path.display()
+    );
     File::create(path)
         .and_then(|mut file| buffered(&mut file))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn holds_spool(path: &Path) -> bool {
+fn holds_recording(path: &Path) -> bool {
     let mut head = [0; 8];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
-        && spool::is_spool(&head)
+        && (spool::is_spool(&head) || perf_data::is_perf_data(&head))
 }
 
 /// Writes JSON that is safe to show: serde leaves some characters alone that a terminal acts on.

@@ -46,6 +46,7 @@ struct Data<'a> {
     entry_threads: Vec<u32>,
     slices: Vec<Vec<u64>>,
     side_samples: Vec<u64>,
+    entry_samples: Vec<u64>,
 }
 
 impl Flame<'_> {
@@ -134,6 +135,10 @@ impl Flame<'_> {
                 data.slices
                     .push(totals.flat_map(|(&number, it)| [number, it.total.weight]).collect());
                 data.side_samples.push(side.whole.samples);
+                data.entry_samples.resize(entries.len(), 0);
+                for (&number, entry) in entry_numbers.iter().zip(&profile.entries) {
+                    data.entry_samples[number as usize] += entry.total.samples;
+                }
                 continue;
             }
             for event in &profile.timeline.events {

@@ -9,7 +9,7 @@ use crate::elf::Elf;
 use crate::model::{Arch, BuildId, Region};
 use crate::perf_data::Facts;
 use crate::record::live::generation;
-use crate::symbolize::{CodeFile, DebugFiles, debuginfod, perf_cache};
+use crate::symbolize::{CodeFile, DebugFiles, debuginfod, kernel, perf_cache};
 use crate::sys::procfs;
 use crate::sys::root::{Root, open_regular};
 
@@ -27,8 +27,7 @@ pub struct Files {
 
 impl Files {
     pub fn new(facts: &Facts, sysroot: Option<Arc<Root>>, debug_files: Arc<DebugFiles>) -> Self {
-        let system = rustix::system::uname();
-        let is_running = |release: &str| release.as_bytes() == system.release().to_bytes();
+        let is_running = |release: &str| release == kernel::release();
         Self {
             sysroot,
             debug_files,

@@ -10,7 +10,9 @@ use crate::runtime::Frames;
 use crate::symbolize::{CodeFile, Query};
 use crate::unwind::{Rule, Table};
 
-const MAX_PIECES: usize = 1 << 20;
+/// The memory that one process's index may take, and roughly what a piece takes besides its texts.
+const MAX_BYTES: usize = 256 << 20;
+const PIECE_BYTES: usize = 128;
 
 /// Where in the source the code from `offset` on comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +28,15 @@ pub enum Code {
     Function { name: Arc<str>, lines: Option<Rc<[Line]>> },
     /// A part of an ELF file whose addresses are the run-time ones.
     Object(Rc<(Arc<CodeFile>, Table)>),
+}
+
+impl Code {
+    fn bytes(&self) -> usize {
+        let Self::Function { name, lines } = self else { return PIECE_BYTES };
+        let files =
+            lines.as_deref().unwrap_or_default().chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file));
+        PIECE_BYTES + name.len() + files.map(|it| size_of_val(it) + it[0].file.len()).sum::<usize>()
+    }
 }
 
 #[derive(Clone)]
@@ -91,6 +102,7 @@ impl Placed {
 pub struct Index {
     /// By their starts. They do not overlap.
     pieces: BTreeMap<u64, Placed>,
+    bytes: usize,
     /// How many loads found it full.
     pub dropped: u64,
 }
@@ -121,14 +133,18 @@ impl Index {
         };
         self.clear(&range);
         match code {
-            Some(_) if self.pieces.len() >= MAX_PIECES => self.dropped += 1,
+            Some(_) if self.bytes >= MAX_BYTES => self.dropped += 1,
             Some(code) => {
-                self.pieces
-                    .insert(range.start, Placed { code, start: range.start, end: range.end });
+                self.add(range.start, Placed { code, start: range.start, end: range.end })
             }
             None => {}
         }
         left.into_iter().chain(Some(range))
+    }
+
+    fn add(&mut self, address: u64, piece: Placed) {
+        self.bytes += piece.code.bytes();
+        self.pieces.insert(address, piece);
     }
 
     fn clear(&mut self, range: &Range<u64>) {
@@ -139,9 +155,12 @@ impl Index {
             if start < range.start {
                 piece.end = range.start;
             } else {
+                self.bytes -= piece.code.bytes();
                 self.pieces.remove(&start);
             }
-            self.pieces.extend(after.map(|piece| (range.end, piece)));
+            if let Some(piece) = after {
+                self.add(range.end, piece);
+            }
         }
     }
 }

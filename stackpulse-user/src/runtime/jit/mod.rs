@@ -69,7 +69,8 @@ pub struct Jit {
 
 impl Jit {
     pub fn new(mapper: Mapper, is_live: bool, descriptors: Descriptors) -> Self {
-        let owner = if is_live { Owner::live(mapper.tid) } else { Owner::past(mapper.pid) }.ok();
+        let live = || Owner::live(mapper.tid).or_else(|_| Owner::live(mapper.pid));
+        let owner = if is_live { live() } else { Owner::past(mapper.pid) }.ok();
         Self {
             sources: owner.iter().map(|owner| Source::perf_map(owner.own_pid)).collect(),
             owner,

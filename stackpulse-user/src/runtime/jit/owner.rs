@@ -91,8 +91,7 @@ impl Owner {
 
 /// A little before the process started, for the clocks' coarseness.
 fn start_time(pid: u32) -> Option<SystemTime> {
-    let stat = procfs::text(format!("/proc/{pid}/stat")).ok()?;
-    let ticks: u64 = stat.rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()?;
+    let ticks = procfs::stat(pid, 22)?;
     let started = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
     let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(started);
     SystemTime::now().checked_sub(age + Duration::from_secs(1))

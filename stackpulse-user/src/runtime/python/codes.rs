@@ -89,7 +89,7 @@ impl Code {
 }
 
 pub struct Codes {
-    memo: Shared,
+    memo: Arc<Shared>,
     young: FxHashMap<u64, Code>,
     /// Samples that are still in the rings may rely on these.
     old: FxHashMap<u64, Code>,
@@ -99,7 +99,8 @@ pub struct Codes {
 }
 
 impl Codes {
-    pub fn new(memo: Shared) -> Self {
+    pub fn new(memo: Arc<Shared>) -> Self {
+        forget_all(&memo);
         let (young, old, by_symbol) = Default::default();
         Self { memo, young, old, young_bytes: 0, by_symbol }
     }
@@ -141,11 +142,16 @@ impl Codes {
     /// Starts a new generation if it is time to.
     pub fn trim(&mut self) {
         if self.young_bytes > GENERATION_BYTES {
-            (0..MEMO_SLOTS as usize).for_each(|slot| self.memo.word(8 * slot).store(0, Relaxed));
+            forget_all(&self.memo);
             (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
             self.by_symbol.clear();
         }
     }
+}
+
+/// Has BPF describe all code again.
+fn forget_all(memo: &Shared) {
+    (0..MEMO_SLOTS as usize).for_each(|slot| memo.word(8 * slot).store(0, Relaxed));
 }
 
 fn young_code<'a>(

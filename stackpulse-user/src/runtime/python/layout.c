@@ -4,6 +4,7 @@
 #include <frameobject.h>
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
+#include <stddef.h>
 
 #define MINOR PY_MINOR_VERSION
 #if MINOR >= 14

@@ -32,7 +32,7 @@ pub struct Pythons {
 }
 
 impl Pythons {
-    pub fn new(memo: Shared) -> Self {
+    pub fn new(memo: Arc<Shared>) -> Self {
         Self { builds: PerFile::default(), codes: Rc::new(Codes::new(memo).into()) }
     }
 

@@ -1,10 +1,10 @@
 //! depmod's index, which leads from a module's name to its file.
 
+use crate::model::until_nul;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::elf::until_nul;
 use crate::symbolize::debug_files::as_path;
 
 const MAGIC: [u8; 6] = [0xb0, 0x07, 0xf4, 0x57, 0, 2];

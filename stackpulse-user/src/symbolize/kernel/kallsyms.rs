@@ -1,11 +1,12 @@
 //! The kernel's symbols, in the format of `/proc/kallsyms` and of `System.map`.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
 use super::Function;
-use crate::sys::clock;
+use crate::sys::{bpf, clock};
 
 const PATH: &str = "/proc/kallsyms";
 const MAX_LEN: u64 = 256 << 20;
@@ -20,6 +21,8 @@ pub struct Kallsyms {
     /// `name\n` or `name\t[owner]\n`.
     names: Vec<u8>,
     text: Range<u64>,
+    /// The lengths of the running kernel's BPF functions, by address, if it tells us.
+    programs: OnceCell<Option<Vec<(u64, u32)>>>,
     pub read_at_ns: u64,
 }
 
@@ -51,6 +54,7 @@ impl Kallsyms {
         let read_at_ns = clock::monotonic();
         Some(Self {
             read_at_ns,
+            programs: OnceCell::new(),
             ..Self::parse(File::open(PATH).ok().filter(|_| are_addresses_visible())?, 0)?
         })
     }
@@ -60,7 +64,7 @@ impl Kallsyms {
     pub fn parse(list: impl Read, shift: u64) -> Option<Self> {
         let (mut list, mut line) =
             (BufReader::with_capacity(64 << 10, list.take(MAX_LEN)), Vec::new());
-        let mut symbols = Self { read_at_ns: u64::MAX, ..Self::default() };
+        let mut symbols = Self { read_at_ns: u64::MAX, programs: None.into(), ..Self::default() };
         while list.read_until(b'\n', &mut line).ok()? > 0 {
             if let Some((address @ 1.., kind, name)) = fields(&line) {
                 symbols.add(address.wrapping_add(shift), kind, name);
@@ -104,11 +108,20 @@ impl Kallsyms {
         let holds = match line.split_once("\t[").map(|(_, owner)| owner.trim_end_matches(']')) {
             None => self.text.contains(&address),
             Some(_) if address - start >= MAX_FUNCTION => false,
-            Some(owner) => {
-                Some(owner) == module || owner == "bpf" || owner.starts_with("__builtin__")
-            }
+            Some("bpf") => address - start < self.bpf_len(start),
+            Some(owner) => Some(owner) == module || owner.starts_with("__builtin__"),
         };
         holds.then(|| (line.split('\t').next().unwrap_or_default().into(), start))
+    }
+
+    /// Seccomp filters lie among the BPF programs, and have no symbols to tell where those end.
+    fn bpf_len(&self, start: u64) -> u64 {
+        /// The most for a trampoline, which the kernel does not list as a function.
+        const PAGE: u32 = 4096;
+        let Some(functions) = self.programs.get_or_init(|| bpf::functions().ok()) else {
+            return MAX_FUNCTION;
+        };
+        functions.iter().find(|function| function.0 == start).map_or(PAGE, |it| it.1).into()
     }
 }
 
@@ -144,6 +157,14 @@ ffffffffc0100000 t bpf_prog_1_filter\t[bpf]
         ] {
             assert_eq!(name(address, module), None, "{address:x}");
         }
+    }
+
+    #[test]
+    fn a_filter_after_a_bpf_program_has_no_name() {
+        const START: u64 = 0xffff_ffff_c010_0000;
+        let programs = Some(vec![(START, 0x40)]).into();
+        let symbols = Kallsyms { programs, ..Kallsyms::parse(LIST.as_bytes(), 0).unwrap() };
+        assert_eq!([0x3f, 0x40].map(|at| symbols.find(START + at, None).is_some()), [true, false]);
     }
 
     #[test]

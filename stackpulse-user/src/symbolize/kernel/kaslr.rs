@@ -1,10 +1,10 @@
 //! Symbols for a kernel that hides its own: those of its build, moved to where it runs.
 
-use std::fmt::Write;
 use std::fs::File;
 use std::io::Read;
 
 use super::kallsyms::{Kallsyms, fields};
+use super::vmlinux::system_map;
 use crate::elf::Elf;
 
 /// How many symbols must have moved by the same distance for a map to be this kernel's.
@@ -61,15 +61,8 @@ fn shift(map: &[u8], anchors: &[(String, u64)]) -> Option<u64> {
         .then_some(first)
 }
 
-/// What the build would have written to `System.map`, as far as we need it.
 fn map_of(vmlinux: &Elf, anchors: &[(String, u64)]) -> Option<Vec<u8>> {
-    let mut map = String::new();
-    vmlinux.each_symbol(|name, address, is_code| {
-        let name = String::from_utf8_lossy(name);
-        if is_code || anchors.iter().any(|(anchor, _)| *anchor == name) {
-            let _ = writeln!(map, "{address:016x} {} {name}", if is_code { 'T' } else { 'D' });
-        }
-    });
+    let map = system_map(vmlinux, |name| anchors.iter().any(|(anchor, _)| anchor == name));
     (!map.is_empty()).then(|| map.into())
 }
 

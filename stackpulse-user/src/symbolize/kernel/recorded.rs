@@ -1,6 +1,5 @@
 //! Names for the kernel of a perf.data, which need not be the one that runs.
 
-use std::fmt::Write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -82,14 +81,7 @@ impl List {
     }
 
     fn of_vmlinux(elf: &Elf, kernel: &RecordedKernel) -> Option<Self> {
-        let mut list = String::new();
-        elf.each_symbol(|name, address, is_code| {
-            if is_code || name.starts_with(b"_") {
-                let (kind, name) = (if is_code { 'T' } else { 'D' }, String::from_utf8_lossy(name));
-                let _ = writeln!(list, "{address:016x} {kind} {name}");
-            }
-        });
-        Self::parse(list.as_bytes(), kernel)
+        Self::parse(vmlinux::system_map(elf, |name| name.starts_with('_')).as_bytes(), kernel)
     }
 
     fn parse(bytes: &[u8], kernel: &RecordedKernel) -> Option<Self> {

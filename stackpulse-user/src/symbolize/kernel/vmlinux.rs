@@ -1,5 +1,6 @@
 //! The running kernel's image with debug information, where one is installed.
 
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,4 +27,16 @@ pub fn find(debug_files: &DebugFiles) -> Option<Arc<Elf>> {
     let mut candidates =
         installed.chain(debug_files.with_build_id(&kernel, &id)).map(|found| found.elf);
     candidates.find(|elf| elf.build_id.as_ref() == Some(&id) && has_dwarf(elf))
+}
+
+/// What the build would have written to `System.map`: all code, and the data that is `wanted`.
+pub fn system_map(vmlinux: &Elf, wanted: impl Fn(&str) -> bool) -> String {
+    let mut map = String::new();
+    vmlinux.each_symbol(|name, address, is_code| {
+        let name = String::from_utf8_lossy(name);
+        if is_code || wanted(&name) {
+            let _ = writeln!(map, "{address:016x} {} {name}", if is_code { 'T' } else { 'D' });
+        }
+    });
+    map
 }

@@ -15,6 +15,8 @@ export class Box {
   own = 0;
   /** The total in the other profile of a comparison. */
   other = 0;
+  /** The samples in both. */
+  samples = 0;
   /** A node with its label, for the source line. */
   node = -1;
   /** Inverted, the stacks that run through it: leaf, the node that it stands for, leaf... */
@@ -58,9 +60,9 @@ export class Box {
 
 /**
  * The root of the graph in which callees are below their callers.
- * @param {Sums} sums @param {Sums} [other]
+ * @param {Sums} sums @param {Sums} [other] @param {Sums} [counts]
  */
-export function topDown(sums, other) {
+export function topDown(sums, other, counts) {
   /** @param {Box} box */
   function expand(box) {
     const children = [];
@@ -72,6 +74,7 @@ export function topDown(sums, other) {
       child.total = sums.total[node];
       child.own = sums.own[node];
       child.other = other?.total[node] ?? 0;
+      child.samples = counts?.total[node] ?? 0;
       children.push(child);
     }
     return children;
@@ -81,9 +84,9 @@ export function topDown(sums, other) {
 
 /**
  * The root of the graph that starts from the running functions.
- * @param {Sums} sums @param {Sums} [other]
+ * @param {Sums} sums @param {Sums} [other] @param {Sums} [counts]
  */
-export function inverted(sums, other) {
+export function inverted(sums, other, counts) {
   /** @param {Box} box */
   function expand(box) {
     /** @type {Map<number, Box>} */
@@ -99,6 +102,7 @@ export function inverted(sums, other) {
       child.total += sums.own[leaf];
       child.own = box.parent ? 0 : child.total;
       child.other += other?.own[leaf] ?? 0;
+      child.samples += counts?.own[leaf] ?? 0;
       child.members.push(leaf, node);
     }
     box.members = [];

@@ -21,6 +21,7 @@
  * @property {number[]} entryThreads
  * @property {number[][]} slices For each slice of time: entry, weight, entry, weight...
  * @property {number[]} sideSamples Of a comparison, whose two slices are before and after.
+ * @property {number[]} entrySamples Of a comparison, in both profiles together.
  */
 
 /** @param {string} id */
@@ -62,6 +63,20 @@ export function sum(from, to, threads) {
       if (threads[data.entryThreads[entry]]) own[data.entryNodes[entry]] += slice[at + 1];
     }
   }
+  return withCallers(own);
+}
+
+/** The samples of each node in both profiles of a comparison. @param {boolean[]} threads */
+export function count(threads) {
+  const own = new Float64Array(nodeCount);
+  data.entrySamples.forEach((samples, entry) => {
+    if (threads[data.entryThreads[entry]]) own[data.entryNodes[entry]] += samples;
+  });
+  return withCallers(own);
+}
+
+/** @param {Float64Array} own @returns {Sums} */
+function withCallers(own) {
   const total = own.slice();
   let whole = 0;
   for (let node = nodeCount - 1; node >= 0; node--) {

@@ -3,7 +3,7 @@
 import { inverted, topDown } from "./boxes.js";
 import {
   amount,
-  byId,
+  byId, count,
   data,
   isComparison,
   matchedWeight,
@@ -48,7 +48,7 @@ function changeOf(box) {
   const samples = wholes.map(
     (whole, side) => (data.sideSamples[side] * whole) / sideWeights[side] || 0,
   );
-  return change(parts[0] / wholes[0] || 0, parts[1] / wholes[1] || 0, samples);
+  return change(parts[0] / wholes[0] || 0, parts[1] / wholes[1] || 0, samples, box.samples);
 }
 
 /** @param {Box} box */
@@ -67,7 +67,8 @@ function recount() {
     ? sum(side, side + 1, chosenThreads)
     : sum(timeline.from, timeline.to, chosenThreads);
   const other = isComparison ? sum(1 - side, 2 - side, chosenThreads) : undefined;
-  root = (isPressed("invert") ? inverted : topDown)(sums, other);
+  const counts = isComparison ? count(chosenThreads) : undefined;
+  root = (isPressed("invert") ? inverted : topDown)(sums, other, counts);
   byId("empty").hidden = sums.whole > 0;
   showHottest(sums, searchFor);
   showMatched();

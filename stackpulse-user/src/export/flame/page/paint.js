@@ -35,12 +35,14 @@ export function colour(paint, name = "") {
 /**
  * The test of `stackpulse-user diff`: whether two shares differ by more than chance allows.
  * @param {number} before @param {number} after @param {number[]} samples In each whole.
+ * @param {number} own The samples in the two parts.
  * @returns {Change}
  */
-export function change(before, after, samples) {
+export function change(before, after, samples, own) {
   const [m, n] = samples.map((count) => Math.max(count, 1));
   const pooled = (before * m + after * n) / (m + n);
-  const variance = pooled * (1 - pooled) * (1 / m + 1 / n);
+  const ordinary = (pooled * (m + n)) / Math.max(own, 1);
+  const variance = Math.max(ordinary, 1) * pooled * (1 - pooled) * (1 / m + 1 / n);
   const noise = Math.sqrt(2 * Math.log(20 * data.names.length) * variance);
   return { before, after, isReal: Math.abs(after - before) > noise };
 }
