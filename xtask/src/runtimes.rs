@@ -10,10 +10,9 @@ use crate::shell::{Run, apt, conda, once};
 /// The first is one that we must refuse.
 const PYTHONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 
-/// A newer Node comes with the readers.
+/// Node comes with the readers.
 pub fn install() -> Result<()> {
     apt("openjdk-17-jdk-headless")?;
-    conda("node-20", "nodejs=20")?;
     for version in PYTHONS {
         python(version)?;
     }

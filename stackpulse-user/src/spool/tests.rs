@@ -181,3 +181,27 @@ fn foreign_and_newer_files_are_refused_by_name() {
     assert!(message(b"STKPULSE\x09\0\0\0").contains("version 9"));
     assert!(message(b"STKPULSE\x01").contains("cut or damaged"));
 }
+
+#[test]
+fn the_blocks_of_another_recording_are_not_taken_for_ours() {
+    let batches = recording(&mut Rng::with_seed(1));
+    let mut bytes = write(&batches);
+    let mut other = Writer::new(&mut bytes, &Header { start_unix_ns: 7, ..header() }).unwrap();
+    other.write(&Batch { samples: batches[0].samples.clone(), ..Batch::default() }).unwrap();
+    let (read, damage) = read(&bytes).unwrap();
+    assert_eq!((read, damage.blocks), (batches, 2));
+}
+
+#[test]
+fn a_small_file_cannot_define_millions_of_things() {
+    let mut bytes = write(&[]);
+    for first in 0..100 {
+        // The tag, the length of 2²¹, and the first id; then empty strings.
+        let head = [tag::STRINGS as u8, 0x80, 0x80, 0x80, 1, 0x80, 0x80, 0x80, first];
+        Packer::new()
+            .unwrap()
+            .pack(&[&head[..], &vec![0; (1 << 21) - 4]].concat(), &mut bytes)
+            .unwrap();
+    }
+    assert!(matches!(read(&bytes), Err(Error::Bloated)));
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use stackpulse_tests::{Agent, Folded, wait_until};
+use stackpulse_tests::{Agent, Folded, Session, python, wait_until};
 
 use crate::{busy, info, number};
 
@@ -57,4 +57,15 @@ fn endless_new_stacks_reset_the_caches_and_cost_no_sample_or_name() {
     assert_eq!(folded.total(), taken);
     folded.at_least(97.0, "^run;_start;.*main");
     folded.at_most(0.0, "run\\+0x");
+}
+
+#[test]
+fn python_keeps_its_frames_after_the_caches_are_reset() {
+    let ((_folder, wanderer), session) = (busy(500), Session::with("python"));
+    let python = python::start(&session, "bin/python3 -S work.py sort 600");
+    let agent = Agent::start(&session, &format!("-p {},{} -F 499", wanderer.pid(), python.pid()));
+    agent.wait_for("cache_resets", 2);
+    agent.stop();
+    let export = session.run("export history --format folded --process python");
+    Folded::parse(&export).at_least(97.0, r";<module> \(work.py\);.*run \(work.py\)");
 }

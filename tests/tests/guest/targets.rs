@@ -16,7 +16,7 @@ fn start_in(machine: &mut Machine, cgroup: &str, name: &str) -> Running {
     let folder = format!("/sys/fs/cgroup/{cgroup}");
     machine.change(&format!("mkdir -p {folder}"), &format!("rmdir -p {folder}"));
     fs::copy(fixture::built("pie").join("run"), machine.path(name)).unwrap();
-    let script = format!("echo $$ >{folder}/cgroup.procs; exec nice ./{name} 600");
+    let script = format!("echo $$ >{folder}/cgroup.procs; renice 10 $$; exec ./{name} 600");
     let running = Running::start(&mut machine.shell(&script));
     let comm = format!("/proc/{}/comm", running.pid());
     wait_until("it runs", || fs::read_to_string(&comm).unwrap().trim() == name);

@@ -1,12 +1,16 @@
 //! `--mode wall` and `--mode off-cpu`. Folded counts are microseconds.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 use stackpulse_tests::{Folded, Running, Session, in_guest, wait_until};
 
+/// Waits for a CPU are few and long, so a test that competes for one would add much noise.
+static ALONE: Mutex<()> = Mutex::new(());
+
 /// The worker's stacks, and the time that it measured itself in each of its functions.
 fn record_worker(options: &str, microseconds: u32) -> (Folded, HashMap<String, f64>) {
-    let session = Session::with("waits");
+    let (_alone, session) = (ALONE.lock(), Session::with("waits"));
     let printed = session.run(&format!("record -q {options} -- ./run 6 {microseconds}"));
     let entry =
         |line: &str| line.split_once(' ').map(|(name, time)| (name.into(), time.parse().unwrap()));
@@ -79,7 +83,7 @@ fn wall_shows_threads_that_were_stuck_all_along() {
 
 #[test]
 fn wall_tells_the_wait_for_a_cpu_apart() {
-    let session = Session::with("pie");
+    let (_alone, session) = (ALONE.lock(), Session::with("pie"));
     session.run("record -q --mode wall -- taskset 1 sh -c ./run&./run&./run;wait");
     let spinning = session.folded().only(";middle;leaf");
     spinning.at_least(60.0, r"\[runnable\]");

@@ -47,9 +47,7 @@ fn node_with_a_perf_map() {
 fn node_with_a_jitdump() {
     let session = Session::with("vms");
     let flags = "--perf-prof --interpreted-frames-native-stack";
-    // Node 24 damages the names of files in its tables of lines.
-    let node = python::installed("node-20/bin/node");
-    let (folded, _) = record(&session, &format!("-- {} {flags} work.js 2", node.display()));
+    let (folded, _) = record(&session, &format!("-- {} {flags} work.js 2", node()));
     check_whole_and_named(&folded, ";JS:");
     folded.at_least(40.0, NODE_CHAIN);
     session.run("export stackpulse.spool -o out.pb.gz");

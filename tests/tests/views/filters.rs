@@ -73,5 +73,8 @@ fn waits_are_told_apart_and_counted_in_microseconds() {
     let busy = scene.run("report --hide-idle");
     assert!(busy.contains("3.50 s of wall-clock time") && !busy.contains("park"), "{busy}");
     assert_lines(&busy, &["57.1% 57.1% 2.00 s lock shop"]);
+    let asleep = scene.run("export --format folded --hide-idle --state sleeping");
+    assert_eq!(asleep, "worker;main;lock;[sleeping] 2000000\n");
+    assert_eq!(scene.json("report --callers lock")["self"]["samples"], 1);
     assert!(!scene.run("export --format speedscope --hide-idle").contains("idler"));
 }

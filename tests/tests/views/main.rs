@@ -3,6 +3,7 @@
 mod diff;
 mod filters;
 mod flamegraph;
+mod formats;
 mod inputs;
 mod readers;
 mod report;

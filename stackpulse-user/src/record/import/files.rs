@@ -47,9 +47,11 @@ impl Files {
     pub fn open(&mut self, region: &Region) -> io::Result<File> {
         let in_sysroot = self.sysroot.as_ref().map(|root| root.open(&region.path));
         let Some(id) = &region.file.build_id else {
-            // A copy has another inode and time, so there is only the user's word for it.
-            return in_sysroot
-                .unwrap_or_else(|| self.unchanged(open_regular(&region.path)?, region));
+            return match in_sysroot {
+                // A copy has another inode and time, so there is only the user's word for it.
+                Some(copy) if copy.is_ok() || region.file.inode == 0 => copy,
+                _ => self.unchanged(open_regular(&region.path)?, region),
+            };
         };
         let mut problem = (ErrorKind::NotFound, "it is missing");
         for file in in_sysroot.into_iter().chain([open_regular(&region.path)]) {

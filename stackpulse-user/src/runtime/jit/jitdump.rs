@@ -29,8 +29,8 @@ pub struct JitDump {
     state: State,
     has_times: bool,
     line_shift: u64,
-    /// The lines of the code that is about to be loaded at an address.
-    lines: Option<(u64, Rc<[Line]>)>,
+    /// The address at which code is about to be loaded, and its table of lines.
+    table: Option<(u64, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -83,17 +83,20 @@ impl JitDump {
             CODE_LOAD => {
                 let (_ids, _vma, start, size, _index) =
                     (word()?, word()?, word()?, word()?, word()?);
-                let lines = self.lines.take_if(|(address, _)| *address == start).map(|it| it.1);
-                (start, size, Action::Load(Code::Function { name: text(string(body)?), lines }))
+                let name = text(string(body)?);
+                let table = self.table.take_if(|(address, _)| *address == start);
+                let script = script_of(&name).filter(|_| self.line_shift == V8_SHIFT);
+                let first = start.wrapping_add(self.line_shift);
+                let lines = table.map(|(_, table)| lines(&mut &table[..], first, script));
+                *out.skipped += u64::from(matches!(lines, Some(None)));
+                (start, size, Action::Load(Code::Function { name, lines: lines.flatten() }))
             }
             CODE_MOVE => {
                 let (_ids, _vma, from, to, size) = (word()?, word()?, word()?, word()?, word()?);
                 (to, size, Action::MoveFrom(from))
             }
             DEBUG_INFO => {
-                let (start, count) = (word()?, word()?);
-                self.lines =
-                    Some((start, lines(body, start.wrapping_add(self.line_shift), count)?));
+                self.table = Some((word()?, body.to_vec()));
                 return Some(());
             }
             _ => return Some(()),
@@ -107,11 +110,27 @@ impl JitDump {
     }
 }
 
-fn lines(body: &mut &[u8], start: u64, count: u64) -> Option<Rc<[Line]>> {
+/// The path in a name such as `JS:*parse /srv/app.js:2:15`.
+fn script_of(name: &str) -> Option<&[u8]> {
+    let (place, _line) = name.rsplit_once(':')?.0.rsplit_once(':')?;
+    Some(&place.as_bytes()[place.find(" /").or_else(|| place.find(" file:"))? + 1..])
+}
+
+/// V8 writes a script's path after it has freed it, and by then `free` has overwritten its start.
+fn freed<'a>(body: &mut &[u8], script: &'a [u8]) -> Option<&'a [u8]> {
+    const OVERWRITTEN: usize = 16;
+    let (found, rest) = body.split_at_checked(script.len())?;
+    *body = rest
+        .strip_prefix(b"\0")
+        .filter(|_| found.get(OVERWRITTEN..) == script.get(OVERWRITTEN..))?;
+    Some(script)
+}
+
+fn lines(body: &mut &[u8], start: u64, script: Option<&[u8]>) -> Option<Rc<[Line]>> {
     let (mut lines, mut file) = (Vec::new(), Arc::<str>::default());
-    for _ in 0..count {
+    for _ in 0..u64::take(body)? {
         let (address, number, _column) = (u64::take(body)?, u32::take(body)?, u32::take(body)?);
-        let name = string(body)?;
+        let name = script.and_then(|script| freed(body, script)).or_else(|| string(body))?;
         // That byte stands for the name before.
         if name != [0xff] && name != file.as_bytes() {
             file = text(name);
