@@ -3,6 +3,7 @@
 #![no_std]
 #![feature(asm_experimental_arch)]
 #![expect(clippy::inline_always, reason = "BPF functions cannot return pairs or kernel pointers")]
+#![expect(clippy::needless_pass_by_value, reason = "aya's macros fix the programs' signatures")]
 
 mod arch;
 mod clock;

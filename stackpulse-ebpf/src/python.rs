@@ -25,6 +25,7 @@ const THREAD_LEN: u64 = 512;
 /// The start of an object. Any `u8` is the offset of a word in it.
 struct Object([u8; 256 + 8]);
 
+#[expect(clippy::cast_ptr_alignment, reason = "the ring aligns it, and C has aligned its fields")]
 impl Object {
     #[inline(always)]
     fn word(&self, offset: u8) -> u64 {

@@ -72,6 +72,15 @@ impl Session {
         self.folded()
     }
 
+    /// Starts the fixture's program for ten minutes. In a guest it yields to everything else.
+    pub fn start_target(&self) -> Running {
+        let nice = if in_guest() { "renice 19 $$ >/dev/null;" } else { "" };
+        let target = Running::start(&mut self.shell(&format!("{nice} exec ./run 600")));
+        let name = format!("/proc/{}/comm", target.pid());
+        wait_until("it runs", || std::fs::read(&name).is_ok_and(|name| name != b"sh\n"));
+        target
+    }
+
     /// Starts to record, and returns once samples are being taken.
     #[track_caller]
     pub fn start_recording(&self, arguments: &str) -> Running {

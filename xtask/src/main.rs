@@ -42,6 +42,14 @@ enum Task {
 }
 
 fn main() -> anyhow::Result<()> {
+    // `cargo run` has set these for us. Some build scripts watch them, and would run again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+        {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
     std::env::set_current_dir(shell::root())?;
     match Task::parse() {
         Task::Demo => demo::run(),

@@ -127,8 +127,8 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         go: OnceLock::new(),
         source,
     };
-    // A JIT has put the run-time addresses there.
-    if elf.is_relocatable && elf.sections.iter().all(|section| section.address == 0) {
+    // A JIT has given its code the run-time addresses. A module's data may have senseless ones.
+    if elf.is_relocatable && !elf.sections.iter().any(|it| it.is_code() && it.address != 0) {
         lay_out(&mut elf.sections);
     }
     read_notes(&mut elf);

@@ -86,6 +86,7 @@ impl Unpacker {
     }
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Records {
     input: Take<File>,
     has_length: bool,

@@ -13,11 +13,11 @@ use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Settings, Subject};
 use crate::unwind::{Code, Step, Table, go_tls_offset, walk};
 
 const STACK: u64 = 0x7000_0000;
-const C: &str = r#"
+const C: &str = r"
     #include <stdio.h>
     static inline __attribute__((always_inline)) void show(char *text) { puts(text); }
     __attribute__((noinline)) void grow(int n) { _Alignas(64) char a[9], b[n]; gets(a); show(b); }
-    int main(int n, char **words) { while (n--) { show(words[n]); grow(n); } }"#;
+    int main(int n, char **words) { while (n--) { show(words[n]); grow(n); } }";
 const GO: &str = "package main\nfunc main() { println(make(map[int]int)[1]) }";
 
 fn build(source: &str, script: &str) -> Vec<u8> {

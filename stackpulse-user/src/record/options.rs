@@ -24,6 +24,7 @@ pub enum Target {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Options {
     pub target: Target,
     pub mode: Mode,

@@ -83,7 +83,7 @@ impl Sites<'_> {
             let compile =
                 || table.compile(address, is_return, &|| Some(self.debug_files.find(file)?.elf));
             // The parsers of other crates run on hostile data. A panic ends only this stack.
-            let compiled = catch_unwind(AssertUnwindSafe(compile)).unwrap_or_else(|_| Compiled {
+            let compiled = catch_unwind(AssertUnwindSafe(compile)).unwrap_or(Compiled {
                 step: Step { rule: Rule::Stop(Truncation::BadRule), is_return_site: false },
                 is_return,
                 function: None,

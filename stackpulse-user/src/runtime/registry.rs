@@ -92,12 +92,12 @@ impl Registry {
     pub fn mapped<'a>(
         &mut self,
         own: &mut Runtimes,
-        mapper: Mapper,
+        by: Mapper,
         mapped: Mapped<'_>,
         earlier: impl Iterator<Item = Mapped<'a>>,
     ) -> bool {
         let count = own.0.len();
-        if let Some((kind, mut runtime)) = self.detect(own, mapper, mapped) {
+        if let Some((kind, mut runtime)) = self.detect(own, by, mapped) {
             earlier.for_each(|mapped| runtime.mapped(mapped));
             own.0.push((kind, self.add(runtime)));
         }
@@ -108,12 +108,12 @@ impl Registry {
     fn detect(
         &self,
         own: &Runtimes,
-        mapper: Mapper,
+        by: Mapper,
         mapped: Mapped<'_>,
     ) -> Option<(Kind, Box<dyn Runtime>)> {
         let lacks = |wanted: Kind| own.0.iter().all(|(kind, _)| *kind != wanted);
         let Mapped::File { file, bias } = mapped else {
-            let jit = || Jit::new(mapper, self.is_live, self.descriptors.clone());
+            let jit = || Jit::new(by, self.is_live, self.descriptors.clone());
             return lacks(Kind::Jit).then(|| (Kind::Jit, Box::new(jit()) as _));
         };
         match file.elf.as_deref().filter(|_| lacks(Kind::Go)).and_then(Go::detect) {

@@ -8,7 +8,7 @@ use stackpulse_tests::{Running, Session, in_guest, succeed, wait_until};
 
 fn start(case: &str) -> (Session, Running) {
     let session = Session::with(case);
-    let target = Running::start(&mut session.tool("./run 600"));
+    let target = session.start_target();
     (session, target)
 }
 
@@ -20,7 +20,7 @@ fn recorded(session: &Session, field: &str) -> BTreeSet<String> {
 #[test]
 fn descendants_are_recorded_unless_left_out_and_strangers_never() {
     let (session, target) = start("fork");
-    let _stranger = Running::start(&mut session.tool("./run 600"));
+    let _stranger = session.start_target();
     let children = format!("/proc/{0}/task/{0}/children", target.pid());
     wait_until("it has forked", || !fs::read(&children).unwrap().is_empty());
     let (parent, child) = (target.pid().to_string(), fs::read_to_string(children).unwrap());

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use stackpulse_tests::{Running, Session, in_guest};
+use stackpulse_tests::{Session, in_guest};
 
 include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
@@ -15,7 +15,7 @@ fn check(name: &str) {
     let needs_kernel = expectations.replace(r"(;.*_\[k\])?", "").contains(r"_\[k\]");
     let options = if in_guest() && !needs_kernel { "--no-kernel" } else { "" };
     let folded = if session.path("attach").exists() {
-        let mut target = Running::start(&mut session.tool("./run 600"));
+        let mut target = session.start_target();
         std::thread::sleep(Duration::from_secs(seconds) / 2);
         let folded = session.record(&format!("{options} --pid {} -d {seconds}", target.pid()));
         assert!(target.is_alive(), "the target ended early");

@@ -10,10 +10,10 @@ const MAIN: &str = r"^[^;]+;runtime\.goexit;runtime\.main;main\.main;";
 const TO_C: &str = r"main\._Cfunc_c_outer;runtime\.cgocall;runtime\.asmcgocall;c_outer;";
 const TO_GO: &str = r"goBack;crosscall2;runtime\.cgocallback;([^;]+;){2,4}main\.goBack;";
 
-fn check(folder: &Path) {
+fn check(built: &Path) {
     let session = Session::empty();
     let record = |words: &str| {
-        let folded = session.record(&format!("--no-kernel -- {}/{words}", folder.display()));
+        let folded = session.record(&format!("--no-kernel -- {}/{words}", built.display()));
         folded.at_most(5.0, r"\[truncated\]");
         folded
     };

@@ -6,11 +6,13 @@ use std::path::Path;
 use serde_json::Value;
 use stackpulse_tests::Session;
 
+const LATEST: u32 = 1;
+
 #[test]
 fn a_spool_of_each_version_reads_as_it_did() {
     let (session, folder) =
         (Session::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("formats"));
-    for version in ["1"] {
+    for version in 1..=LATEST {
         let sample = |extension: &str| folder.join(format!("v{version}.{extension}"));
         let read = |extension: &str| fs::read_to_string(sample(extension)).unwrap();
         fs::copy(sample("spool"), session.path("stackpulse.spool")).unwrap();

@@ -17,7 +17,7 @@ const MAX_VDSO: u64 = 1 << 20;
 
 pub struct Files {
     pub sysroot: Option<Arc<Root>>,
-    debug_files: Arc<DebugFiles>,
+    finder: Arc<DebugFiles>,
     downloads: Option<debuginfod::Client>,
     notes: Vec<String>,
     written_unix_ns: Option<u64>,
@@ -30,7 +30,7 @@ impl Files {
         let is_running = |release: &str| release == kernel::release();
         Self {
             sysroot,
-            debug_files,
+            finder: debug_files,
             downloads: debuginfod::Client::from_environment(),
             notes: Vec::new(),
             written_unix_ns: facts.written_unix_ns,
@@ -79,7 +79,7 @@ impl Files {
         // Old versions of perf kept the file itself where newer ones have a folder.
         let cached = perf_cache(id).into_iter().flat_map(|entry| [entry.join("elf"), entry]);
         let paths = cached
-            .chain(self.debug_files.with_build_id(&near, id).map(|found| found.path))
+            .chain(self.finder.with_build_id(&near, id).map(|found| found.path))
             .chain(std::iter::once_with(download).flatten());
         paths.filter_map(|path| open_regular(path).ok()).find(|file| has_code_of(file, id))
     }
