@@ -72,8 +72,10 @@ pub struct Scratch {
     pub windows: [[u64; 2]; 3],
     /// For a Python thread.
     pub python: crate::python::Walk,
-    /// Fills its last cache line.
-    pub padding: [u64; 2],
+    /// Not 0 if it is of a stack that the reader should learn about soon.
+    pub is_news: u64,
+    /// When news last woke the reader.
+    pub news_ns: u64,
 }
 
 /// Wakes the reader, through a small BPF ring buffer.

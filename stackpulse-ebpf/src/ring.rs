@@ -8,6 +8,9 @@ use stackpulse_common::ring::{Bell, DATA, Position, RingHead, SLACK, Scratch};
 use crate::instruction::{opaque, publish};
 use crate::maps::{BELL, RINGS, config};
 
+/// News wakes the reader at most once in this time.
+const NEWS_GAP_NS: u64 = 50_000_000;
+
 /// A ring that nothing else writes just now: programs use their CPU's, with interrupts off.
 #[derive(Clone, Copy)]
 pub struct Ring(*mut RingHead);
@@ -123,7 +126,7 @@ impl Ring {
         unsafe { (*self.0).busy_ns += bpf_ktime_get_ns() - start_ns };
     }
 
-    /// Hands the record to the reader, and wakes it if the ring has just become full enough.
+    /// Hands the record to the reader, and wakes it for news or if the ring is filling.
     #[inline(always)]
     pub fn commit(self, kind: u32, time_ns: u64) -> Option<()> {
         let (tail, head) = self.span();
@@ -134,7 +137,13 @@ impl Ring {
         let lap = if head.same_lap(tail) { 0 } else { config!(ring_bytes).into() };
         let (before, mark) = (lap + head.offset() - tail.offset(), config!(wake_bytes).into());
         // A wrap makes the count jump, maybe over the mark.
-        if (before < mark && before + len >= mark) || (head.offset() == 0 && lap != 0) {
+        let is_filling =
+            (before < mark && before + len >= mark) || (head.offset() == 0 && lap != 0);
+        let scratch = self.scratch();
+        if core::mem::take(&mut scratch.is_news) != 0 && time_ns - scratch.news_ns > NEWS_GAP_NS {
+            scratch.news_ns = time_ns;
+            ring_bell(Bell { module_loaded_ns: 0 });
+        } else if is_filling {
             ring_bell(Bell { module_loaded_ns: 0 });
         }
         Some(())

@@ -79,6 +79,7 @@ impl Plan {
                 end if sp < home.top && home.top <= end => home.top,
                 end => {
                     flags |= flag::AWAY;
+                    self.0.scratch().is_news = (own.tag == 0).into();
                     let shared = hint(Key::new(space, ANY_STACK));
                     if own.tag == 0 && (shared.tag == 0 || shared.link != 0) {
                         link = home.top.saturating_sub(HOME_GUESS);

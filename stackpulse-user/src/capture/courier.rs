@@ -14,8 +14,8 @@ use crate::sys::shared::Shared;
 pub struct Courier {
     hints: Hints,
     skeletons: Skeletons,
-    /// All the flags of the recent samples, if there were any.
-    flags: Option<u32>,
+    /// Whether any recent sample was at risk of being cut short. `None` if there were none.
+    is_risky: Option<bool>,
     /// These two are empty between samples, and only kept for their allocations.
     spans: Vec<Span<'static>>,
     reads: RefCell<Vec<[u64; 2]>>,
@@ -24,7 +24,7 @@ pub struct Courier {
 impl Courier {
     pub fn new(hints: Shared, skeletons: Shared) -> Self {
         let (hints, skeletons) = (Hints::new(hints), Skeletons::new(skeletons));
-        Self { hints, skeletons, flags: None, spans: Vec::new(), reads: RefCell::default() }
+        Self { hints, skeletons, is_risky: None, spans: Vec::new(), reads: RefCell::default() }
     }
 
     pub fn deliver(
@@ -38,8 +38,9 @@ impl Courier {
             && Skeletons::wants_reads(&record.head, record.stack_bytes());
         let reads = wants_reads.then_some(&self.reads);
         let used = record.with_sample(circumstances, reads, |sample| to.sample(sample));
-        *self.flags.get_or_insert(0) |= record.head.flags;
-        self.hints.learn(&record.head, used);
+        let is_learning = self.hints.learn(&record.head, used) && used.missed.is_some();
+        *self.is_risky.get_or_insert(false) |=
+            is_learning || record.head.flags & flag::SKELETON != 0;
         self.skeletons.learn(&record.head, used, self.reads.get_mut());
         self.reads.get_mut().clear();
         self.spans = record.into_spare();
@@ -48,10 +49,10 @@ impl Courier {
     /// How long the next samples may wait in their rings, going by those since the last call. Until
     /// they are read, nobody notices that what BPF was told has cut them short.
     pub fn take_patience(&mut self, period_ns: u64) -> Duration {
-        match self.flags.take() {
+        match self.is_risky.take() {
             None => Duration::MAX,
-            Some(flags) if flags & flag::SKELETON != 0 => Duration::from_millis(25),
-            Some(_) => Duration::from_nanos(32 * period_ns).max(Duration::from_millis(100)),
+            Some(true) => Duration::from_millis(25),
+            Some(false) => Duration::from_nanos(32 * period_ns).max(Duration::from_millis(100)),
         }
     }
 }

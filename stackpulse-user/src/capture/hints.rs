@@ -23,21 +23,23 @@ impl Hints {
         Self(table)
     }
 
-    pub fn learn(&self, head: &SampleHead, used: StackUse) {
+    /// Returns whether a hint has changed.
+    pub fn learn(&self, head: &SampleHead, used: StackUse) -> bool {
         if head.flags & flag::SKELETON != 0 {
-            return;
+            return false;
         }
         let sp = stack_pointer(head);
         // A coroutine's stack may be an array in a frame, and then its caller lies below it.
-        if head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp) {
-            self.update(Key::new(head.space, sp), |old| own(old, sp, used));
-        }
+        let wants =
+            head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp);
+        let has_changed = wants && self.update(Key::new(head.space, sp), |old| own(old, sp, used));
         if head.flags & flag::AWAY != 0 {
             self.update(Key::new(head.space, ANY_STACK), |old| Some(shared(old, sp, used)));
         }
+        has_changed
     }
 
-    fn update(&self, key: Key, improve: impl FnOnce(Hint) -> Option<Hint>) {
+    fn update(&self, key: Key, improve: impl FnOnce(Hint) -> Option<Hint>) -> bool {
         let start = key.slot() as usize * size_of::<Hint>();
         let (first, link) = (self.0.word(start), self.0.word(start + 8));
         let word = first.load(Relaxed);
@@ -48,10 +50,10 @@ impl Hints {
         } else {
             Hint { tag: key.tag(), ..Hint::default() }
         };
-        if let Some(new) = improve(old).filter(|&new| new != stored) {
-            link.store(new.link, Relaxed);
-            first.store(u64::from(new.bytes) << 32 | u64::from(new.tag), Relaxed);
-        }
+        let Some(new) = improve(old).filter(|&new| new != stored) else { return false };
+        link.store(new.link, Relaxed);
+        first.store(u64::from(new.bytes) << 32 | u64::from(new.tag), Relaxed);
+        true
     }
 }
 

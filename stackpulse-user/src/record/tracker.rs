@@ -138,22 +138,25 @@ impl<H: Host> Tracker<H> {
         Ok(())
     }
 
-    /// The process, unless a scan has already told us what an event of that time would.
-    fn changed(
-        table: &mut Table<Content, Program>,
-        time_ns: u64,
-        pid: u32,
-    ) -> Option<&mut Process> {
-        table.processes.get_mut(&pid).filter(|process| time_ns >= process.state.mended_ns)
-    }
-
     pub fn map(&mut self, time_ns: u64, pid: u32, tid: u32, region: &Region) {
-        let Some(process) = Self::changed(&mut self.table, time_ns, pid) else { return };
-        let content = self.modules.content(
-            &mut self.host,
-            Sighting { region, tid, time_ns },
-            &mut process.state.root,
-        );
+        let Some(process) = self.table.processes.get_mut(&pid) else { return };
+        let sighting = Sighting { region, tid, time_ns };
+        let content = self.modules.content(&mut self.host, sighting, &mut process.state.root);
+        if time_ns < process.state.mended_ns {
+            // A scan has come first. If it found this mapping, we now know since when that is there.
+            if let Some(found) =
+                process.mappings.find(region.start).filter(|it| it.content == content)
+            {
+                let (start, end) = (region.start, region.end.min(found.end));
+                Rc::make_mut(&mut process.mappings).insert(Mapping {
+                    start,
+                    end,
+                    since_ns: 0,
+                    content,
+                });
+            }
+            return;
+        }
         // The kernel maps the program before its interpreter.
         if process.executable.is_none() && matches!(content, Content::File { .. }) {
             process.executable = Some(region.path.to_string_lossy().into());
@@ -181,7 +184,9 @@ impl<H: Host> Tracker<H> {
     pub fn exec(&mut self, time_ns: u64, pid: u32, name: &str) {
         let is_known = self.table.processes.contains_key(&pid);
         let mut new = Process::new(pid, name);
-        if let Some(process) = Self::changed(&mut self.table, time_ns, pid) {
+        // A later scan has already told us of the new program.
+        let process = self.table.processes.get_mut(&pid);
+        if let Some(process) = process.filter(|process| time_ns >= process.state.mended_ns) {
             (new.state.root, new.state.is_stale) =
                 (process.state.root.take(), process.state.is_stale);
             if std::mem::replace(process, new).state.runtimes.probe().is_some() {

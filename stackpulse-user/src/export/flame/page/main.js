@@ -3,7 +3,8 @@
 import { inverted, topDown } from "./boxes.js";
 import {
   amount,
-  byId, count,
+  byId,
+  count,
   data,
   isComparison,
   matchedWeight,
