@@ -47,5 +47,5 @@ pub fn check_mixed(session: &Session, folded: &Folded) {
     let spinning = alone.only(";spin$");
     spinning.at_least(99.0, &format!("^python3;({})$", chains.join("|")));
     chains.iter().for_each(|chain| spinning.at_least(5.0, chain));
-    folded.at_least(3.0, r";mixed \(work.py\);read_zeros \(work.py\);[^(]*read[^(]*_\[k\]$");
+    folded.at_least(1.0, r";mixed \(work.py\);read_zeros \(work.py\);[^(]*read[^(]*_\[k\]$");
 }

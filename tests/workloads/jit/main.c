@@ -9,7 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CPU_SECONDS 0.25
+/* An emulated machine takes far longer to wake the profiler. */
+#define CPU_SECONDS (getenv("STACKPULSE_GUEST") ? 2.0 : 0.25)
 #define SIZE 256
 
 typedef void code(void (*back)(void));
@@ -64,7 +65,7 @@ static void perf_map(void)
     fprintf(map, "%p %x first\nnonsense\n%p %x sec", first, SIZE, second, SIZE);
     run(first, in_first);
     run(second, in_second);
-    usleep(300000);
+    usleep(1200000 * CPU_SECONDS);
     fprintf(map, "ond\n%p %x third\n%p", third, SIZE, first);
     if (fork() == 0)
         run(third, in_third);
@@ -128,10 +129,10 @@ static void gdb(void)
     entry.size = object_size;
     __jit_debug_descriptor.first = &entry;
     run(first, in_first);
-    usleep(300000);
+    usleep(1200000 * CPU_SECONDS);
     char *second = generate("bare.o");
     run(second, in_second);
-    usleep(300000);
+    usleep(1200000 * CPU_SECONDS);
 }
 
 int main(int argc, char **argv)
