@@ -21,6 +21,7 @@ pub mod record;
 pub mod ring;
 pub mod runtime;
 pub mod skeleton;
+pub mod symbol;
 pub mod wait;
 
 /// A type that can cross between the kernel and user space as bytes.

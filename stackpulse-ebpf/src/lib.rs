@@ -19,6 +19,7 @@ mod python;
 mod ring;
 mod sample;
 mod skeleton;
+mod symbol;
 mod target;
 mod task;
 mod visit;

@@ -9,6 +9,7 @@ use stackpulse_common::python::MEMO_SLOTS;
 use stackpulse_common::ring::RingHead;
 use stackpulse_common::runtime::Runtime;
 use stackpulse_common::skeleton::{self, Skeleton};
+use stackpulse_common::symbol::Lookup;
 use stackpulse_common::wait::{self, Clock, Visit};
 
 #[unsafe(no_mangle)]
@@ -66,3 +67,6 @@ pub static BACKLOG: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 
 #[map]
 pub static VISIT: Array<Visit> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[map]
+pub static LOOKUP: Array<Lookup> = Array::with_max_entries(1, BPF_F_MMAPABLE);

@@ -33,7 +33,7 @@ pub use targets::{Runtimes, Scope, Targets};
 pub use waits::Purpose;
 
 use crate::model::{Consumer, Event, LossReason, Mode, State};
-use crate::sys::{bpf, btf::Btf, clock, perf, procfs};
+use crate::sys::{bpf, btf::Btf, clock, ksym::Resolver, perf, procfs};
 use courier::Courier;
 use error::During;
 use loader::Loader;
@@ -51,6 +51,7 @@ pub struct Capture {
     courier: Courier,
     waits: Option<Waits>,
     targets: Arc<Targets>,
+    resolver: Option<Arc<Resolver>>,
     bell: RingBuf<MapData>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     epoll: OwnedFd,
@@ -105,10 +106,12 @@ impl Capture {
             );
         }
         let programs = times_waits.then(|| waits::Programs::load(&loader, &btf)).transpose()?;
+        let names =
+            settings.kernel_stacks.then(|| loader.program("name_address", &btf)).transpose()?;
         drop(btf);
 
         let period_ns = settings.period_ns();
-        let wishes = loader.mapped("VISIT")?;
+        let (wishes, lookup) = (loader.mapped("VISIT")?, loader.mapped("LOOKUP")?);
         let mut capture = Self {
             clocks: Vec::new(),
             sidebands: Vec::new(),
@@ -116,6 +119,7 @@ impl Capture {
             waits: programs.map(|programs| Waits::new(programs, wishes, settings)),
             courier: Courier::new(loader.mapped("HINTS")?, loader.mapped("SKELETONS")?),
             targets: Arc::new(Targets::new(loader.mapped("TARGETS")?, settings.scope.clone())),
+            resolver: names.map(|program| Resolver::new(program, lookup).into()),
             bell: loader.bell()?,
             logger: settings.verbose.then(|| loader::logger(on_tick.as_fd())).flatten(),
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC).during("create an epoll set")?,
@@ -145,6 +149,11 @@ impl Capture {
 
     pub fn targets(&self) -> &Arc<Targets> {
         &self.targets
+    }
+
+    /// Names kernel frames, if there are any.
+    pub fn resolver(&self) -> Option<Arc<Resolver>> {
+        self.resolver.clone()
     }
 
     pub fn start(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Symbol tables. Only addresses are kept; a name is read when it is wanted.
+//! Symbol tables. Of a large one only addresses are kept, and a name is read when it is wanted.
 
 use object::LittleEndian as LE;
 use object::elf::{self as abi, Sym32, Sym64, SymbolBind, SymbolType};
@@ -6,8 +6,11 @@ use object::read::elf::Sym;
 
 use super::dynamic::Dynamic;
 use super::{Elf, Error, Result, Section};
+use crate::model::until_nul;
 
 const MAX_SYMBOLS: u64 = 8 << 20;
+/// Up to this size, one read of all names costs less than a few hundred of single ones.
+const MAX_HELD_NAMES: u64 = 512 << 10;
 /// How many symbols before the nearest one are tried, for aliases and for functions within others.
 const LOOK_BACK: usize = 16;
 
@@ -108,17 +111,23 @@ impl Place {
         })
     }
 
-    /// Without its version, as in `memcpy@GLIBC_2.2.5`.
-    fn name(&self, elf: &Elf, entry: &Entry) -> Option<String> {
+    /// Without its version, as in `memcpy@GLIBC_2.2.5`. `held` is all of the names, or empty.
+    fn name(&self, elf: &Elf, entry: &Entry, held: &[u8]) -> Option<String> {
         let offset = u64::from(entry.name);
-        let mut name =
-            elf.text_at(self.names.wrapping_add(offset), self.names_len.checked_sub(offset)?)?;
+        let mut name = match held.get(offset as usize..).filter(|rest| !rest.is_empty()) {
+            Some(rest) => {
+                String::from_utf8_lossy(until_nul(&rest[..rest.len().min(16 << 10)])).into()
+            }
+            None => {
+                elf.text_at(self.names.wrapping_add(offset), self.names_len.checked_sub(offset)?)?
+            }
+        };
         name.truncate(name.find('@').unwrap_or(name.len()));
         (!name.is_empty()).then_some(name)
     }
 
     pub fn name_by_index(&self, elf: &Elf, index: u32) -> Option<String> {
-        self.name(elf, self.read(elf, index.into(), 1).ok()?.first()?)
+        self.name(elf, self.read(elf, index.into(), 1).ok()?.first()?, &[])
     }
 }
 
@@ -141,6 +150,7 @@ pub struct SymbolTable {
     place: Place,
     /// By address.
     entries: Vec<Entry>,
+    names: Vec<u8>,
     /// Local functions are listed too, so no unlisted one is likely to follow a label.
     pub is_complete: bool,
 }
@@ -153,11 +163,17 @@ impl SymbolTable {
         entries.shrink_to_fit();
         let is_complete = elf.section(".symtab").is_some()
             && entries.iter().any(|entry| entry.binding == abi::STB_LOCAL);
-        Some(Self { place, entries, is_complete })
+        let held_len = if place.names_len <= MAX_HELD_NAMES { place.names_len } else { 0 };
+        let names = elf.source.read(place.names, held_len).unwrap_or_default();
+        Some(Self { place, entries, names, is_complete })
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.entries[..])
+        size_of_val(&self.entries[..]) + self.names.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
     }
 
     pub(super) fn find(&self, elf: &Elf, address: u64) -> Option<Symbol> {
@@ -187,8 +203,9 @@ impl SymbolTable {
 
     /// Of a function's aliases, the one that its users know.
     fn best<'a>(&self, elf: &Elf, aliases: impl IntoIterator<Item = &'a Entry>) -> Option<Symbol> {
-        let named =
-            aliases.into_iter().filter_map(|entry| Some((self.place.name(elf, entry)?, entry)));
+        let named = aliases
+            .into_iter()
+            .filter_map(|entry| Some((self.place.name(elf, entry, &self.names)?, entry)));
         // `$x` and `$d` mark code and data on AArch64.
         let real = named
             .filter(|(name, entry)| entry.kind != abi::STT_NOTYPE || !name.starts_with(['$', '.']));
@@ -236,11 +253,7 @@ impl Elf {
             self.source.read(place.names, place.names_len.min(256 << 20)).unwrap_or_default();
         let _ = place.entries_where(self, |entry| {
             if let Some(name) = text.get(entry.name as usize..).filter(|_| entry.section != 0) {
-                visit(
-                    super::until_nul(&name[..name.len().min(1024)]),
-                    entry.address,
-                    entry.is_code(self),
-                );
+                visit(until_nul(&name[..name.len().min(1024)]), entry.address, entry.is_code(self));
             }
             false
         });

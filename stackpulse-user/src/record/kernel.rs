@@ -9,10 +9,12 @@ use super::interner::Interner;
 use crate::model::{BuildId, FrameId, FrameKind};
 use crate::symbolize::kernel::Modules;
 use crate::symbolize::{Query, Subject};
+use crate::sys::ksym::Resolver;
 
 #[derive(Default)]
 pub struct KernelFrames {
     build_id: Option<BuildId>,
+    resolver: Option<Arc<Resolver>>,
     modules: Modules,
     /// Code that the kernel made while we watched: its end and its name, by its start.
     generated: BTreeMap<u64, (u64, Arc<str>)>,
@@ -20,8 +22,9 @@ pub struct KernelFrames {
 }
 
 impl KernelFrames {
-    pub fn of_running_kernel() -> Self {
+    pub fn of_running_kernel(resolver: Option<Arc<Resolver>>) -> Self {
         Self {
+            resolver,
             build_id: crate::symbolize::kernel::build_id(),
             modules: Modules::of_running_kernel(),
             ..Self::default()
@@ -61,8 +64,8 @@ impl KernelFrames {
             if let Some((start, (_, name))) = generated {
                 interner.name(frame, name.clone(), Some((address - start) as u32));
             } else {
-                let subject =
-                    module.map_or(Subject::Kernel, |module| Subject::Module(module.clone()));
+                let core = || Subject::Kernel(self.resolver.clone());
+                let subject = module.map_or_else(core, |module| Subject::Module(module.clone()));
                 interner.request(subject, Query { frame, address, is_return, function: None });
             }
             frame

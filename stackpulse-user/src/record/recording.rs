@@ -85,8 +85,11 @@ impl Recording {
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
         let host = Live::new(capture.targets().clone(), runtimes);
-        let mut pipeline =
-            Pipeline::new(host, KernelFrames::of_running_kernel(), debug_files.clone());
+        let mut pipeline = Pipeline::new(
+            host,
+            KernelFrames::of_running_kernel(capture.resolver()),
+            debug_files.clone(),
+        );
         for pid in capture.targets().attach(&roots) {
             if pipeline
                 .tracker
@@ -208,8 +211,11 @@ impl Recording {
         let Pipeline { tracker, progress, start_ns, .. } = self.pipeline;
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-        let mut pipeline =
-            Pipeline::new(tracker.host, KernelFrames::of_running_kernel(), debug_files.clone());
+        let mut pipeline = Pipeline::new(
+            tracker.host,
+            KernelFrames::of_running_kernel(self.capture.resolver()),
+            debug_files.clone(),
+        );
         (pipeline.progress, pipeline.start_ns) = (progress, now);
         let targets = self.capture.targets();
         for pid in procfs::processes().into_iter().filter(|&pid| targets.contains(pid)) {

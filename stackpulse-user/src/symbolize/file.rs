@@ -103,7 +103,7 @@ impl FileNames {
 
     /// The vDSO has no local symbols, and each function that it exports is a jump to the real one.
     fn jumped_to(&self, query: &Query) -> Option<elf::Symbol> {
-        let elf = self.tables.last().filter(|elf| elf.symbols().bytes() < 1024)?;
+        let elf = self.tables.last().filter(|elf| elf.symbols().count() < 40)?;
         let start = query.function?;
         Some(elf::Symbol { address: start, ..elf.only_jumping_to(start)? })
     }

@@ -11,6 +11,7 @@ use super::file::FileNames;
 use super::kernel::{KernelNames, LoadedModule, RecordedKernel, RecordedNames};
 use super::{CodeFile, DebugFiles, Query, Settings};
 use crate::model::Batch;
+use crate::sys::ksym::Resolver;
 
 /// Beyond this, the files that were used longest ago are forgotten, and read again if need be.
 const MEMORY_BUDGET: usize = 1 << 30;
@@ -19,7 +20,7 @@ const MEMORY_BUDGET: usize = 1 << 30;
 #[derive(Clone)]
 pub enum Subject {
     File(Arc<CodeFile>),
-    Kernel,
+    Kernel(Option<Arc<Resolver>>),
     Module(Arc<LoadedModule>),
     /// In an import, it takes the place of `Kernel`.
     RecordedKernel(Arc<RecordedKernel>),
@@ -30,7 +31,7 @@ impl Subject {
     pub fn key(&self) -> usize {
         match self {
             Self::File(file) => Arc::as_ptr(file) as usize,
-            Self::Kernel | Self::RecordedKernel(_) => 0,
+            Self::Kernel(_) | Self::RecordedKernel(_) => 0,
             Self::Module(module) => Arc::as_ptr(module) as usize,
         }
     }
@@ -101,7 +102,7 @@ impl Namer {
         // The parsers of other crates run on hostile data. A panic costs one file its names.
         let named = catch_unwind(AssertUnwindSafe(|| match subject {
             Subject::File(file) => self.name_in_file(file, queries, out),
-            Subject::Kernel => self.kernel.name_core(queries, out),
+            Subject::Kernel(resolver) => self.kernel.name_core(resolver.as_deref(), queries, out),
             Subject::RecordedKernel(kernel) => {
                 let open =
                     || RecordedNames::open(kernel, &self.debug_files, self.lines, &mut out.notes);

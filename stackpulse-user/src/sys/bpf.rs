@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_info};
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd};
 
 fn call(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<(i64, bpf_attr)> {
     // SAFETY: `bpf_attr` is a union of structures of integers.
@@ -124,36 +124,4 @@ pub fn link_iterator(program: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 /// A file whose reading runs the iterator's program on each object.
 pub fn iterate(link: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     create(bpf_cmd::BPF_ITER_CREATE, |attr| attr.iter_create.link_fd = link.as_raw_fd() as u32)
-}
-
-/// The address and the length of each function of each loaded program. It takes `CAP_SYS_ADMIN`.
-pub fn functions() -> io::Result<Vec<(u64, u32)>> {
-    const MAX_FUNCTIONS: usize = 256;
-    let (mut functions, mut id) = (Vec::new(), 0);
-    loop {
-        let by_id = |id: u32| {
-            move |attr: &mut bpf_attr| attr.__bindgen_anon_6.__bindgen_anon_1.start_id = id
-        };
-        id = match call(bpf_cmd::BPF_PROG_GET_NEXT_ID, by_id(id)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(functions),
-            other => {
-                let (_, mut attr) = other?;
-                member!(attr.__bindgen_anon_6).next_id
-            }
-        };
-        let Ok(program) = create(bpf_cmd::BPF_PROG_GET_FD_BY_ID, by_id(id)) else { continue };
-        let (mut starts, mut lengths) = ([0_u64; MAX_FUNCTIONS], [0_u32; MAX_FUNCTIONS]);
-        // SAFETY: it is a structure of integers.
-        let mut info: bpf_prog_info = unsafe { std::mem::zeroed() };
-        (info.nr_jited_ksyms, info.nr_jited_func_lens) =
-            (MAX_FUNCTIONS as u32, MAX_FUNCTIONS as u32);
-        info.jited_ksyms = starts.as_mut_ptr() as u64;
-        info.jited_func_lens = lengths.as_mut_ptr() as u64;
-        call(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, |attr| {
-            let attr = member!(attr.info);
-            (attr.bpf_fd, attr.info_len) = (program.as_raw_fd() as u32, size_of_val(&info) as u32);
-            attr.info = &raw mut info as u64;
-        })?;
-        functions.extend(starts.into_iter().zip(lengths).take(info.nr_jited_ksyms as usize));
-    }
 }

@@ -80,7 +80,10 @@ impl Cfi {
         let is_indexed = parsed.is_some_and(|header| header.table().is_some());
         // A JIT's object file has no segments.
         let bytes = elf.loaded(address, len.min(MAX_LEN)).ok();
-        let bytes = bytes.or_else(|| elf.named_contents(".eh_frame"))?;
+        let mut bytes = bytes.or_else(|| elf.named_contents(".eh_frame"))?;
+        if abi == Abi::Aarch64 {
+            drop_unknown_letters(&mut bytes);
+        }
         let bases =
             bases.set_text(elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address));
         let cfi = Self {
@@ -189,6 +192,22 @@ fn search(elf: &Elf) -> Option<u64> {
     })
 }
 
+/// gimli refuses a common entry whose augmentation ends in `B` (return addresses have the other key)
+/// or `G` (the frame has memory tags). Neither has data or matters to us. Each is taken out, and the
+/// number that follows the text gets a longer encoding, so that nothing else moves.
+fn drop_unknown_letters(mut entries: &mut [u8]) -> Option<()> {
+    loop {
+        let len = u32::from_le_bytes(*entries.first_chunk()?) as usize;
+        let entry = entries.split_off_mut(..4 + len).filter(|_| len > 0)?;
+        let [_, _, _, _, 0, 0, 0, 0, _version, text @ ..] = entry else { continue };
+        while let Some(end @ 1..) = text.iter().take(8).position(|&byte| byte == 0)
+            && let [letter @ (b'B' | b'G'), nul, low, ..] = &mut text[end - 1..]
+        {
+            (*letter, *nul, *low) = (0, *low | 0x80, if *low < 0x80 { 0 } else { 0x80 });
+        }
+    }
+}
+
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
     let (mut entries, mut functions) = (section.entries(bases), Vec::new());
     // A common entry may be long, and shared by a million others.
@@ -247,4 +266,14 @@ fn general<'a>(
         registers.push((register, recover));
     }
     Some(General { cfa, registers, return_address: column(return_address)?, caller })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_letters_of_aarch64_are_dropped_in_place() {
+        let mut entry = *b"\x0c\0\0\0\0\0\0\0\x01zRBG\0\x04\x78";
+        super::drop_unknown_letters(&mut entry);
+        assert_eq!(entry[9..], *b"zR\0\x84\x80\0\x78");
+    }
 }

@@ -248,17 +248,23 @@ impl<'a> Analysis<'a> {
             }
             _ => None,
         });
-        let find = |register: Register| match state
-            .stores
-            .iter()
-            .find(|(_, value)| *value == Value::Is(register, 0))
-        {
-            _ if register == self.abi.return_address() && pushed > 0 => Recover::At(CFA, -pushed),
-            _ if state.get(register) == Value::Is(register, 0) => Recover::Is(register, 0),
-            Some(&(Value::Is(base, offset), _)) if base == sp => {
-                Recover::At(CFA, offset.wrapping_sub(pushed))
+        let is_popped = |slot: Value| slot.above(state.get(sp)).is_some_and(|above| above < 0);
+        let find = |register: Register| {
+            let entered_with = Value::Is(register, 0);
+            let is_kept = state.get(register) == entered_with;
+            match state.stores.iter().find(|(_, value)| *value == entered_with) {
+                _ if register == self.abi.return_address() && pushed > 0 => {
+                    Recover::At(CFA, -pushed)
+                }
+                // The saved copy is the surer one: a loop may have changed the register.
+                Some(&(slot @ Value::Is(base, offset), _))
+                    if base == sp && !(is_kept && is_popped(slot)) =>
+                {
+                    Recover::At(CFA, offset.wrapping_sub(pushed))
+                }
+                _ if is_kept => Recover::Is(register, 0),
+                _ => Recover::Unknown,
             }
-            _ => Recover::Unknown,
         };
         let registers = self
             .preserved()

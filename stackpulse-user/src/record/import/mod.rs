@@ -160,7 +160,7 @@ impl Import {
         for image in batch.images.iter_mut().filter(|image| &*image.path == "[kernel]") {
             image.build_id = self.kernel.build_id().cloned();
         }
-        if let Some((subject, _)) = requests.get_mut(&Subject::Kernel.key()) {
+        if let Some((subject, _)) = requests.get_mut(&Subject::Kernel(None).key()) {
             *subject = Subject::RecordedKernel(self.kernel.clone());
         }
         (batch, requests)

@@ -1,12 +1,11 @@
 //! The kernel's symbols, in the format of `/proc/kallsyms` and of `System.map`.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
 use super::Function;
-use crate::sys::{bpf, clock};
+use crate::sys::clock;
 
 const PATH: &str = "/proc/kallsyms";
 const MAX_LEN: u64 = 256 << 20;
@@ -21,8 +20,6 @@ pub struct Kallsyms {
     /// `name\n` or `name\t[owner]\n`.
     names: Vec<u8>,
     text: Range<u64>,
-    /// The lengths of the running kernel's BPF functions, by address, if it tells us.
-    programs: OnceCell<Option<Vec<(u64, u32)>>>,
     pub read_at_ns: u64,
 }
 
@@ -40,13 +37,15 @@ pub fn fields(line: &[u8]) -> Option<(u64, u8, &[u8])> {
     ))
 }
 
+/// The address of `_stext`, which is among the first lines, unless the kernel hides it.
+pub fn running_text() -> Option<u64> {
+    let mut lines = BufReader::new(File::open(PATH).ok()?).split(b'\n').map_while(Result::ok);
+    let text = lines.find_map(|line| fields(&line).filter(|it| it.2 == b"_stext").map(|it| it.0));
+    text.filter(|&address| address != 0)
+}
+
 pub fn are_addresses_visible() -> bool {
-    let lines =
-        File::open(PATH).map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    let is_code = |line: &Vec<u8>| matches!(fields(line), Some((_, b't' | b'T', _)));
-    lines.is_ok_and(|mut lines| {
-        lines.find(is_code).is_some_and(|line| !line.starts_with(&[b'0'; 16]))
-    })
+    running_text().is_some()
 }
 
 impl Kallsyms {
@@ -54,7 +53,6 @@ impl Kallsyms {
         let read_at_ns = clock::monotonic();
         Some(Self {
             read_at_ns,
-            programs: OnceCell::new(),
             ..Self::parse(File::open(PATH).ok().filter(|_| are_addresses_visible())?, 0)?
         })
     }
@@ -64,7 +62,7 @@ impl Kallsyms {
     pub fn parse(list: impl Read, shift: u64) -> Option<Self> {
         let (mut list, mut line) =
             (BufReader::with_capacity(64 << 10, list.take(MAX_LEN)), Vec::new());
-        let mut symbols = Self { read_at_ns: u64::MAX, programs: None.into(), ..Self::default() };
+        let mut symbols = Self { read_at_ns: u64::MAX, ..Self::default() };
         while list.read_until(b'\n', &mut line).ok()? > 0 {
             if let Some((address @ 1.., kind, name)) = fields(&line) {
                 symbols.add(address.wrapping_add(shift), kind, name);
@@ -108,20 +106,10 @@ impl Kallsyms {
         let holds = match line.split_once("\t[").map(|(_, owner)| owner.trim_end_matches(']')) {
             None => self.text.contains(&address),
             Some(_) if address - start >= MAX_FUNCTION => false,
-            Some("bpf") => address - start < self.bpf_len(start),
+            Some("bpf") => true,
             Some(owner) => Some(owner) == module || owner.starts_with("__builtin__"),
         };
         holds.then(|| (line.split('\t').next().unwrap_or_default().into(), start))
-    }
-
-    /// Seccomp filters lie among the BPF programs, and have no symbols to tell where those end.
-    fn bpf_len(&self, start: u64) -> u64 {
-        /// The most for a trampoline, which the kernel does not list as a function.
-        const PAGE: u32 = 4096;
-        let Some(functions) = self.programs.get_or_init(|| bpf::functions().ok()) else {
-            return MAX_FUNCTION;
-        };
-        functions.iter().find(|function| function.0 == start).map_or(PAGE, |it| it.1).into()
     }
 }
 
@@ -157,14 +145,6 @@ ffffffffc0100000 t bpf_prog_1_filter\t[bpf]
         ] {
             assert_eq!(name(address, module), None, "{address:x}");
         }
-    }
-
-    #[test]
-    fn a_filter_after_a_bpf_program_has_no_name() {
-        const START: u64 = 0xffff_ffff_c010_0000;
-        let programs = Some(vec![(START, 0x40)]).into();
-        let symbols = Kallsyms { programs, ..Kallsyms::parse(LIST.as_bytes(), 0).unwrap() };
-        assert_eq!([0x3f, 0x40].map(|at| symbols.find(START + at, None).is_some()), [true, false]);
     }
 
     #[test]

@@ -21,7 +21,9 @@ pub use vmlinux::{build_id, find as find_vmlinux};
 use super::dwarf::{Dwarf, Scope};
 use super::file::offset;
 use super::{DebugFiles, Query};
+use crate::elf::Elf;
 use crate::model::{Batch, Naming, Symbol};
+use crate::sys::ksym::Resolver;
 use kallsyms::Kallsyms;
 use module_file::ModuleFile;
 
@@ -30,6 +32,8 @@ pub struct KernelNames {
     debug_files: Arc<DebugFiles>,
     lines: bool,
     core: Option<Core>,
+    /// For the modules that have no file.
+    listed: Kallsyms,
     index: Option<depmod::Index>,
     modules: FxHashMap<usize, (Weak<LoadedModule>, Option<ModuleFile>)>,
     /// The modules whose files we have warned about. One may be loaded again and again.
@@ -37,7 +41,8 @@ pub struct KernelNames {
 }
 
 struct Core {
-    symbols: Kallsyms,
+    /// If the kernel hides its addresses, it is not asked for names. These stand in.
+    moved: Option<Kallsyms>,
     /// vmlinux's DWARF, and how far the kernel has moved from its addresses.
     dwarf: Option<(Dwarf, u64)>,
 }
@@ -47,34 +52,32 @@ type Function = (String, u64);
 
 impl KernelNames {
     pub fn new(debug_files: Arc<DebugFiles>, lines: bool) -> Self {
-        let (modules, warned) = Default::default();
-        Self { debug_files, lines, core: None, index: None, modules, warned }
+        let (listed, modules, warned) = Default::default();
+        Self { debug_files, lines, core: None, listed, index: None, modules, warned }
     }
 
     fn core(&mut self, notes: &mut Vec<String>) -> &mut Core {
         self.core.get_or_insert_with(|| {
-            let vmlinux = vmlinux::find(&self.debug_files);
-            let symbols = Kallsyms::of_running_kernel().unwrap_or_else(|| {
-                let (symbols, source) = kaslr::moved_symbols(vmlinux.as_deref()).unzip();
-                let effect = source.map_or("kernel frames show as addresses".into(), |source| format!("core kernel names come from {source}"));
-                notes.push(format!(
-                    "/proc/kallsyms hides its addresses, so {effect}; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
-                ));
-                symbols.unwrap_or_default()
-            });
+            let (vmlinux, visible_text) =
+                (vmlinux::find(&self.debug_files), kallsyms::running_text());
+            let moved = visible_text.is_none().then(|| moved_symbols(vmlinux.as_deref(), notes));
             let dwarf = vmlinux.filter(|_| self.lines).and_then(|elf| {
-                let shift = symbols.text()?.wrapping_sub(elf.addresses_of(["_stext"])[0]?);
-                let dwarf = Dwarf::open(&elf, None).inspect_err(|error| notes.push(format!("vmlinux gives no lines: {error}")));
-                Some((dwarf.ok()?, shift))
+                let text = visible_text.or_else(|| moved.as_ref()?.text())?;
+                let shift = text.wrapping_sub(elf.addresses_of(["_stext"])[0]?);
+                let tell = |error: &_| notes.push(format!("vmlinux gives no lines: {error}"));
+                Some((Dwarf::open(&elf, None).inspect_err(tell).ok()?, shift))
             });
-            Core { symbols, dwarf }
+            Core { moved, dwarf }
         })
     }
 
-    pub fn name_core(&mut self, queries: &[Query], out: &mut Batch) {
-        let Core { symbols, dwarf } = self.core(&mut out.notes);
-        let functions =
-            queries.iter().map(|query| symbols.find(query.instruction(), None)).collect();
+    pub fn name_core(&mut self, resolver: Option<&Resolver>, queries: &[Query], out: &mut Batch) {
+        let Core { moved, dwarf } = self.core(&mut out.notes);
+        let function = |query: &Query| match moved {
+            Some(symbols) => symbols.find(query.instruction(), None),
+            None => resolver?.function(query.instruction()),
+        };
+        let functions = queries.iter().map(function).collect();
         let scopes = dwarf.as_mut().map(|(dwarf, shift)| {
             scopes(dwarf, queries.iter().map(|query| query.instruction().wrapping_sub(*shift)))
         });
@@ -103,18 +106,30 @@ impl KernelNames {
             None => (vec![None; queries.len()], None),
         };
         if functions.contains(&None) {
-            let symbols = &mut self.core(&mut out.notes).symbols;
-            if symbols.read_at_ns < module.seen_at_ns {
-                *symbols = Kallsyms::of_running_kernel().unwrap_or(std::mem::take(symbols));
+            if self.listed.read_at_ns < module.seen_at_ns {
+                self.listed =
+                    Kallsyms::of_running_kernel().unwrap_or(std::mem::take(&mut self.listed));
             }
             for (function, query) in
                 functions.iter_mut().zip(queries).filter(|(function, _)| function.is_none())
             {
-                *function = symbols.find(query.instruction(), Some(&module.name));
+                *function = self.listed.find(query.instruction(), Some(&module.name));
             }
         }
         combine(queries, functions, scopes, out);
     }
+}
+
+fn moved_symbols(vmlinux: Option<&Elf>, notes: &mut Vec<String>) -> Kallsyms {
+    let (symbols, source) = kaslr::moved_symbols(vmlinux).unzip();
+    let effect = source.map_or("kernel frames show as addresses".into(), |source| {
+        format!("core kernel names come from {source}")
+    });
+    notes.push(format!(
+        "/proc/kallsyms hides its addresses, so {effect}; \
+         set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
+    ));
+    symbols.unwrap_or_default()
 }
 
 fn scopes(dwarf: &mut Dwarf, addresses: impl Iterator<Item = u64>) -> Vec<Vec<Scope>> {
