@@ -80,6 +80,7 @@ impl Rings {
                             len: head.len,
                             position,
                         });
+                        self.warm(ring, position, head.len);
                         position.0 += u64::from(head.len);
                     }
                     _ => break,
@@ -87,6 +88,14 @@ impl Rings {
             }
         }
         entries.sort_by_key(|entry| entry.time_ns);
+    }
+
+    /// Another CPU wrote the record, and unwinding would wait for its cache lines one after another.
+    /// Reads that do not depend on each other fetch them all at once.
+    fn warm(&self, ring: u32, position: Position, len: u32) {
+        // SAFETY: the caller found the record in the span.
+        let bytes = unsafe { self.bytes(ring, position, len.min(4096) as usize) };
+        std::hint::black_box(bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
     }
 
     /// Shows a record to `read`, then frees it. Entries must come here once, in the listed order.

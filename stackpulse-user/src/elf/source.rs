@@ -88,6 +88,7 @@ impl Source {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Compression {
+    /// Its plain length must be known.
     Zlib,
     Gzip,
     Zstd,
@@ -101,7 +102,14 @@ pub fn inflate(compression: Compression, packed: &[u8], len: Option<u64>) -> Res
         return Err(Error::TooLarge);
     }
     let decoder: Box<dyn Read> = match compression {
-        Compression::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+        // Most of a short recording's time can go here, and libdeflate takes half as long as zlib.
+        Compression::Zlib => {
+            let mut plain = vec![0; len.unwrap_or(0) as usize];
+            let written = libdeflater::Decompressor::new().zlib_decompress(packed, &mut plain);
+            return (written == Ok(plain.len()))
+                .then_some(plain)
+                .ok_or(Error::Corrupt("compressed data"));
+        }
         Compression::Gzip => Box::new(flate2::bufread::GzDecoder::new(packed)),
         Compression::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
         Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, 128 << 10)),

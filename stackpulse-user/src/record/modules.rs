@@ -24,8 +24,8 @@ pub struct Module {
     pub table: Option<Table>,
     /// Why it has no table, until the user is told.
     pub problem: Cell<Option<String>>,
-    /// By ELF address, and whether that is a return address.
-    pub sites: RefCell<FxHashMap<(u64, bool), (FrameId, Step)>>,
+    /// By ELF address: the interrupted instructions, and apart the far fewer return addresses.
+    pub sites: [RefCell<FxHashMap<u64, (FrameId, Step)>>; 2],
     last_mapped_ns: Cell<u64>,
 }
 
@@ -156,7 +156,7 @@ impl Module {
             file: Arc::new(file),
             table,
             problem,
-            sites: RefCell::default(),
+            sites: Default::default(),
             last_mapped_ns: Cell::new(0),
         }
     }

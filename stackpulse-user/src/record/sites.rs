@@ -29,7 +29,8 @@ pub struct Sites<'a> {
 impl Code for Sites<'_> {
     type Frame = FrameId;
 
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "it runs for every frame")]
     fn at(&mut self, pc: u64, is_return: bool) -> Option<(FrameId, Step)> {
         // A call can be the last instruction of its mapping, and a trampoline the first.
         let holds = |mapping: &&Mapping<Content>| (mapping.start..mapping.end).contains(&pc);
@@ -39,7 +40,7 @@ impl Code for Sites<'_> {
         match &self.last?.content {
             Content::File { module, bias } => {
                 let key = (pc.wrapping_sub(*bias), is_return);
-                let known = module.sites.borrow().get(&key).cloned();
+                let known = module.sites[usize::from(is_return)].borrow().get(&key.0).cloned();
                 Some(known.unwrap_or_else(|| self.compile(module, key)))
             }
             Content::Jit => {
@@ -53,13 +54,14 @@ impl Code for Sites<'_> {
 
 impl Sites<'_> {
     #[cold]
+    #[inline(never)]
     fn compile(&mut self, module: &Module, key: (u64, bool)) -> (FrameId, Step) {
         let site = self.site(module, key, FrameKind::Native);
-        let mut sites = module.sites.borrow_mut();
+        let mut sites = module.sites[usize::from(key.1)].borrow_mut();
         if sites.len() >= MAX_SITES {
             sites.clear();
         }
-        sites.insert(key, site.clone());
+        sites.insert(key.0, site.clone());
         site
     }
 

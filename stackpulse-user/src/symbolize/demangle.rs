@@ -53,7 +53,8 @@ fn cpp(name: &str, depth: u32) -> Option<String> {
     let limit = ParseOptions::default().recursion_limit(depth);
     let symbol = cpp_demangle::Symbol::new_with_options(name, &limit).ok()?;
     let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(256);
-    bounded(|out| symbol.structured_demangle(out, &options))
+    // An empty pack of arguments leaves its comma behind.
+    bounded(|out| symbol.structured_demangle(out, &options)).map(|name| name.replace(", >", ">"))
 }
 
 /// The function that a compiler's copy or part, such as `parse.isra.0` or `parse.cold`, came from.
@@ -85,6 +86,7 @@ mod tests {
     #[test]
     fn each_scheme_is_read() {
         assert_eq!(demangle("_ZN4mill4GearIiLi3EE4turnEd"), "mill::Gear<int, 3>::turn");
+        assert_eq!(demangle("_ZN4PassIiJEE3runEv"), "Pass<int>::run");
         assert_eq!(demangle("_ZN3app4main17h0123456789abcdefE"), "app::main");
         assert_eq!(demangle("_RNvCs1234_3app4main"), "app::main");
         assert_eq!(demangle("_Znot_mangled"), "_Znot_mangled");

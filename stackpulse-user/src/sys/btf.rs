@@ -17,6 +17,8 @@ pub struct Btf {
     strings: usize,
     /// By id, less one.
     types: Vec<Type>,
+    /// The ids of the structures, which are a tenth of all.
+    structs: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +44,7 @@ impl Btf {
     }
 
     fn parse(bytes: Vec<u8>) -> Option<Self> {
-        let mut btf = Self { bytes, strings: 0, types: Vec::new() };
+        let mut btf = Self { bytes, strings: 0, types: Vec::new(), structs: Vec::new() };
         if btf.word(0)? & 0xffff != 0xeb9f {
             return None;
         }
@@ -65,6 +67,9 @@ impl Btf {
                 }
             };
             btf.types.push(entry);
+            if entry.kind() == Kind::Struct as u32 {
+                btf.structs.push(btf.types.len() as u32);
+            }
             at += 12 + fixed as usize + each as usize * entry.items();
         }
         Some(btf)
@@ -87,7 +92,11 @@ impl Btf {
     /// The byte offset of a member such as `task_struct.thread.fsbase`.
     pub fn offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
-        let outer = self.id(Kind::Struct, names.next()?)?;
+        let name = names.next()?;
+        let outer = *self
+            .structs
+            .iter()
+            .find(|&&id| self.is_named(self.types[id as usize - 1].name, name))?;
         let step = |(bits, id): (u32, u32), name: &str| {
             self.member(id, name, 0).map(|(more, id)| (bits.wrapping_add(more), id))
         };

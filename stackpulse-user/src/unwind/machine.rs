@@ -26,6 +26,10 @@ pub struct Machine<'a> {
     pub used: StackUse,
 }
 
+#[expect(
+    clippy::inline_always,
+    reason = "these run for every frame, and are not inlined otherwise"
+)]
 impl<'a> Machine<'a> {
     pub fn new(context: &UserContext<'a>) -> Self {
         let mut values = [0; COLUMNS];
@@ -49,7 +53,7 @@ impl<'a> Machine<'a> {
         self.values[usize::from(self.abi.sp())]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, register: Register) -> Result<u64, Truncation> {
         let value = *self.values.get(usize::from(register)).ok_or(Truncation::BadRule)?;
         match (self.unknown >> register & 1, self.saved >> register & 1) {
@@ -77,13 +81,41 @@ impl<'a> Machine<'a> {
         self.saved |= 1 << register;
     }
 
+    /// [`Self::set_saved`] for registers and their distances from `cfa` in words.
+    #[inline]
+    pub fn set_all_saved(&mut self, cfa: u64, saves: &[(Register, i8)]) {
+        let (word, mask, mut bits) = (self.abi.word() as i64, self.abi.address_mask(), 0);
+        for &(register, words) in saves {
+            self.values[usize::from(register)] =
+                cfa.wrapping_add_signed(i64::from(words) * word) & mask;
+            bits |= 1 << register;
+        }
+        self.saved |= bits;
+        self.unknown &= !bits;
+    }
+
     pub fn forget(&mut self, register: Register) {
         self.unknown |= 1 << register;
     }
 
     /// The word at `address`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, address: u64) -> Result<u64, Truncation> {
+        // Nearly every read is of the next few words of the same stack.
+        if self.abi != Abi::I386
+            && self.reads.is_none()
+            && address.wrapping_sub(self.used.end) < ANOTHER_STACK
+            && let Some(bytes) =
+                self.current.bytes.get(address.wrapping_sub(self.current.address) as usize..)
+            && let Some(&word) = bytes.first_chunk()
+        {
+            self.used.end = address.saturating_add(8);
+            return Ok(u64::from_le_bytes(word));
+        }
+        self.read_anywhere(address)
+    }
+
+    fn read_anywhere(&mut self, address: u64) -> Result<u64, Truncation> {
         let abi = self.abi;
         let word = |span: &Span<'_>| {
             let bytes = span.bytes.get(address.wrapping_sub(span.address) as usize..)?;

@@ -109,13 +109,12 @@ struct Next {
     from_stack: bool,
 }
 
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "it runs for nearly every frame")]
 fn offsets(rule: &Offsets, machine: &mut Machine<'_>) -> Result<Next, Truncation> {
     let abi = machine.abi;
     let cfa = machine.get(rule.base)?.wrapping_add_signed(rule.offset.into());
-    for &(register, words) in rule.saves() {
-        machine.set_saved(register, cfa.wrapping_add_signed(i64::from(words) * abi.word() as i64));
-    }
+    machine.set_all_saved(cfa, rule.saves());
     machine.set(abi.sp(), cfa);
     let (from_stack, pc) =
         (machine.is_saved(abi.return_address()), machine.get(abi.return_address())?);
@@ -142,6 +141,7 @@ fn frame_pointer(machine: &mut Machine<'_>) -> Result<Next, Truncation> {
     Ok(Next { pc, caller: Caller::Inferred, from_stack: true })
 }
 
+#[inline(never)]
 fn general(rule: &General, machine: &mut Machine<'_>) -> Result<Next, Truncation> {
     /// A value, or with `true` its address.
     fn locate(
