@@ -17,6 +17,8 @@ pub struct Location {
 }
 
 fn line(function: &str, file: &str, number: u64) -> String {
+    // Without a line, addr2line guesses the file from the table of symbols.
+    let file = if number == 0 { "" } else { file };
     format!("{function} {}:{number}", Path::new(file).components().collect::<PathBuf>().display())
 }
 

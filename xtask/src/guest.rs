@@ -106,8 +106,10 @@ impl Guest {
             if names.is_empty() { ".".into() } else { names.join("\n") },
         )?;
         let mut boot = self.script("boot.sh");
-        // With a third CPU, one in the middle can be offline.
-        boot.arg(folder).args(["sh", "suites.sh"]).args(SUITES).env("VM_CPUS", "3");
+        // The emulator gives each CPU a turn of 100 ms, which would delay every wake-up. So two of
+        // the three are offline, except in the test that needs them.
+        boot.arg(folder).args(["sh", "suites.sh"]).args(SUITES);
+        boot.env("VM_CPUS", "3").env("VM_APPEND", "maxcpus=1");
         Ok(boot)
     }
 

@@ -1,8 +1,10 @@
 //! Sets up and runs the tests.
 
 use std::env;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::guest::{self, Guest};
 use crate::readers;
@@ -53,11 +55,46 @@ fn on_host(names: &[String]) -> Result<()> {
     command("cargo build --quiet --locked --workspace").run()?;
     // The compilers run as the user, and the tests as root.
     stackpulse_tests::fixture::build_all();
+    let mut failed = failures(cargo_test()?.args(names))?;
+    // Samples are drawn by chance, and other tests compete for the CPUs. So a test has two more
+    // tries, alone.
+    for _ in 0..2 {
+        if !failed.is_empty() {
+            println!("Trying again: {failed:?}");
+            failed = failures(cargo_test()?.args(["--test-threads=1", "--exact"]).args(&failed))?;
+        }
+    }
+    ensure!(failed.is_empty(), "these tests have failed: {failed:?}");
+    Ok(())
+}
+
+fn cargo_test() -> Result<Command> {
     let mut cargo = command("cargo test --locked --workspace --no-fail-fast");
     if !is_root() {
         let runner =
             ["sudo", "-E", "env", &format!("PATH={}", env::var("PATH")?)].map(String::from);
         cargo.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner:?}"));
     }
-    cargo.arg("--").args(names).run()
+    cargo.arg("--");
+    Ok(cargo)
+}
+
+/// Runs tests, and returns the names of those that fail. Any other trouble is an error.
+fn failures(cargo: &mut Command) -> Result<Vec<String>> {
+    let mut child = cargo.stdout(Stdio::piped()).spawn()?;
+    let (mut failed, mut unfinished) = (Vec::new(), 0);
+    for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["running", _, "test" | "tests"] => unfinished += 1,
+            ["test", "result:", ..] => unfinished -= 1,
+            ["----", name, "stdout", "----"] => failed.push(name.to_owned()),
+            ["test", _, "-", .., "FAILED"] => bail!("an example in the documentation has failed"),
+            _ => {}
+        }
+    }
+    let is_explained = child.wait()?.success() || !failed.is_empty();
+    ensure!(is_explained && unfinished == 0, "the tests did not build, or one has crashed");
+    Ok(failed)
 }

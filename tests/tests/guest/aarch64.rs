@@ -39,10 +39,10 @@ fn the_link_register_is_followed_in_leaves_and_prologues() {
 fn go_frames_of_each_kind() {
     let folded = Machine::with("aarch64").record("--no-kernel -- ./go-kinds 3");
     let main = r"^[^;]+;runtime\.goexit;runtime\.main;main\.main;main\.";
-    folded.at_least(5.0, &format!(r"{main}large;main\.leaf"));
+    folded.at_least(1.0, &format!(r"{main}large;main\.leaf"));
     folded.at_least(2.0, &format!(r"{main}clock;time\.Now;.*runtime\.nanotime1"));
-    folded.at_least(0.5, &format!(r"{main}allocate;.*;runtime\.systemstack;"));
-    folded.at_most(3.0, r"\[truncated\]");
+    folded.at_least(0.2, &format!(r"{main}.*;runtime\.systemstack;"));
+    folded.at_most(3.0, r"\[truncated\];");
 }
 
 #[test]

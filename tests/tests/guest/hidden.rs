@@ -22,7 +22,7 @@ fn debians_stub_of_a_map_gives_plain_addresses() {
     assert!(machine.sh("cat /boot/System.map-*").contains("The real System.map"));
     let (folded, warning) = record_hidden(&mut machine);
     assert!(warning.contains("show as addresses"), "{warning}");
-    folded.at_least(100.0, r";drain;([^;]*read[^;]*;){1,2}(\[kernel\]\+0x[0-9a-f]{16}_\[k\];?)+$");
+    folded.at_least(100.0, r";drain;([^;\[]+;)*(\[kernel\]\+0x[0-9a-f]{16}_\[k\];?)+$");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn every_section_has_the_lines_of_addr2line() {
     let machine = installed("cp spin-fixture.ko.xz $TREE");
     let script = "insmod spin-fixture.ko init_ms=1500; cd /sys/module/spin_fixture/parameters
                   echo 1000 >hot; echo 1000 >cold";
-    let (folded, warnings) = machine.record_script("", script);
+    let (folded, warnings) = machine.record_script("--no-user", script);
     assert_eq!(warnings, [""; 0]);
     for function in ["spin_hot", "spin_cold", "spin_init"] {
         folded.at_least(8.0, &format!(r"_\[k\];{function}_\[k\];outer_\[k\](;inner_\[k\])?$"));
@@ -80,7 +80,7 @@ fn dwarf_is_found_in_every_kind_of_file_and_place() {
     // Debian's depmod does not know gzip, so that module is listed in the text index alone.
     machine.sh("echo extra/spin-gz.ko.gz: >/lib/modules/$(uname -r)/modules.dep");
     let names = "fixture gz zst tree link id";
-    let (_, warnings) = machine.record_script("", &load(&machine, names));
+    let (_, warnings) = machine.record_script("--no-user", &load(&machine, names));
     assert_eq!(warnings, [""; 0]);
     names.split(' ').for_each(|name| assert_lines_of_addr2line(&machine, name));
 }
@@ -94,7 +94,8 @@ fn a_damaged_file_costs_only_its_own_lines_and_one_warning() {
     machine.sh(
         "cd /lib/modules/$(uname -r); truncate -s 14 modules.dep.bin; truncate -s 999 extra/*.zst",
     );
-    let (_, warnings) = machine.record_script("", &load(&machine, "fixture zst id tree link"));
+    let (_, warnings) =
+        machine.record_script("--no-user", &load(&machine, "fixture zst id tree link"));
     for cause in ["modules.dep.bin is damaged", "spin-zst.ko.zst", "build ID"] {
         assert!(warnings.iter().any(|warning| warning.contains(cause)), "{warnings:#?}");
     }
@@ -117,7 +118,7 @@ fn modules_may_come_and_go() {
     let script = "for turn in 1 2; do
         insmod spin-gz.ko; echo 500 >/sys/module/spin_gz/parameters/hot; rmmod spin_gz
         insmod spin-id.ko; echo 500 >/sys/module/spin_id/parameters/cold; rmmod spin_id; done";
-    let (folded, warnings) = machine.record_script("", script);
+    let (folded, warnings) = machine.record_script("--no-user", script);
     assert_eq!(warnings, [""; 0]);
     for (module, own, other) in
         [("spin_gz", "spin_hot", "spin_cold"), ("spin_id", "spin_cold", "spin_hot")]

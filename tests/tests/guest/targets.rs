@@ -96,9 +96,9 @@ fn cpus_may_be_offline_or_go_offline() {
     let mut machine = Machine::with("pie");
     let set =
         |cpu: u32, state: u32| format!("echo {state} >/sys/devices/system/cpu/cpu{cpu}/online");
-    machine.change(&set(1, 0), &format!("{}; {}", set(1, 1), set(2, 1)));
+    machine.change(&set(2, 1), &set(2, 0));
     assert_eq!(machine.sh("cat /sys/devices/system/cpu/online"), "0,2\n");
-    let script = format!("cp run first; taskset 4 ./first 1; {}; ./run 1", set(2, 0));
+    let script = format!("cp run first; taskset 4 ./first 1; {}; ./run 2", set(2, 0));
     let (folded, _) = machine.record_script("--no-kernel", &script);
     for name in ["first", "run"] {
         folded.at_least(15.0, &format!("^{name};{WHOLE}"));

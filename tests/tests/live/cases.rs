@@ -29,17 +29,17 @@ fn check(name: &str) {
 
     assert!(folded.total() >= 30, "too few samples:\n{folded}");
     // In an emulator, starting and ending programs and threads takes far more of the time.
+    // Without kernel frames, some of those samples have no frame at all.
     let (slack, with_frames) =
         if in_guest() { (0.5, r"^[^;]*;(?!\[truncated\]$)") } else { (1.0, "") };
+    let folded = folded.only(with_frames);
     let mut groups = vec![folded.only("")];
     for line in expectations.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (bound, pattern) = line.split_once('\t').unwrap();
         if bound == "each" {
             groups = pattern.split(' ').map(|name| folded.only(&format!("^{name};"))).collect();
         } else if let Some(most) = bound.strip_prefix("<=") {
-            groups
-                .iter()
-                .for_each(|group| group.only(with_frames).at_most(most.parse().unwrap(), pattern));
+            groups.iter().for_each(|group| group.at_most(most.parse().unwrap(), pattern));
         } else {
             groups
                 .iter()
