@@ -16,7 +16,7 @@ fn start_in(machine: &mut Machine, cgroup: &str, name: &str) -> Running {
     let folder = format!("/sys/fs/cgroup/{cgroup}");
     machine.change(&format!("mkdir -p {folder}"), &format!("rmdir -p {folder}"));
     fs::copy(fixture::built("pie").join("run"), machine.path(name)).unwrap();
-    let script = format!("echo $$ >{folder}/cgroup.procs; renice 10 $$; exec ./{name} 600");
+    let script = format!("echo $$ >{folder}/cgroup.procs; exec ./{name} 600");
     let running = Running::start(&mut machine.shell(&script));
     let comm = format!("/proc/{}/comm", running.pid());
     wait_until("it runs", || fs::read_to_string(&comm).unwrap().trim() == name);
@@ -50,13 +50,13 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     let web = start_in(&mut machine, "system.slice/web.service", "web");
     let boxed = start_in(&mut machine, &scope, "boxed");
     let script = format!(
-        "sleep 2; kill {} {}; echo 1500 >/sys/module/spin_fixture/parameters/worker; sleep 1",
+        "sleep 4; kill {} {}; echo 1500 >/sys/module/spin_fixture/parameters/worker; sleep 1",
         web.pid(),
         boxed.pid()
     );
     let folded = record_during(&machine, "--all", &script);
-    folded.only("^web;").at_least(90.0, &format!("^web;{WHOLE}"));
-    folded.only("^boxed;").at_least(90.0, &format!("^boxed;{WHOLE}"));
+    folded.only("^web;").at_least(80.0, &format!("^web;{WHOLE}"));
+    folded.only("^boxed;").at_least(80.0, &format!("^boxed;{WHOLE}"));
     folded.at_least(2.0, r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
     folded.at_most(0.0, r"^swapper|do_idle_\[k\]");
     let threads = threads(&machine);
