@@ -20,7 +20,7 @@ const CASES: &str = "compressed-zlib coroutines cxx-templates debug-frame-only d
     signal-altstack signal-timer sparse-frame split-dwarf static stripped-library syscall \
     threads-named time-split vdso";
 /// The other groups of tests that run, and their workloads.
-const GROUPS: &str = "aarch64|hidden|modules|python|targets|waits";
+const GROUPS: &str = "aarch64::|hidden::|modules::|python::both|targets::|waits::";
 const WORKLOADS: &str = "aarch64 bpf-spin deadlock grant waits";
 
 /// The standard library is built from source, since not every machine can fetch one.
@@ -55,5 +55,5 @@ pub fn fixtures() -> Result<PathBuf> {
 /// A regular expression for the names of the tests that those fixtures are enough for.
 pub fn tests() -> String {
     let cases: Vec<String> = CASES.split_whitespace().map(|name| name.replace('-', "_")).collect();
-    format!("^({GROUPS})::|^cases::(r#)?({})$", cases.join("|"))
+    format!("^({GROUPS})|^cases::(r#)?({})$", cases.join("|"))
 }

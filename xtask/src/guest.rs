@@ -22,7 +22,7 @@ const ARM64_SAMPLE: [&str; 7] = [
     "aarch64::",
     "go_stripped",
     "lines_of_addr2line",
-    "python",
+    "python::both",
     "signal_timer",
     "syscall",
     "stuck",

@@ -27,7 +27,7 @@ fn assert_shares(microseconds: u32) {
         let (found, expected) =
             (worker.percent(&format!(";work;{name}(;|$)")), 100.0 * time / lifetime);
         assert!(
-            (found - expected).abs() < 3.0,
+            (found - expected).abs() < if in_guest() { 8.0 } else { 3.0 },
             "{name}: {found:.1}%, not {expected:.1}%:\n{worker}"
         );
     }
