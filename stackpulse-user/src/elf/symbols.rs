@@ -34,6 +34,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    fn covers(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size.into()
+    }
+
     fn is_code(&self, elf: &Elf) -> bool {
         match self.kind {
             _ if self.section == 0 || self.name == 0 => false,
@@ -176,16 +180,21 @@ impl SymbolTable {
         self.entries.len()
     }
 
+    /// The last few that start at `address` or before it, the nearest first.
+    fn near(&self, address: u64) -> impl Iterator<Item = &Entry> {
+        let count = self.entries.partition_point(|entry| entry.address <= address);
+        self.entries[..count].iter().rev().take(LOOK_BACK)
+    }
+
+    /// Where the innermost function with a size around `address` starts. It reads no name.
+    pub fn start(&self, address: u64) -> Option<u64> {
+        self.near(address).find(|entry| entry.covers(address)).map(|entry| entry.address)
+    }
+
     pub(super) fn find(&self, elf: &Elf, address: u64) -> Option<Symbol> {
-        let before =
-            &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
-        let near = || before.iter().rev().take(LOOK_BACK);
-        let covers = |entry: &&Entry| address - entry.address < entry.size.into();
-        if let Some(innermost) = near().find(covers) {
-            return self.best(
-                elf,
-                near().filter(covers).filter(|entry| entry.address == innermost.address),
-            );
+        let near = || self.near(address);
+        if let Some(start) = self.start(address) {
+            return self.best(elf, near().filter(|it| it.address == start && it.covers(address)));
         }
         let in_section = |entry: &&Entry| {
             elf.sections

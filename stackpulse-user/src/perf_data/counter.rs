@@ -43,7 +43,7 @@ impl Counter {
             && !matches!(self.attributes.sampling_policy, SamplingPolicy::NoSampling)
     }
 
-    fn is_clock(&self) -> bool {
+    pub fn is_clock(&self) -> bool {
         use PerfEventType::Software as Kind;
         matches!(self.attributes.type_, Kind(Software::CpuClock | Software::TaskClock))
     }

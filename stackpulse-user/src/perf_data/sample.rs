@@ -198,7 +198,11 @@ impl<'a> Sample<'a> {
             comm: thread.comm,
             cgroup: 0,
             state: State::Running,
-            weight: fields.period.unwrap_or_else(|| counter.period()),
+            // A late tick of a clock claims two periods. It is still one sample, as in live capture.
+            weight: fields
+                .period
+                .filter(|_| !counter.is_clock())
+                .unwrap_or_else(|| counter.period()),
             kernel: &chains.kernel,
             user: UserStack::None,
         };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::debug_files::{DebugFiles, Found, has_dwarf};
 use super::demangle::{demangle, original};
 use super::dwarf::{Dwarf, Scope};
@@ -9,11 +11,16 @@ use super::{CodeFile, Query};
 use crate::elf::{self, Compression, Elf, Plt, inflate};
 use crate::model::{Naming, Symbol};
 
+/// A demangled name, and an address.
+type Function = (Arc<str>, u64);
+
 pub struct FileNames {
     /// The files that have a symbol table, the fullest first.
     tables: Vec<Arc<Elf>>,
     dwarf: Option<Dwarf>,
     plt: Plt,
+    /// By their starts, and whether DWARF knows them.
+    functions: FxHashMap<(u64, bool), Function>,
     /// Whether a debug file from elsewhere could add something.
     pub wants_debug_file: bool,
 }
@@ -52,7 +59,13 @@ impl FileNames {
                 })
                 .ok()
         });
-        Self { tables, dwarf, plt: Plt::default(), wants_debug_file }
+        Self {
+            tables,
+            dwarf,
+            plt: Plt::default(),
+            functions: FxHashMap::default(),
+            wants_debug_file,
+        }
     }
 
     /// The memory that it holds.
@@ -82,12 +95,25 @@ impl FileNames {
         let mut scopes = scopes.unwrap_or_default().into_iter();
         for query in &native {
             let scopes = scopes.next().unwrap_or_default();
-            namings.extend(match self.symbol(query) {
+            let has_dwarf = scopes.first().is_some_and(|scope| scope.name.is_some());
+            namings.extend(match self.function(query, has_dwarf) {
                 None => self.stub(file, query).or_else(|| combine(query, None, scopes)),
-                symbol => combine(query, symbol, scopes),
+                function => combine(query, function, scopes),
             });
         }
         namings
+    }
+
+    /// Many addresses share a function, whose name is read and demangled once.
+    fn function(&mut self, query: &Query, has_dwarf: bool) -> Option<Function> {
+        let start = self.tables.first()?.symbols().start(query.instruction());
+        if let Some(known) = start.and_then(|start| self.functions.get(&(start, has_dwarf))) {
+            return Some(known.clone());
+        }
+        let elf::Symbol { name, address, .. } = self.symbol(query)?;
+        let function = (demangle(if has_dwarf { original(&name) } else { &name }).into(), address);
+        self.functions.extend(start.map(|start| ((start, has_dwarf), Function::clone(&function))));
+        Some(function)
     }
 
     fn symbol(&self, query: &Query) -> Option<elf::Symbol> {
@@ -141,19 +167,16 @@ fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
 
 /// The real function takes its name from the symbol table, which has the public alias and the full
 /// path; DWARF gives the rest.
-fn combine(query: &Query, symbol: Option<elf::Symbol>, mut scopes: Vec<Scope>) -> Option<Naming> {
+fn combine(query: &Query, function: Option<Function>, mut scopes: Vec<Scope>) -> Option<Naming> {
     if scopes.is_empty() {
         scopes.push(Scope::default());
     }
-    if let Some(symbol) = &symbol {
-        let name = if scopes[0].name.is_some() { original(&symbol.name) } else { &symbol.name };
-        scopes[0].name = Some(demangle(name).into());
-    }
-    scopes[0].name.as_ref()?;
+    let (name, start) = function.unzip();
+    scopes[0].name = Some(name.or(scopes[0].name.take())?);
     let symbols = scopes.into_iter().filter_map(Scope::into_symbol).collect();
     Some(Naming {
         frame: query.frame,
-        offset: symbol.and_then(|symbol| offset(query, symbol.address)),
+        offset: start.and_then(|start| offset(query, start)),
         symbols,
     })
 }

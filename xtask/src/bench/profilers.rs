@@ -12,9 +12,9 @@ use crate::shell::{Run, apt, command, root};
 
 /// The peers do not say which stacks are whole. One of these names anywhere counts as a root.
 const ROOTS: [&str; 9] = [
-    "__libc_start_main",
-    "_dl_start",
-    "_dl_init",
+    "libc_start_main",
+    "dl_start",
+    "dl_init",
     "start_thread",
     "clone3",
     "runtime.goexit",
