@@ -20,7 +20,9 @@ fn contest(
         for (own, &profiler) in outcomes.iter_mut().zip(contestants) {
             // A fresh start gives each the same phases of a compiler.
             let busy = service.start()?;
-            own.push(profilers.profile(profiler, busy.pid, hz, seconds)?);
+            // perf gives up if a process exits while it attaches.
+            let profile = || profilers.profile(profiler, busy.pid, hz, seconds);
+            own.push(profile().or_else(|_| profile()).or_else(|_| profile())?);
         }
     }
     Ok(outcomes)
