@@ -12,6 +12,8 @@ use crate::model::{
 
 /// The name of whatever was defined in a damaged block.
 const LOST: &str = "[damaged]";
+/// What a string, an image or a thread takes besides its bytes in the block.
+const ITEM_BURDEN: u64 = 64;
 
 #[derive(Default)]
 pub struct Decoder {
@@ -34,11 +36,9 @@ impl Decoder {
         let mut block = Cursor(block);
         while !block.is_empty() {
             let (tag, mut body) = (block.number()?, Cursor(block.bytes()?));
-            self.burden += match tag {
-                tag::STRINGS | tag::IMAGES | tag::THREADS => 16 * body.0.len() as u64,
-                tag::FRAMES | tag::STACKS | tag::NAMINGS => body.0.len() as u64,
-                _ => 0,
-            };
+            if (tag::STRINGS..=tag::NAMINGS).contains(&tag) {
+                self.burden += body.0.len() as u64;
+            }
             match tag {
                 tag::HEADER => self.header(body)?,
                 tag::STRINGS => self.strings(body)?,
@@ -82,6 +82,7 @@ impl Decoder {
             let text = text(&mut body)?;
             self.strings.define(id)?;
             self.texts.push(text.into());
+            self.burden += ITEM_BURDEN;
         }
         Ok(())
     }
@@ -95,6 +96,7 @@ impl Decoder {
             let build_id = (!build_id.is_empty()).then(|| BuildId(build_id.into()));
             self.images.define(id)?;
             self.batch.images.push(Image { path, build_id });
+            self.burden += ITEM_BURDEN;
         }
         Ok(())
     }
@@ -152,6 +154,7 @@ impl Decoder {
             };
             self.threads.define(id)?;
             self.batch.threads.push(thread);
+            self.burden += ITEM_BURDEN;
             id += 1;
         }
         Ok(())

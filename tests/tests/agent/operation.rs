@@ -92,7 +92,7 @@ fn credentials_in_the_wrong_place_are_refused_and_not_shown() {
         ("--otlp http://127.0.0.1 --otlp-headers token", "token: line 1 is not of the form"),
     ] {
         let error =
-            fail(&mut session.command(&format!("agent --check -p 1 --dir d {arguments}")), 1);
+            fail(&mut session.command(&format!("agent --check -p 1 --dir d {arguments}")), 2);
         assert!(error.contains(message) && !error.contains("s3cret"), "{error}");
     }
 }

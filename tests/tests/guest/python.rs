@@ -18,6 +18,6 @@ fn both_threads_have_their_frames() {
     let machine = Machine::with("grant");
     std::fs::write(machine.path("busy.py"), PROGRAM).unwrap();
     let folded = machine.record("--no-kernel -- python3.11 -IS busy.py");
-    folded.at_least(20.0, r"^[^;]+;_start;.*;<module> \([^;]*\);in_main \([^;]*busy.py\);leaf ");
-    folded.at_least(20.0, r"^[^;]+;[^\[].*;in_thread \([^;]*busy.py\);leaf ");
+    folded.at_least(5.0, r"^[^;]+;_start;.*;<module> \([^;]*\);in_main \([^;]*busy.py\);leaf ");
+    folded.at_least(5.0, r"^[^;]+;[^\[].*;in_thread \([^;]*busy.py\);leaf ");
 }

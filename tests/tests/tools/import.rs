@@ -190,7 +190,10 @@ fn a_cut_file_yields_the_samples_that_it_has() {
         let (whole, notes) = import(&session, "");
         assert!(!notes.contains("cut"), "{notes}");
         let bytes = fs::read(session.path("perf.data")).unwrap();
-        fs::write(session.path("perf.data"), &bytes[..(bytes.len() * 2 / 3) | 1]).unwrap();
+        // In a file, tables of any size follow the samples. Its header says where those end.
+        let field = |at: usize| usize::from_le_bytes(*bytes[at..].first_chunk().unwrap());
+        let end = if flags.contains("-o -") { bytes.len() } else { field(40) + field(48) };
+        fs::write(session.path("perf.data"), &bytes[..(end * 3 / 4) | 1]).unwrap();
         let (part, notes) = import(&session, "");
         part.at_least(60.0, WHOLE);
         assert!((whole.total() / 4..=whole.total()).contains(&part.total()), "{flags}");

@@ -90,7 +90,7 @@ fn bad_paths_are_refused_by_name() {
         ("report missing", "cannot read missing"),
         ("report nothing", "nothing holds no readable *.spool file"),
         ("export -o out.xyz", "add --format"),
-        ("export --format folded -o stackpulse.spool", "is a spool"),
+        ("export --format folded -o stackpulse.spool", "is a recording"),
         ("export --format folded -o /dev/full", "No space left"),
     ] {
         let said = scene.message(command, 1);
