@@ -18,8 +18,12 @@ fn main() -> anyhow::Result<()> {
         (Shell::Fish, "fish/vendor_completions.d", format!("{name}.fish")),
         (Shell::Zsh, "zsh/vendor-completions", format!("_{name}")),
     ] {
-        let mut file = fs::File::create(folder(place)?.join(file))?;
-        clap_complete::generate(shell, &mut command, &name, &mut file);
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut command, &name, &mut script);
+        // For bash, the hyphen in our name is spelled in two ways that should match.
+        let script =
+            String::from_utf8(script)?.replace("stackpulse__subcmd__user", "stackpulse__user");
+        fs::write(folder(place)?.join(file), script)?;
     }
     Ok(())
 }

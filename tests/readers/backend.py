@@ -37,7 +37,8 @@ MAX_SAMPLES = 16_000
 def fields(message: bytes, count: int) -> list[list[bytes]]:
     """The values of the fields 1 to `count`, which must be all that there are."""
     values: list[list[bytes]] = [[] for _ in range(count)]
-    for field in UnknownFieldSet(Empty.FromString(message)):
+    unknown = UnknownFieldSet(Empty.FromString(message))
+    for field in (unknown[index] for index in range(len(unknown))):
         assert field.wire_type == 2, "every field has a length"
         values[field.field_number - 1].append(field.data)
     return values

@@ -112,7 +112,7 @@ fn use_installed(deb: &Path) -> Result<()> {
     command("/usr/bin/stackpulse-user agent --check --config").arg(format!("/{OPTIONS}")).run()?;
     let complete = "source /usr/share/bash-completion/completions/stackpulse-user
         COMP_WORDS=(stackpulse-user agent --rot) COMP_CWORD=2
-        $(complete -p stackpulse-user | sed 's/.*-F //') --rot agent; echo $COMPREPLY";
+        $(complete -p stackpulse-user | sed 's/.*-F //; s/ .*//') stackpulse-user --rot agent; echo $COMPREPLY";
     ensure!(command("bash -c").arg(complete).read()? == "--rotate", "bash does not complete");
 
     // Images for containers leave out manuals, so this one is read from the package.
