@@ -95,11 +95,11 @@ def mixed() -> None:
 
 
 def call_even(source: str) -> None:
-    exec(compile(source.format("even"), "\U0001f40d.py", "exec"), {"spin": spin})
+    exec(compile(source.format("even"), "\U0001f40d.py", "exec"), {"spin": spin})  # noqa: S102
 
 
 def call_odds(source: str) -> None:
-    exec(compile(source.format("odds"), "\U0001f40d.py", "exec"), {"spin": spin})
+    exec(compile(source.format("odds"), "\U0001f40d.py", "exec"), {"spin": spin})  # noqa: S102
 
 
 def reuse() -> None:
