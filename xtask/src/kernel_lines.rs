@@ -61,7 +61,33 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Returns how many addresses differ. `place` gives an address's section, if any, and its offset.
+/// What is known of addr2line 2.40 that explains a difference.
+fn quirk(ours: &[String], theirs: &[String]) -> Option<&'static str> {
+    let all = |agree: fn(&str, &str) -> bool| {
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(one, other)| agree(one, other))
+    };
+    let (own_name, other_name) =
+        (ours.first()?.split(' ').next()?, theirs.first()?.split(' ').next()?);
+    if other_name.strip_prefix("__pfx_") == Some(own_name) {
+        Some("it names the padding before the function")
+    } else if all(|one, other| {
+        one.split(' ').nth(1) == other.split(' ').nth(1) && one.contains(".h:")
+    }) && own_name.starts_with("__x86_")
+    {
+        Some("it takes another alias of a thunk")
+    } else if all(|one, other| {
+        let ends = |text: &str| {
+            (text.split(' ').next().map(String::from), text.rsplit(':').next().map(String::from))
+        };
+        one == other || (ends(one) == ends(other) && one.contains(".h:") && other.contains(".c:"))
+    }) {
+        Some("it takes DWARF 5's first header for the unit's own file")
+    } else {
+        None
+    }
+}
+
+/// Returns how many addresses differ for no known reason. `place` gives an address's section, if any, and its offset.
 fn compare<'a>(
     title: &str,
     file: &str,
@@ -81,11 +107,13 @@ fn compare<'a>(
         addr2line.arg(file).args(section.map(|name| format!("--section={name}")));
         let theirs = lines::of_addr2line(&addr2line.stdin(File::open(&input)?).read()?);
         for ((_, offset), ours) in group.iter().filter(|((_, at), ours)| ours.lines != theirs[at]) {
-            println!("{offset:#x}: ours {:#?}, theirs {:#?}", ours.lines, theirs[offset]);
-            wrong += 1;
+            let quirk = quirk(&ours.lines, &theirs[offset]);
+            let verdict = quirk.unwrap_or("WRONG");
+            println!("{offset:#x}, {verdict}: ours {:?}, theirs {:?}", ours.lines, theirs[offset]);
+            wrong += usize::from(quirk.is_none());
         }
     }
     let inlined = placed.iter().filter(|(_, ours)| ours.lines.len() > 1).count();
-    println!("{title}: {} addresses, {inlined} with inlined frames, {wrong} differ", placed.len());
+    println!("{title}: {} addresses, {inlined} with inlined frames, {wrong} wrong", placed.len());
     Ok(wrong)
 }

@@ -82,8 +82,8 @@ impl Kallsyms {
             b"_stext" => self.text.start = address,
             b"_etext" => self.text.end = address,
             _ if !b"tTwW".contains(&kind) || marks_section || name == b"_text" => {}
-            // Padding before a function, and AArch64's marks of code and data.
-            _ if name.starts_with(b"__pfx_") || name.starts_with(b"$") => {}
+            // AArch64's marks of code and data.
+            _ if name.starts_with(b"$") => {}
             _ => {
                 self.entries.push(Entry(address, self.names.len() as u32));
                 self.names.extend_from_slice(name);

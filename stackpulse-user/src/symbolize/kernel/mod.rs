@@ -150,15 +150,35 @@ fn combine(
             continue;
         };
         let mut scopes = all_scopes.next().unwrap_or_default();
+        // The padding before a function makes no calls. What looked like a return address is that
+        // function's first instruction, at which an interrupt came.
+        let is_padding = name.starts_with("__pfx_");
+        let name = name.strip_prefix("__pfx_").inspect(|_| scopes.clear()).unwrap_or(&name);
         if scopes.is_empty() {
             scopes.push(Scope::default());
         }
-        scopes[0].name.get_or_insert_with(|| super::demangle::demangle(&name).into());
+        scopes[0].name.get_or_insert_with(|| super::demangle::demangle(name).into());
         let symbols: Vec<Symbol> = scopes.into_iter().filter_map(Scope::into_symbol).collect();
-        out.namings.push(Naming { frame: query.frame, offset: offset(query, start), symbols });
+        let offset = if is_padding { Some(0) } else { offset(query, start) };
+        out.namings.push(Naming { frame: query.frame, offset, symbols });
     }
 }
 
 pub fn release() -> String {
     rustix::system::uname().release().to_string_lossy().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_that_was_interrupted_at_its_start_keeps_its_own_name() {
+        let frame = crate::model::FrameId(0);
+        let query = Query { frame, address: 0x110, is_return: true, function: None };
+        let mut out = Batch::default();
+        combine(&[query], vec![Some(("__pfx_vfs_read".into(), 0x100))], None, &mut out);
+        let Naming { offset, symbols, .. } = &out.namings[0];
+        assert_eq!((&*symbols[0].function, *offset), ("vfs_read", Some(0)));
+    }
 }
