@@ -152,14 +152,18 @@ fn combine(
         let mut scopes = all_scopes.next().unwrap_or_default();
         // The padding before a function makes no calls. What looked like a return address is that
         // function's first instruction, at which an interrupt came.
-        let is_padding = name.starts_with("__pfx_");
-        let name = name.strip_prefix("__pfx_").inspect(|_| scopes.clear()).unwrap_or(&name);
+        let (name, offset) = match name.strip_prefix("__pfx_") {
+            Some(name) => {
+                scopes.clear();
+                (name, Some(0))
+            }
+            None => (&*name, offset(query, start)),
+        };
         if scopes.is_empty() {
             scopes.push(Scope::default());
         }
         scopes[0].name.get_or_insert_with(|| super::demangle::demangle(name).into());
         let symbols: Vec<Symbol> = scopes.into_iter().filter_map(Scope::into_symbol).collect();
-        let offset = if is_padding { Some(0) } else { offset(query, start) };
         out.namings.push(Naming { frame: query.frame, offset, symbols });
     }
 }
