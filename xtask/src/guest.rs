@@ -13,6 +13,7 @@ use stackpulse_tests::fixture;
 
 use crate::cross;
 use crate::shell::{Run, apt, command, root};
+use crate::tries::try_again;
 
 const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-utils zstd";
 /// The test programs that run in a guest.
@@ -113,17 +114,19 @@ impl Guest {
         Ok(boot)
     }
 
-    /// Shows the machine's output as it comes.
-    fn follow(self, mut boot: Command) -> Result<()> {
+    /// Shows the machine's output as it comes, and returns the names of the tests that fail.
+    fn follow(self, mut boot: Command) -> Result<Vec<String>> {
         let (start, (reader, writer)) = (Instant::now(), std::io::pipe()?);
         let mut machine = boot.stdout(writer.try_clone()?).stderr(writer).spawn()?;
         drop(boot);
+        let mut failed = Vec::new();
         for line in BufReader::new(reader).split(b'\n') {
-            let seconds = start.elapsed().as_secs();
-            println!("[{} {seconds:3} s] {}", self.name(), String::from_utf8_lossy(&line?));
+            let line = String::from_utf8_lossy(&line?).into_owned();
+            println!("[{} {:3} s] {line}", self.name(), start.elapsed().as_secs());
+            failed.extend(line.strip_prefix("FAILED: ").map(String::from));
         }
-        ensure!(machine.wait()?.success(), "tests failed in the {} guest", self.name());
-        Ok(())
+        ensure!(machine.wait()?.success(), "the {} guest did not run its tests", self.name());
+        Ok(failed)
     }
 }
 
@@ -137,9 +140,16 @@ pub fn test_usual(names: &[String]) -> Result<()> {
 pub fn test(guests: &[Guest], names: &[String]) -> Result<()> {
     let machines: Vec<Command> =
         guests.iter().map(|guest| guest.prepare(names)).collect::<Result<_>>()?;
-    std::thread::scope(|scope| {
+    let failures: Vec<Vec<String>> = std::thread::scope(|scope| {
         let start = |(&guest, boot): (&Guest, Command)| scope.spawn(move || guest.follow(boot));
         let threads: Vec<_> = guests.iter().zip(machines).map(start).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("no panic"))
+        threads.into_iter().map(|thread| thread.join().expect("no panic")).collect::<Result<_>>()
+    })?;
+    // A fresh machine has nothing that a failed test has left behind.
+    guests.iter().zip(failures).try_for_each(|(guest, failed)| {
+        try_again(&format!("in the {} guest", guest.name()), failed, |failed| {
+            let exact: Vec<String> = failed.iter().map(|name| format!("^{name}$")).collect();
+            guest.follow(guest.prepare(&exact)?)
+        })
     })
 }

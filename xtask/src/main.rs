@@ -13,6 +13,7 @@ mod runtimes;
 mod shell;
 mod soak;
 mod test;
+mod tries;
 
 use clap::Parser;
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::guest::{self, Guest};
 use crate::readers;
 use crate::shell::{Run, apt, command, conda, is_root};
+use crate::tries::try_again;
 
 /// What the fixtures are built with.
 const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
@@ -55,17 +56,9 @@ fn on_host(names: &[String]) -> Result<()> {
     command("cargo build --quiet --locked --workspace").run()?;
     // The compilers run as the user, and the tests as root.
     stackpulse_tests::fixture::build_all();
-    let mut failed = failures(cargo_test()?.args(names))?;
-    // Samples are drawn by chance, and other tests compete for the CPUs. So a test has two more
-    // tries, alone.
-    for _ in 0..2 {
-        if !failed.is_empty() {
-            println!("Trying again: {failed:?}");
-            failed = failures(cargo_test()?.args(["--test-threads=1", "--exact"]).args(&failed))?;
-        }
-    }
-    ensure!(failed.is_empty(), "these tests have failed: {failed:?}");
-    Ok(())
+    try_again("on this host", failures(cargo_test()?.args(names))?, |failed| {
+        failures(cargo_test()?.args(["--test-threads=1", "--exact"]).args(failed))
+    })
 }
 
 fn cargo_test() -> Result<Command> {
