@@ -5,8 +5,6 @@ use stackpulse_tests::{Running, Session, succeed, wait_until};
 use super::imported;
 use crate::model::Frame;
 
-const ROOTS: [&str; 3] = ["_start", "clone3", "__clone3"];
-
 #[derive(Debug)]
 struct Seen {
     /// The thread's name and id, and the weight.
@@ -20,7 +18,7 @@ fn perfs(session: &Session, event: &str) -> Vec<Seen> {
     let script = succeed(
         &mut session.tool("perf script -i perf.data --no-inline -F comm,tid,period,event,ip,sym"),
     );
-    let mut samples: Vec<(bool, Seen)> = Vec::new();
+    let (mut samples, mut callee) = (Vec::<(bool, Seen)>::new(), "");
     for line in script.lines().filter(|line| !line.is_empty()) {
         let mut words: Vec<&str> = line.split_whitespace().collect();
         if !line.starts_with('\t') {
@@ -35,7 +33,9 @@ fn perfs(session: &Session, event: &str) -> Vec<Seen> {
         {
             let (_, sample) = samples.last_mut().unwrap();
             sample.addresses.push(address);
-            sample.is_complete = ROOTS.contains(&function);
+            // perf also stops at the `clone3` of a thread that is making another.
+            sample.is_complete = function == "_start" || callee == "start_thread";
+            callee = function;
         }
     }
     samples.into_iter().filter_map(|(is_wanted, sample)| is_wanted.then_some(sample)).collect()
