@@ -1,6 +1,7 @@
 //! Each export, in the program that it is for.
 
 use serde_json::{Value, json};
+use stackpulse_tests::wait_until;
 
 use crate::scene::{Scene, assert_lines, succeed};
 
@@ -58,9 +59,15 @@ fn firefox(scene: &Scene) -> Value {
         command.output().unwrap()
     };
     // Its daemon must be stopped whatever happens, so nothing is checked until then.
-    let outputs = ["load out.json", "thread functions --include-idle --json", "stop"].map(cli);
-    assert!(outputs.iter().all(|it| it.status.success()), "{outputs:?}");
-    let functions = parse(&String::from_utf8_lossy(&outputs[1].stdout))["functions"].take();
+    let (loaded, mut answer) = (cli("load out.json"), None);
+    // `load` gives the daemon half a second to start, and then leaves it to go on.
+    let is_slow = String::from_utf8_lossy(&loaded.stderr).contains("did not become ready");
+    wait_until("the daemon answers", || {
+        answer.insert(cli("thread functions --include-idle --json")).status.success() || !is_slow
+    });
+    let (answer, stopped) = (answer.unwrap(), cli("stop"));
+    assert!(answer.status.success() && stopped.status.success(), "{loaded:?}\n{answer:?}");
+    let functions = parse(&String::from_utf8_lossy(&answer.stdout))["functions"].take();
     let counts = |it: &Value| {
         (it["name"].as_str().unwrap().to_owned(), json!([it["selfSamples"], it["totalSamples"]]))
     };
