@@ -15,6 +15,6 @@ pub mod synthetic;
 
 pub use agent::Agent;
 pub use folded::Folded;
-pub use process::{Running, fail, program, reader, succeed, wait_until};
+pub use process::{Running, cpu_of, fail, program, reader, succeed, wait_until};
 pub use redis::Redis;
 pub use session::{Session, in_guest};

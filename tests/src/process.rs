@@ -68,6 +68,19 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// The CPU time so far of all threads of a running process, in seconds.
+#[track_caller]
+pub fn cpu_of(pid: u32) -> f64 {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both pointers are to locals.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    assert!(is_read, "process {pid} is gone");
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
 /// A child in a process group of its own, which ends with this value.
 pub struct Running(pub Child);
 
@@ -88,6 +101,13 @@ impl Running {
     pub fn signal(&self, signal: i32) {
         // SAFETY: the call has no preconditions.
         unsafe { libc::kill(self.pid() as i32, signal) };
+    }
+
+    /// Waits until it has worked for another `seconds`, however long a busy machine takes for that.
+    #[track_caller]
+    pub fn let_work(&self, seconds: f64) {
+        let goal = cpu_of(self.pid()) + seconds;
+        wait_until("it has worked", || cpu_of(self.pid()) >= goal);
     }
 
     /// Whether it has yet to exit.

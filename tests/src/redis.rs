@@ -26,9 +26,13 @@ impl Redis {
 
     /// A server that is kept busy, with `pipeline` requests at a time from each client.
     pub fn busy(pipeline: u32) -> Self {
+        Self::under(&format!("-n 200000 -r 100000 -t set,get,incr,lpush,lpop,sadd -P {pipeline}"))
+    }
+
+    /// A server that `redis-benchmark` loads again and again, with these arguments.
+    pub fn under(load: &str) -> Self {
         let mut redis = Self::start();
-        let tests = format!("-l -n 200000 -r 100000 -t set,get,incr,lpush,lpop,sadd -P {pipeline}");
-        redis.load = Some(Running::start(&mut redis.benchmark(&tests)));
+        redis.load = Some(Running::start(&mut redis.benchmark(&format!("-l {load}"))));
         wait_until("the load has begun", || redis.requests() > 10_000);
         redis
     }

@@ -85,10 +85,10 @@ impl Session {
     #[track_caller]
     pub fn start_recording(&self, arguments: &str) -> Running {
         let arguments = format!("record -q -F {} {arguments}", Self::frequency());
+        let spool = self.path("stackpulse.spool");
+        let _ = std::fs::remove_file(&spool);
         let mut recorder = Running::start(&mut self.command(&arguments));
-        wait_until("the spool exists", || {
-            self.path("stackpulse.spool").exists() || !recorder.is_alive()
-        });
+        wait_until("the spool exists", || spool.exists() || !recorder.is_alive());
         recorder
     }
 

@@ -9,7 +9,17 @@ use stackpulse_tests::{Running, Session, in_guest, succeed, wait_until};
 fn start(case: &str) -> (Session, Running) {
     let session = Session::with(case);
     let target = session.start_target();
+    // An emulator takes a tenth of a second for the dynamic loader.
+    target.let_work(0.3);
     (session, target)
+}
+
+/// Records a target until it has worked for a while.
+fn record_work(session: &Session, target: &Running, options: &str) {
+    let mut recorder = session.start_recording(&format!("--no-kernel {options}"));
+    target.let_work(0.5);
+    recorder.signal(libc::SIGTERM);
+    assert!(recorder.wait().success());
 }
 
 fn recorded(session: &Session, field: &str) -> BTreeSet<String> {
@@ -25,9 +35,9 @@ fn descendants_are_recorded_unless_left_out_and_strangers_never() {
     wait_until("it has forked", || !fs::read(&children).unwrap().is_empty());
     let (parent, child) = (target.pid().to_string(), fs::read_to_string(children).unwrap());
 
-    session.record(&format!("--no-kernel -d 1s --pid {parent}"));
+    record_work(&session, &target, &format!("--pid {parent}"));
     assert_eq!(recorded(&session, "pid"), [parent.clone(), child.trim().into()].into());
-    session.record(&format!("--no-kernel -d 1s --pid {parent} --no-children"));
+    record_work(&session, &target, &format!("--pid {parent} --no-children"));
     assert_eq!(recorded(&session, "pid"), [parent].into());
 }
 
@@ -37,7 +47,7 @@ fn a_threads_id_means_its_process() {
     let threads = || fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().flatten();
     wait_until("its threads run", || threads().count() > 32);
     let thread = threads().last().unwrap().file_name();
-    session.record(&format!("--no-kernel -d 1s --pid {}", thread.display()));
+    record_work(&session, &target, &format!("--pid {}", thread.display()));
     assert_eq!(recorded(&session, "pid"), [target.pid().to_string()].into());
     assert!(recorded(&session, "tid").len() > 1);
 }
@@ -47,7 +57,7 @@ fn signals_and_the_targets_exit_leave_a_good_file() {
     for signal in [Some(libc::SIGINT), Some(libc::SIGTERM), None] {
         let (session, mut target) = start("pie");
         let mut recorder = session.start_recording(&format!("--no-kernel --pid {}", target.pid()));
-        std::thread::sleep(Duration::from_secs(1));
+        target.let_work(0.5);
         match signal {
             Some(signal) => recorder.signal(signal),
             None => target.signal(libc::SIGKILL),

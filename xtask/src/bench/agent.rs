@@ -6,9 +6,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use stackpulse_tests::{Agent, Running, Session};
+use stackpulse_tests::{Agent, Running, Session, cpu_of};
 
-use super::cost::{cpu_of, verdict};
+use super::cost::verdict;
 use super::service::Service;
 use crate::shell::apt;
 
@@ -35,18 +35,15 @@ pub fn run(program: &Path) -> Result<()> {
         let pids = format!("{children}{}", busy.pid).replace(' ', ",");
         let perf = format!("perf record -q -N -B -e cpu-clock --call-graph dwarf -F 19 -p {pids}");
         let perf = Running::start(&mut session.tool(&perf));
-        let read = || -> Result<[f64; 3]> {
-            Ok([
-                agent.metric("profiled_cpu"),
-                agent.metric("stackpulse_cpu_seconds"),
-                cpu_of(perf.pid())?,
-            ])
+        let read = || {
+            let ours = ["profiled_cpu", "stackpulse_cpu_seconds"].map(|name| agent.metric(name));
+            [ours[0], ours[1], cpu_of(perf.pid())]
         };
         sleep(WARM_UP);
-        let before = read()?;
+        let before = read();
         agent.running.signal(libc::SIGUSR1);
         sleep(MEASURED);
-        let after = read()?;
+        let after = read();
         let [profiled, ours, peer] = [0, 1, 2].map(|index| after[index] - before[index]);
         println!(
             "| {} | {profiled:.1} | {:.1} | {} | {:.1} | {:.2} |",

@@ -57,18 +57,6 @@ pub fn measure_reading<T>(
     Ok((cost, value?, messages))
 }
 
-/// The CPU time so far of all threads of a running process, in seconds.
-pub fn cpu_of(pid: u32) -> Result<f64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: both pointers are to locals.
-    let failed = unsafe {
-        libc::clock_getcpuclockid(pid as i32, &raw mut clock) != 0
-            || libc::clock_gettime(clock, &raw mut time) != 0
-    };
-    ensure!(!failed, "process {pid} is gone");
-    Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
-}
-
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);

@@ -1,11 +1,11 @@
-//! What the target notices: the stall at each sample, its slowdown, and the wait for a start.
+//! What the target notices: the stall at each sample, and the wait for a start.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use stackpulse_tests::{Redis, Running, Session};
+use stackpulse_tests::Session;
 
-use super::cost::{cpu_of, median, verdict};
+use super::cost::{median, verdict};
 use super::floor;
 use super::profilers::{Profiler, Profilers};
 use crate::shell::Run;
@@ -71,44 +71,5 @@ pub fn start_up(profilers: &Profilers) -> Result<()> {
         "| Start to first sample, ms | {ours:.0} | {perf:.0} | {} |",
         verdict(ours / perf, 1.0)
     );
-    Ok(())
-}
-
-/// CPU time per request is compared between short, alternating spells with and without us.
-pub fn slowdown(profilers: &Profilers) -> Result<()> {
-    const SPELLS: usize = 15;
-    println!(
-        "| redis, unpipelined; median of {SPELLS} pairs | More CPU per request | With our own CPU |\n|---|---|---|"
-    );
-    let redis = Redis::busy(1);
-    let spell = |profiler: Option<u32>| -> Result<[f64; 2]> {
-        let read = || {
-            anyhow::Ok((
-                redis.requests() as f64,
-                cpu_of(redis.pid())?,
-                profiler.map_or(Ok(0.0), cpu_of)?,
-            ))
-        };
-        let before = read()?;
-        std::thread::sleep(std::time::Duration::from_millis(900));
-        let after = read()?;
-        let (requests, target) = (after.0 - before.0, after.1 - before.1);
-        Ok([target / requests, (target + after.2 - before.2) / requests])
-    };
-    for (mode, hz) in [("cpu", 19), ("cpu", 99), ("cpu", 999), ("wall", 99)] {
-        let mut ratios = Vec::new();
-        for _ in 0..SPELLS {
-            let ([alone, _], session) = (spell(None)?, Session::empty());
-            let mut record = profilers.record(Profiler::Ours, &session, hz);
-            let recorder =
-                Running::start(record.args(["--mode", mode, "--pid", &redis.pid().to_string()]));
-            // Files are read for their names after the first second.
-            std::thread::sleep(std::time::Duration::from_millis(1400));
-            ratios.push(spell(Some(recorder.pid()))?.map(|cost| cost / alone));
-        }
-        let [target, both] =
-            [0, 1].map(|part| 100.0 * (median(ratios.iter().map(|it| it[part])) - 1.0));
-        println!("| `--mode {mode} -F {hz}` | {target:+.1}% | {both:+.1}% |");
-    }
     Ok(())
 }

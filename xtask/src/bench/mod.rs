@@ -12,6 +12,7 @@ mod python;
 mod readers;
 mod scaling;
 mod service;
+mod slowdown;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -67,7 +68,7 @@ impl Args {
                 Part::Stacks => contest::stacks(&profilers()?),
                 Part::Stall => impact::stalls(&profilers()?),
                 Part::StartUp => impact::start_up(&profilers()?),
-                Part::Slowdown => impact::slowdown(&profilers()?),
+                Part::Slowdown => slowdown::run(&profilers()?),
                 Part::Scaling => scaling::run(&profilers()?),
                 Part::Import => import::run(&program),
                 Part::Agent => agent::run(&program),

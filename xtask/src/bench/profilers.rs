@@ -100,14 +100,10 @@ impl Profilers {
             })
         };
         let ((reading, (samples, complete), _), lost) = match profiler {
-            Profiler::Ours => {
-                let info: serde_json::Value =
-                    serde_json::from_str(&program("info out --json").read()?)?;
-                (
-                    fold("export out --format folded", &|stack| !stack.contains(";[truncated]"))?,
-                    info["lost"].as_u64(),
-                )
-            }
+            Profiler::Ours => (
+                fold("export out --format folded", &|stack| !stack.contains(";[truncated]"))?,
+                Some(self.lost(&session)?),
+            ),
             Profiler::Crate => (fold("fold out", &has_root)?, number_after(&messages, " lost=")),
             Profiler::Perf => {
                 let stats = program("report -i out --stats").read()?;
@@ -119,6 +115,12 @@ impl Profilers {
         let file_bytes = session.path("out").metadata()?.len();
         let lost = lost.context("the profiler did not tell its losses")?;
         Ok(Outcome { cost: recording + reading, samples, complete, lost, file_bytes })
+    }
+
+    /// How many samples our own recording has lost.
+    pub fn lost(&self, session: &Session) -> Result<u64> {
+        let info = self.program(Profiler::Ours, session, "info out --json").read()?;
+        serde_json::from_str::<serde_json::Value>(&info)?["lost"].as_u64().context("no losses")
     }
 
     /// The cost of our own `record` with `arguments`.
