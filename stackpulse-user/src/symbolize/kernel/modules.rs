@@ -137,6 +137,12 @@ impl Modules {
         }
     }
 
+    /// Where a module starts, unless it is another build than `id`.
+    pub fn base_of(&self, name: &str, id: Option<&BuildId>) -> Option<u64> {
+        let module = self.0.iter().find(|module| module.name == name)?;
+        (id.is_none() || module.build_id_now().as_ref() == id).then_some(module.base)
+    }
+
     /// The module whose code starts nearest below `address`, if it can reach that far.
     pub fn find(&self, address: u64) -> Option<&Arc<LoadedModule>> {
         let ranges =

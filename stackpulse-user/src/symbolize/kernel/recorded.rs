@@ -4,12 +4,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::kallsyms::{Kallsyms, fields};
-use super::{Function, combine, release, scopes, vmlinux};
-use crate::elf::{Elf, build_id_in};
+use super::{Function, Modules, combine, release, scopes, vmlinux};
+use crate::elf::Elf;
 use crate::model::{Batch, BuildId, Region};
 use crate::symbolize::dwarf::Dwarf;
 use crate::symbolize::{DebugFiles, Query, perf_cache};
-use crate::sys::procfs;
 use crate::sys::root::open_regular;
 
 const CORE: &str = "[kernel.kallsyms]";
@@ -174,11 +173,11 @@ impl RecordedNames {
                 text.wrapping_sub(elf.addresses_of(["_stext"])[0]?),
             ))
         });
-        let loaded = is_running.then(|| procfs::text("/proc/modules").unwrap_or_default());
+        let loaded = is_running.then(Modules::of_running_kernel);
         let module = |region: &Region| {
             let name = module_name(&region.path)?;
             let base = match &loaded {
-                Some(loaded) => running_base(loaded, &name, region.file.build_id.as_ref())?,
+                Some(loaded) => loaded.base_of(&name, region.file.build_id.as_ref())?,
                 // Modules move with each boot, so only a list of the recorded boot has them right.
                 None => (list.shift == 0).then_some(region.start)?,
             };
@@ -218,14 +217,4 @@ fn module_name(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_str().filter(|name| !name.starts_with(CORE))?;
     let bare = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
     Some(bare.or_else(|| Some(name.split_once(".ko")?.0))?.replace('-', "_"))
-}
-
-/// Where `/proc/modules` has a module, unless that is another build of it.
-fn running_base(loaded: &str, name: &str, id: Option<&BuildId>) -> Option<u64> {
-    let line = loaded.lines().find(|line| line.split(' ').next() == Some(name))?;
-    let notes = || std::fs::read(format!("/sys/module/{name}/notes/.note.gnu.build-id")).ok();
-    if id.is_some() && notes().and_then(|notes| build_id_in(&notes)).as_ref() != id {
-        return None;
-    }
-    u64::from_str_radix(line.split(' ').nth(5)?.strip_prefix("0x")?, 16).ok()
 }
