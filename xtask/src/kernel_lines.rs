@@ -61,25 +61,40 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
+/// One of [`Location::lines`].
+#[derive(PartialEq, Eq)]
+struct Line<'a> {
+    function: &'a str,
+    file: &'a str,
+    number: &'a str,
+}
+
+fn parse(lines: &[String]) -> Option<Vec<Line<'_>>> {
+    let lines = lines.iter().map(|text| {
+        let (function, place) = text.split_once(' ')?;
+        let (file, number) = place.rsplit_once(':')?;
+        Some(Line { function, file, number })
+    });
+    lines.collect()
+}
+
 /// What is known of addr2line 2.40 that explains a difference.
 fn quirk(ours: &[String], theirs: &[String]) -> Option<&'static str> {
-    let all = |agree: fn(&str, &str) -> bool| {
-        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(one, other)| agree(one, other))
+    let (ours, theirs) = (parse(ours)?, parse(theirs)?);
+    let all = |agree: &dyn Fn(&Line<'_>, &Line<'_>) -> bool| {
+        ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(one, other)| agree(one, other))
     };
-    let (own_name, other_name) =
-        (ours.first()?.split(' ').next()?, theirs.first()?.split(' ').next()?);
-    if other_name.strip_prefix("__pfx_") == Some(own_name) {
+    let is_header = |line: &Line<'_>| Path::new(line.file).extension().is_some_and(|it| it == "h");
+    let function = ours.first()?.function;
+    if theirs.first()?.function.strip_prefix("__pfx_") == Some(function) {
         Some("it names the padding before the function")
-    } else if all(|one, other| {
-        one.split(' ').nth(1) == other.split(' ').nth(1) && one.contains(".h:")
-    }) && own_name.starts_with("__x86_")
+    } else if function.starts_with("__x86_")
+        && all(&|one, other| is_header(one) && *one == Line { function: one.function, ..*other })
     {
         Some("it takes another alias of a thunk")
-    } else if all(|one, other| {
-        let ends = |text: &str| {
-            (text.split(' ').next().map(String::from), text.rsplit(':').next().map(String::from))
-        };
-        one == other || (ends(one) == ends(other) && one.contains(".h:") && other.contains(".c:"))
+    } else if all(&|one, other| {
+        let is_unit = is_header(one) && !is_header(other);
+        one == other || (is_unit && *one == Line { file: one.file, ..*other })
     }) {
         Some("it takes DWARF 5's first header for the unit's own file")
     } else {
