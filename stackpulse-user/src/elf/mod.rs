@@ -114,10 +114,16 @@ impl Elf {
 
     /// Up to `len` bytes that are loaded at `address`: fewer where their segment ends.
     pub fn loaded(&self, address: u64, len: u64) -> Result<Vec<u8>> {
+        let (offset, most) = self.place_of(address).ok_or(Error::Corrupt("layout"))?;
+        self.source.read(offset, len.min(most))
+    }
+
+    /// The offset in the file of what is loaded at `address`, and how far its segment goes on.
+    pub fn place_of(&self, address: u64) -> Option<(u64, u64)> {
         let holds = |segment: &&Segment| address.wrapping_sub(segment.address) < segment.file_size;
-        let segment = self.loads().find(holds).ok_or(Error::Corrupt("layout"))?;
+        let segment = self.loads().find(holds)?;
         let skip = address.wrapping_sub(segment.address);
-        self.source.read(segment.offset.wrapping_add(skip), len.min(segment.file_size - skip))
+        Some((segment.offset.wrapping_add(skip), segment.file_size - skip))
     }
 
     /// What is added to an ELF address to get a run-time one, given that `len` bytes from file

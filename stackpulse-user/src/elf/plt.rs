@@ -14,13 +14,20 @@ pub struct Plt {
     relocations: Option<FxHashMap<u64, Relocation>>,
 }
 
-impl Plt {
-    /// The stub at `address`, under its callee's name. `symbols` is the file with the most names.
-    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: u64) -> Option<Symbol> {
+impl Elf {
+    /// The section of stubs that holds `address`.
+    pub fn plt_at(&self, address: u64) -> Option<&Section> {
         let is_plt = |section: &&Section| {
             [".plt", ".plt.sec", ".plt.got", ".iplt"].contains(&&*section.name)
         };
-        let section = elf.sections.iter().filter(is_plt).find(|section| section.holds(address))?;
+        self.sections.iter().filter(is_plt).find(|section| section.holds(address))
+    }
+}
+
+impl Plt {
+    /// The stub at `address`, under its callee's name. `symbols` is the file with the most names.
+    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: u64) -> Option<Symbol> {
+        let section = elf.plt_at(address)?;
         let dynamic = Dynamic::of(elf);
         let (start, size, slot) = match elf.abi? {
             Abi::X86_64 | Abi::I386 => x86_stub(elf, section, address, dynamic.as_ref())?,

@@ -10,6 +10,7 @@ mod host;
 pub mod import;
 mod interner;
 mod kernel;
+mod known;
 mod launch;
 mod ledger;
 mod live;

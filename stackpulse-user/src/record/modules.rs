@@ -7,11 +7,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::host::{Host, LastRoot, Sighting};
+use super::known::Known;
 use crate::elf::{self, Elf};
-use crate::model::{FileId, FrameId};
+use crate::model::FileId;
 use crate::process::Class;
 use crate::symbolize::CodeFile;
-use crate::unwind::{Step, Table};
+use crate::unwind::Table;
 
 /// A file that nothing maps is kept for the next process, but not for ever: our descriptor keeps its
 /// blocks, and its mount, in use.
@@ -24,8 +25,7 @@ pub struct Module {
     pub table: Option<Table>,
     /// Why it has no table, until the user is told.
     pub problem: Cell<Option<String>>,
-    /// By ELF address: the interrupted instructions, and apart the far fewer return addresses.
-    pub sites: [RefCell<FxHashMap<u64, (FrameId, Step)>>; 2],
+    pub known: RefCell<Known>,
     last_mapped_ns: Cell<u64>,
 }
 
@@ -156,7 +156,7 @@ impl Module {
             file: Arc::new(file),
             table,
             problem,
-            sites: Default::default(),
+            known: RefCell::default(),
             last_mapped_ns: Cell::new(0),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::process::Command;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -31,8 +32,8 @@ fn build(source: &str, script: &str) -> Vec<u8> {
 impl Code for Table {
     type Frame = ();
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<((), Step)> {
-        Some(((), self.compile(pc, is_return, &|| None).step))
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<((), Rc<Step>)> {
+        Some(((), self.compile(pc, is_return, &|| None).step.into()))
     }
 }
 

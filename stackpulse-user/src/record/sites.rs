@@ -4,15 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::interner::Interner;
+use super::known::Site;
 use super::modules::{Content, Module};
 use crate::model::{Abi, FrameId, FrameKind, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::{Address, Runtimes};
 use crate::symbolize::{DebugFiles, Query, Subject};
 use crate::unwind::{Code, Compiled, Rule, Step};
-
-/// Beyond this many addresses of one file we start afresh.
-const MAX_SITES: usize = 1 << 18;
 
 /// The code of one process at one time.
 pub struct Sites<'a> {
@@ -31,7 +29,7 @@ impl Code for Sites<'_> {
 
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "it runs for every frame")]
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(FrameId, Step)> {
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<Site> {
         // A call can be the last instruction of its mapping, and a trampoline the first.
         let holds = |mapping: &&Mapping<Content>| (mapping.start..mapping.end).contains(&pc);
         let found = self.last.filter(holds).or_else(|| self.mappings.find(pc));
@@ -40,7 +38,7 @@ impl Code for Sites<'_> {
         match &self.last?.content {
             Content::File { module, bias } => {
                 let key = (pc.wrapping_sub(*bias), is_return);
-                let known = module.sites[usize::from(is_return)].borrow().get(&key.0).cloned();
+                let known = module.known.borrow().get(key);
                 Some(known.unwrap_or_else(|| self.compile(module, key)))
             }
             Content::Jit => {
@@ -55,14 +53,9 @@ impl Code for Sites<'_> {
 impl Sites<'_> {
     #[cold]
     #[inline(never)]
-    fn compile(&mut self, module: &Module, key: (u64, bool)) -> (FrameId, Step) {
-        let site = self.site(module, key, FrameKind::Native);
-        let mut sites = module.sites[usize::from(key.1)].borrow_mut();
-        if sites.len() >= MAX_SITES {
-            sites.clear();
-        }
-        sites.insert(key.0, site.clone());
-        site
+    fn compile(&mut self, module: &Module, key: (u64, bool)) -> Site {
+        let (frame, step) = self.site(module, key, FrameKind::Native);
+        module.known.borrow_mut().insert(key, frame, step)
     }
 
     /// A new frame for a place in an interpreter's own code.

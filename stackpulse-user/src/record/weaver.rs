@@ -1,5 +1,7 @@
 //! The way of a sample that has an interpreter's frames besides its native ones.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use super::sites::Sites;
@@ -25,7 +27,7 @@ struct Located<'a, 'b>(&'a mut Sites<'b>);
 impl Code for Located<'_, '_> {
     type Frame = Native;
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Native, Step)> {
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Native, Rc<Step>)> {
         let (frame, step) = self.0.at(pc, is_return)?;
         Some((Native { frame, pc, is_return, sp: 0 }, step))
     }

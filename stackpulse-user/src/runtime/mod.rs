@@ -10,6 +10,7 @@ mod python;
 mod registry;
 
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use stackpulse_common::runtime::Runtime as Probe;
@@ -33,7 +34,7 @@ trait Runtime {
     fn instruct(&self, _probe: &mut Probe) {}
 
     /// The frame at an address outside all files, and the way to its caller.
-    fn generated(&mut self, _at: Address, _frames: &mut dyn Frames) -> Option<(FrameId, Step)> {
+    fn generated(&mut self, _at: Address, _frames: &mut dyn Frames) -> Option<(FrameId, Rc<Step>)> {
         None
     }
 

@@ -36,7 +36,7 @@ impl Runtimes {
     }
 
     /// The frame at an address outside all files, and the way to its caller.
-    pub fn generated(&self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Step)> {
+    pub fn generated(&self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Rc<Step>)> {
         self.0.iter().find_map(|(_, runtime)| runtime.borrow_mut().generated(at, frames))
     }
 

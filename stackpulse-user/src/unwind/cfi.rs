@@ -1,7 +1,8 @@
 //! Rules from call frame information: `.eh_frame` and `.debug_frame`.
 
+use std::cell::RefCell;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
@@ -10,6 +11,7 @@ use gimli::{
 use object::elf::PT_GNU_EH_FRAME;
 use rustc_hash::FxHashMap;
 
+use super::frames::Frames;
 use super::machine::COLUMNS;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Register, Rule};
 use crate::elf::Elf;
@@ -23,7 +25,7 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub struct Cfi {
     abi: Abi,
     is_eh: bool,
-    bytes: Vec<u8>,
+    frames: RefCell<Frames>,
     bases: BaseAddresses,
     index: Index,
 }
@@ -46,13 +48,14 @@ pub struct Found {
 macro_rules! with_section {
     ($cfi:expr, $section:ident => $body:expr) => {{
         let vendor = if $cfi.abi == Abi::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
+        let frames = $cfi.frames.borrow();
         if $cfi.is_eh {
-            let mut $section = EhFrame::new(&$cfi.bytes, LittleEndian);
+            let mut $section = EhFrame::new(&frames.bytes, LittleEndian);
             $section.set_address_size($cfi.abi.word() as u8);
             $section.set_vendor(vendor);
             $body
         } else {
-            let mut $section = DebugFrame::new(&$cfi.bytes, LittleEndian);
+            let mut $section = DebugFrame::new(&frames.bytes, LittleEndian);
             $section.set_address_size($cfi.abi.word() as u8);
             $section.set_vendor(vendor);
             $body
@@ -61,7 +64,7 @@ macro_rules! with_section {
 }
 
 impl Cfi {
-    pub fn eh_frame(elf: &Elf, abi: Abi) -> Option<Self> {
+    pub fn eh_frame(elf: &Arc<Elf>, abi: Abi) -> Option<Self> {
         let mut bases = BaseAddresses::default();
         let header = elf.segment(PT_GNU_EH_FRAME).and_then(|segment| {
             bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
@@ -77,48 +80,32 @@ impl Cfi {
                 None => (search(elf)?, MAX_LEN),
             },
         };
-        let is_indexed = parsed.is_some_and(|header| header.table().is_some());
-        // A JIT's object file has no segments.
-        let bytes = elf.loaded(address, len.min(MAX_LEN)).ok();
-        let mut bytes = bytes.or_else(|| elf.named_contents(".eh_frame"))?;
-        if abi == Abi::Aarch64 {
-            drop_unknown_letters(&mut bytes);
+        let (len, is_indexed) = (len.min(MAX_LEN), parsed.is_some_and(|it| it.table().is_some()));
+        let text = elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address);
+        let bases = bases.set_text(text).set_eh_frame(address);
+        if let Some(header) = header.filter(|_| is_indexed) {
+            let frames = Frames::unread(elf, address, len.min(elf.place_of(address)?.1) as usize);
+            let index = Index::Header(header);
+            return Some(Self { abi, is_eh: true, frames: frames.into(), bases, index });
         }
-        let bases =
-            bases.set_text(elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address));
-        let cfi = Self {
-            abi,
-            is_eh: true,
-            bytes,
-            bases: bases.set_eh_frame(address),
-            index: Index::Built(Vec::new()),
-        };
-        Some(match header {
-            Some(header) if is_indexed => Self { index: Index::Header(header), ..cfi },
-            _ => cfi.indexed(),
-        })
+        // A JIT's object file has no segments.
+        let bytes = elf.loaded(address, len).ok().or_else(|| elf.named_contents(".eh_frame"))?;
+        Some(Self::indexed(abi, true, Frames::whole(bytes, abi), bases))
     }
 
     pub fn debug_frame(elf: &Elf, abi: Abi) -> Option<Self> {
         let bytes = elf
             .contents(elf.section(".debug_frame").filter(|section| section.size <= MAX_LEN)?)
             .ok()?;
-        Some(
-            Self {
-                abi,
-                is_eh: false,
-                bytes,
-                bases: BaseAddresses::default(),
-                index: Index::Built(Vec::new()),
-            }
-            .indexed(),
-        )
+        Some(Self::indexed(abi, false, Frames::whole(bytes, abi), BaseAddresses::default()))
     }
 
-    fn indexed(self) -> Self {
-        let mut functions = with_section!(self, section => list(&section, &self.bases));
+    fn indexed(abi: Abi, is_eh: bool, frames: Frames, bases: BaseAddresses) -> Self {
+        let cfi =
+            Self { abi, is_eh, frames: frames.into(), bases, index: Index::Built(Vec::new()) };
+        let mut functions = with_section!(cfi, section => list(&section, &cfi.bases));
         functions.sort_unstable();
-        Self { index: Index::Built(functions), ..self }
+        Self { index: Index::Built(functions), ..cfi }
     }
 
     pub fn find(&self, address: u64) -> Option<Found> {
@@ -134,6 +121,7 @@ impl Cfi {
                 entry.checked_sub(self.bases.eh_frame.section?)? as usize
             }
         };
+        self.frames.borrow_mut().fetch(offset)?;
         with_section!(self, section => self.compile(&section, offset, address))
     }
 
@@ -175,7 +163,7 @@ impl Cfi {
                 _ => None,
             })
         };
-        offsets().map_or_else(|| Rule::General(Rc::new(general)), Rule::Offsets)
+        offsets().map_or_else(|| Rule::General(Box::new(general)), Rule::Offsets)
     }
 }
 
@@ -190,22 +178,6 @@ fn search(elf: &Elf) -> Option<u64> {
         let is_first = |entry: &[u8]| entry[1..] == *b"\0\0\0\0\0\0\0\x01zR\0";
         Some(segment.address.wrapping_add(bytes.windows(12).position(is_first)? as u64))
     })
-}
-
-/// gimli refuses a common entry whose augmentation ends in `B` (return addresses have the other key)
-/// or `G` (the frame has memory tags). Neither has data or matters to us. Each is taken out, and the
-/// number that follows the text gets a longer encoding, so that nothing else moves.
-fn drop_unknown_letters(mut entries: &mut [u8]) -> Option<()> {
-    loop {
-        let len = u32::from_le_bytes(*entries.first_chunk()?) as usize;
-        let entry = entries.split_off_mut(..4 + len).filter(|_| len > 0)?;
-        let [_, _, _, _, 0, 0, 0, 0, _version, text @ ..] = entry else { continue };
-        while let Some(end @ 1..) = text.iter().take(8).position(|&byte| byte == 0)
-            && let [letter @ (b'B' | b'G'), nul, low, ..] = &mut text[end - 1..]
-        {
-            (*letter, *nul, *low) = (0, *low | 0x80, if *low < 0x80 { 0 } else { 0x80 });
-        }
-    }
 }
 
 fn list<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
@@ -266,14 +238,4 @@ fn general<'a>(
         registers.push((register, recover));
     }
     Some(General { cfa, registers, return_address: column(return_address)?, caller })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_letters_of_aarch64_are_dropped_in_place() {
-        let mut entry = *b"\x0c\0\0\0\0\0\0\0\x01zRBG\0\x04\x78";
-        super::drop_unknown_letters(&mut entry);
-        assert_eq!(entry[9..], *b"zR\0\x84\x80\0\x78");
-    }
 }

@@ -17,9 +17,9 @@ pub fn follow<C: Code>(
             return Err(if depth == 0 { Truncation::Unmapped } else { end });
         };
         visit(frame);
-        match step.rule {
+        match &step.rule {
             Rule::Root => return Ok(()),
-            rule => is_root = depth > 0 && rule == Rule::RootIfMarked,
+            rule => is_root = depth > 0 && *rule == Rule::RootIfMarked,
         }
     }
     if is_root { Ok(()) } else { Err(end) }

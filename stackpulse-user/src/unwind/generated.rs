@@ -1,8 +1,6 @@
 //! Rules for generated code. It keeps frame pointers, but not at the start and the end of a
 //! function, where the register is the caller's. The next few instructions tell those places.
 
-use std::rc::Rc;
-
 use super::arch::{Effect, Flow};
 use super::rule::{Caller, General, Recover, Register, Rule};
 use crate::model::Abi;
@@ -14,7 +12,7 @@ const REACH_AFTER_CALL: usize = 2;
 /// The rule at the start of `code`.
 pub fn rule(abi: Abi, code: &[u8], is_return: bool) -> Rule {
     let edge = at_edge(abi, code, if is_return { REACH_AFTER_CALL } else { REACH });
-    edge.map_or(Rule::FramePointer, |rule| Rule::General(Rc::new(rule)))
+    edge.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
 }
 
 /// All offsets are from the present stack pointer.

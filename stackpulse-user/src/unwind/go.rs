@@ -1,7 +1,5 @@
 //! Rules for Go, from the frame sizes in its runtime's table.
 
-use std::rc::Rc;
-
 use stackpulse_common::runtime::GoContext;
 
 use super::arch::aarch64;
@@ -15,7 +13,7 @@ pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Optio
     if abi == Abi::Aarch64
         && let Some(rule) = aarch64_rule(function, size)
     {
-        return Some(Rule::General(Rc::new(rule)));
+        return Some(Rule::General(Box::new(rule)));
     }
     let plain = abi.go_frame(size)?;
     let switch = |kind: Switch| Rule::GoSwitch(kind, plain);
@@ -30,7 +28,7 @@ pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Optio
         }
         b"sigtramp" => Rule::Offsets(plain),
         b"sigreturn" | b"sigreturn__sigaction" => {
-            Rule::General(Rc::new(abi.signal_frame(&elf.loaded(function.entry, 16).ok()?)?))
+            Rule::General(Box::new(abi.signal_frame(&elf.loaded(function.entry, 16).ok()?)?))
         }
         _ if function.is_top_frame()
             || function.name().starts_with(b"_rt0_") && !function.name().ends_with(b"_lib") =>
@@ -59,7 +57,7 @@ fn with_caller(abi: Abi, plain: &Offsets, caller: Caller) -> Rule {
     let at = |&(register, words): &(u8, i8)| {
         (register, Recover::At(CFA, i64::from(words) * abi.word() as i64))
     };
-    Rule::General(Rc::new(General {
+    Rule::General(Box::new(General {
         cfa: Recover::Is(plain.base, plain.offset.into()),
         registers: plain.saves().iter().map(at).collect(),
         return_address: abi.return_address(),

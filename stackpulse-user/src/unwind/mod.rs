@@ -8,6 +8,7 @@ mod cfi;
 mod chain;
 mod entries;
 mod expression;
+mod frames;
 mod generated;
 mod go;
 mod infer;

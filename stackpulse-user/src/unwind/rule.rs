@@ -1,7 +1,5 @@
 //! How to get from a frame to its caller. The CFA is the stack pointer before the call.
 
-use std::rc::Rc;
-
 use crate::model::Truncation;
 
 /// A DWARF register number.
@@ -11,18 +9,18 @@ pub type Register = u8;
 pub const CFA: Register = Register::MAX;
 
 /// What unwinding knows about one address.
-#[derive(Clone, Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Step {
     pub rule: Rule,
     /// A call, or the kernel, can have left this address as a return address.
     pub is_return_site: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     /// Nearly every frame.
     Offsets(Offsets),
-    General(Rc<General>),
+    General(Box<General>),
     /// CFA = fp + 2 words, with the caller's fp and the return address in those words.
     FramePointer,
     /// A function of Go's runtime that may have changed stacks.
@@ -35,7 +33,7 @@ pub enum Rule {
 }
 
 /// CFA = `base` + `offset`, and each of `saves` is a register and where it is, in words from the CFA.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Offsets {
     pub offset: i32,
     pub base: Register,
@@ -61,7 +59,7 @@ impl Offsets {
 }
 
 /// Anything that DWARF can say.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct General {
     pub cfa: Recover,
     /// Those that are left out keep their values, but the stack pointer becomes the CFA.
@@ -72,7 +70,7 @@ pub struct General {
 }
 
 /// How far the caller's address is trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Caller {
     /// It is a return address, by the compiler's word.
     Called,
@@ -82,7 +80,7 @@ pub enum Caller {
     Inferred,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Recover {
     Unknown,
     /// The value is register + offset.
@@ -93,7 +91,7 @@ pub enum Recover {
     AtExpression(Box<[u8]>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Switch {
     /// `systemstack` and `asmcgocall`: a goroutine called it, and it went on on the system stack.
     FromGoroutine,
@@ -104,5 +102,3 @@ pub enum Switch {
     /// `mcall`: the goroutine is parked, and the scheduler has no caller.
     Park,
 }
-
-const _: () = assert!(size_of::<Step>() <= 48);

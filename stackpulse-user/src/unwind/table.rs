@@ -1,7 +1,6 @@
 //! Picks the best source of a rule for each address of a file.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use super::cfi::{Cfi, Found};
@@ -101,7 +100,7 @@ impl Table {
     fn signal_frame(&self, trampoline: u64) -> Option<Rule> {
         self.abi
             .signal_frame(&self.elf.loaded(trampoline, 16).ok()?)
-            .map(|rule| Rule::General(Rc::new(rule)))
+            .map(|rule| Rule::General(Box::new(rule)))
     }
 
     fn by_table(&self, address: u64, debug_file: &dyn Fn() -> Option<Arc<Elf>>) -> Option<Found> {
@@ -141,16 +140,17 @@ impl Table {
         if onward.is_none() && self.abi.marks_outermost(&self.before(pc, LOOK_BACK)) {
             return Rule::RootIfMarked;
         }
-        // The cold part of a function is entered in the middle of its frame.
-        let symbol = self
-            .elf
-            .symbol(pc.wrapping_sub(is_return.into()))
+        // A stub has no symbol, and a large file's take long to read. The cold part of a function is
+        // entered in the middle of its frame.
+        let symbol = Some(pc.wrapping_sub(is_return.into()))
+            .filter(|&address| self.elf.plt_at(address).is_none())
+            .and_then(|address| self.elf.symbol(address))
             .filter(|symbol| !symbol.name.contains(".cold"));
         let label = symbol.as_ref().map(|it| Entry { address: it.address, is_doubtful: false });
         let function = symbol
             .and_then(|symbol| Some(symbol.address..symbol.address.checked_add(symbol.size?)?));
         match (function.map(|function| analysis.since_entry(&function, pc)), onward) {
-            (Some(Ok(rule)), _) | (_, Some(rule)) => Rule::General(Rc::new(rule)),
+            (Some(Ok(rule)), _) | (_, Some(rule)) => Rule::General(Box::new(rule)),
             // The frame pointer would be some caller's, and lead past the frames between.
             (Some(Err(FramePointer::NeverSet)), None) => Rule::Stop(Truncation::NoRule),
             (Some(Err(FramePointer::Set)), None) => Rule::FramePointer,
@@ -159,7 +159,7 @@ impl Table {
                 let mut entries =
                     label.into_iter().chain(entries.before(pc.wrapping_sub(is_return.into())));
                 let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc));
-                rule.map_or(Rule::FramePointer, |rule| Rule::General(Rc::new(rule)))
+                rule.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
             }
         }
     }

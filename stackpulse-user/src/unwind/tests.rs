@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ impl Drop for Target {
 impl Code for Target {
     type Frame = u64;
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(u64, Step)> {
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<(u64, Rc<Step>)> {
         let region = self.regions.iter().find(|it| (it.start..it.end).contains(&pc))?.clone();
         let len = region.end - region.start;
         if !self.files.contains_key(&region.path) {
@@ -43,7 +44,7 @@ impl Code for Target {
         }
         let (elf, table) = &self.files[&region.path];
         let bias = elf.bias(region.start, region.offset, len)?;
-        Some((pc, table.compile(pc - bias, is_return, &|| None).step))
+        Some((pc, table.compile(pc - bias, is_return, &|| None).step.into()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Applies rules, frame by frame.
 
+use std::rc::Rc;
+
 use super::arch::aarch64;
 use super::expression::evaluate;
 use super::go::{self, Then};
@@ -17,7 +19,7 @@ pub trait Code {
     type Frame;
 
     /// `None` if no code is at `pc`.
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Self::Frame, Step)>;
+    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Self::Frame, Rc<Step>)>;
 }
 
 /// Shows `visit` each frame and its stack pointer, from the leaf on.

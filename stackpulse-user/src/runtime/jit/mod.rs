@@ -43,9 +43,13 @@ const BUSY_NS: u64 = 2_000_000_000;
 /// An address that was sampled.
 struct Site {
     frame: FrameId,
-    step: Step,
+    step: Rc<Step>,
     first_ns: u64,
     is_named: bool,
+}
+
+fn step_of(rule: Rule) -> Rc<Step> {
+    Rc::new(Step { rule, is_return_site: true })
 }
 
 pub struct Jit {
@@ -123,7 +127,7 @@ impl Jit {
             {
                 code.name(site.frame, key, frames);
                 site.is_named = true;
-                site.step.rule = code.rule(key).unwrap_or(site.step.rule);
+                site.step = code.rule(key).map_or(site.step, step_of);
                 self.sites.insert(key, site);
             }
         }
@@ -134,7 +138,7 @@ impl Jit {
     }
 
     #[cold]
-    fn add_site(&mut self, at: Address, frames: &mut dyn Frames) -> (FrameId, Step) {
+    fn add_site(&mut self, at: Address, frames: &mut dyn Frames) -> (FrameId, Rc<Step>) {
         let key = (at.pc, at.is_return);
         // Symbol tables are only searched when nothing else knows the code.
         if self.code_at(key).is_none()
@@ -149,7 +153,7 @@ impl Jit {
         let frame = frames.add(FrameKind::Jit, "[jit]", at.pc, at.is_return);
         let code = self.code_at(key).inspect(|code| code.name(frame, key, frames));
         let (is_named, rule) = (code.is_some(), code.and_then(|code| code.rule(key)));
-        let step = Step { rule: rule.unwrap_or_else(|| self.plain_rule(at)), is_return_site: true };
+        let step = step_of(rule.unwrap_or_else(|| self.plain_rule(at)));
         if self.sites.len() >= MAX_SITES {
             self.sites.clear();
         }
@@ -221,7 +225,7 @@ impl Runtime for Jit {
         }
     }
 
-    fn generated(&mut self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Step)> {
+    fn generated(&mut self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Rc<Step>)> {
         if self.sampled_ns.replace(at.time_ns) != Some(at.time_ns) {
             self.advance(at.time_ns, frames);
         }

@@ -1,0 +1,45 @@
+//! The addresses of one file that samples have hit.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::FrameId;
+use crate::unwind::Step;
+
+/// Beyond this many addresses of one kind we start afresh.
+const MAX_SITES: usize = 1 << 18;
+
+pub type Site = (FrameId, Rc<Step>);
+
+#[derive(Default)]
+pub struct Known {
+    /// By ELF address: the interrupted instructions, and apart the far fewer return addresses.
+    sites: [FxHashMap<u64, Site>; 2],
+    /// Thousands of addresses share a few hundred steps, which so stay in the processor's cache.
+    steps: FxHashSet<Rc<Step>>,
+}
+
+impl Known {
+    #[inline]
+    pub fn get(&self, (address, is_return): (u64, bool)) -> Option<Site> {
+        self.sites[usize::from(is_return)].get(&address).cloned()
+    }
+
+    pub fn insert(
+        &mut self,
+        (address, is_return): (u64, bool),
+        frame: FrameId,
+        step: Step,
+    ) -> Site {
+        let sites = &mut self.sites[usize::from(is_return)];
+        if sites.len() >= MAX_SITES {
+            sites.clear();
+            self.steps.clear();
+        }
+        let step = self.steps.get(&step).cloned().unwrap_or_else(|| Rc::new(step));
+        self.steps.insert(step.clone());
+        sites.insert(address, (frame, step.clone()));
+        (frame, step)
+    }
+}
