@@ -89,5 +89,7 @@ pub struct Visit {
     pub least_age_ns: u64,
     /// Whether every thread reports its totals.
     pub polls: u64,
+    /// Whether to copy also the stacks that an earlier visit has copied.
+    pub repeats: u64,
 }
-plain!(Visit, 16);
+plain!(Visit, 24);

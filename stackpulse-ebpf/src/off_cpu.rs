@@ -1,6 +1,6 @@
 //! The scheduler's hooks. They time every spell of every target, and copy the stacks of some waits.
 
-use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
+use aya_ebpf::helpers::bpf_ktime_get_ns;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use stackpulse_common::record::kind;
@@ -15,16 +15,20 @@ use crate::{clock, instruction, odds, sample, target};
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(context: BtfTracePointContext) {
     let is_preempted = context.arg::<u64>(0) & 1 == 1;
-    // SAFETY: the helper has no preconditions.
-    if let Some(ring) = Ring::get(unsafe { bpf_get_smp_processor_id() }) {
-        arrive(ring, Task(Kernel(context.arg(2))));
-        leave(ring, Task::current(), if is_preempted { 0 } else { context.arg(3) });
+    let (previous, next) = (Task(Kernel(context.arg(1))), Task(Kernel(context.arg(2))));
+    if target::may_include(next) {
+        arrive(next);
+    }
+    if target::may_include(previous) {
+        leave(Task::current(), if is_preempted { 0 } else { context.arg(3) });
     }
 }
 
 #[btf_tracepoint(function = "sched_wakeup")]
 fn on_wakeup(context: BtfTracePointContext) {
-    if let Some(clock) = clock::find(Task(Kernel(context.arg(0))))
+    let task = Task(Kernel(context.arg(0)));
+    if target::may_include(task)
+        && let Some(clock) = clock::find(task)
         && clock.state != state::RUNNING
         && clock.woken_ns == 0
     {
@@ -39,12 +43,13 @@ fn now() -> u64 {
 }
 
 #[inline(always)]
-fn arrive(ring: Ring, task: Task) {
+fn arrive(task: Task) -> Option<()> {
+    let ring = Ring::of_cpu()?;
     let Some(clock) = clock::find(task) else {
         if target::includes(task, task.pid()) {
             clock::open(ring, task, state::RUNNING, now());
         }
-        return;
+        return None;
     };
     let now_ns = now();
     let was_seen = clock.seen_ns == clock.since_ns;
@@ -55,12 +60,13 @@ fn arrive(ring: Ring, task: Task) {
     }
     odds::learn(clock.site, now_ns.wrapping_sub(clock.since_ns));
     begin_spell(clock, state::RUNNING, now_ns);
+    Some(())
 }
 
 #[inline(always)]
-fn leave(ring: Ring, task: Task, task_state: u32) -> Option<()> {
+fn leave(task: Task, task_state: u32) -> Option<()> {
     const TASK_DEAD: u32 = 0x80;
-    let pid = task.pid();
+    let (ring, pid) = (Ring::of_cpu()?, task.pid());
     let is_wanted = task_state & TASK_DEAD == 0 && target::includes(task, pid);
     let clock = match clock::find(task) {
         None if is_wanted => clock::open(ring, task, state::RUNNING, now())?,

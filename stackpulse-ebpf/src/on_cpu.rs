@@ -1,6 +1,6 @@
 //! The program on each CPU's clock.
 
-use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_get_stack, bpf_ktime_get_ns};
+use aya_ebpf::helpers::{bpf_get_stack, bpf_ktime_get_ns};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::warn;
@@ -25,9 +25,8 @@ fn on_tick(context: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn record(context: &PerfEventContext, pid: u32) -> Option<()> {
-    // SAFETY: the helpers have no preconditions.
-    let (cpu, time_ns) = unsafe { (bpf_get_smp_processor_id(), bpf_ktime_get_ns()) };
-    let ring = Ring::get(cpu)?;
+    // SAFETY: the helper has no preconditions.
+    let (time_ns, ring) = (unsafe { bpf_ktime_get_ns() }, Ring::of_cpu()?);
     sample::write(ring, Current, pid, true, |stack: &mut KernelStack| {
         if !arch::hit_in_kernel(context) {
             return 0;

@@ -1,7 +1,7 @@
 //! The writing side of a ring.
 
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
-use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use stackpulse_common::record::{ChunkHead, RecordHead, kind};
 use stackpulse_common::ring::{Bell, DATA, Position, RingHead, SLACK, Scratch};
 
@@ -19,6 +19,12 @@ impl Ring {
     #[inline(always)]
     pub fn get(index: u32) -> Option<Self> {
         RINGS.get_ptr_mut(index).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn of_cpu() -> Option<Self> {
+        // SAFETY: the helper has no preconditions.
+        Self::get(unsafe { bpf_get_smp_processor_id() })
     }
 
     #[inline(always)]

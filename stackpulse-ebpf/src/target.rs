@@ -23,6 +23,15 @@ pub fn includes(task: Task, pid: u32) -> bool {
         }
 }
 
+/// Whether `task` can be a target now or can have been one. It is meant for the many tasks that
+/// are not, and tells those for the price of a bit.
+#[inline(always)]
+pub fn may_include(task: Task) -> bool {
+    // A dying task has no id in a nested namespace, and any task can leave a cgroup.
+    config!(pid_level) != 0
+        || task.pid() != 0 && (config!(scope) >= scope::CGROUP || is_listed(task.pid()))
+}
+
 #[inline(always)]
 fn is_listed(pid: u32) -> bool {
     TARGETS.get(pid / 64).is_some_and(|word| word >> (pid % 64) & 1 == 1)

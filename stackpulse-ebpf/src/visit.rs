@@ -33,7 +33,7 @@ fn visit(task: Task) -> Option<()> {
     };
     let copy: Clock = *live;
     let is_due = copy.state != state::RUNNING
-        && copy.seen_ns != copy.since_ns
+        && (copy.seen_ns != copy.since_ns || wishes.repeats != 0)
         && now_ns.saturating_sub(copy.since_ns) >= wishes.least_age_ns;
     // If the thread has run meanwhile, what was read may be torn. The hooks have timed its wait.
     let commit_if_still = |live: &Clock, kind: u32| {

@@ -21,7 +21,7 @@ const CASES: &str = "compressed-zlib coroutines cxx-templates debug-frame-only d
     threads-named time-split vdso";
 /// The other groups of tests that run, and their workloads.
 const GROUPS: &str = "aarch64::|hidden::|modules::|python::both|targets::|waits::";
-const WORKLOADS: &str = "aarch64 bpf-spin deadlock grant waits";
+const WORKLOADS: &str = "aarch64 bpf-spin deadlock grant rare-waits waits";
 
 /// The standard library is built from source, since not every machine can fetch one.
 pub fn cargo_build() -> Result<Command> {

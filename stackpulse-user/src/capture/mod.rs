@@ -159,7 +159,7 @@ impl Capture {
     pub fn start(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.waits.iter_mut().try_for_each(Waits::start)?;
         self.clocks.iter().try_for_each(perf::Clock::start).during("start sampling")?;
-        self.visit(Purpose::Census, consumer)
+        self.visit(Purpose::Open, consumer)
     }
 
     /// Changes the clocks' period, and so the weight of the samples that are drained from now on.
@@ -177,7 +177,7 @@ impl Capture {
     /// Ends sampling, and passes on what is left.
     pub fn stop(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.clocks.clear();
-        let visited = self.visit(Purpose::Census, consumer);
+        let visited = self.visit(Purpose::Close, consumer);
         self.waits.iter_mut().for_each(Waits::stop);
         self.drain(consumer);
         visited
@@ -238,7 +238,9 @@ impl Capture {
         let due = self.events.partition_point(|&(time_ns, _)| time_ns <= now);
         let mut events = self.events.drain(..due).peekable();
         self.rings.list(now, &mut self.entries);
-        for entry in self.entries.drain(..) {
+        let mut entries = self.entries.drain(..);
+        while let Some(entry) = entries.next() {
+            entries.as_slice().first().inspect(|&&next| self.rings.warm(next));
             while let Some((time_ns, event)) =
                 events.next_if(|&(time_ns, _)| time_ns <= entry.time_ns)
             {

@@ -1,5 +1,6 @@
 //! The reading side of the rings. `stackpulse_common::ring` describes them.
 
+use std::arch::asm;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,6 +27,16 @@ pub struct Entry {
     pub kind: u32,
     len: u32,
     position: Position,
+}
+
+fn prefetch(byte: *const u8) {
+    // SAFETY: the instruction is a hint, and changes nothing.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetcht0 [{}]", in(reg) byte, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pldl1keep, [{}]", in(reg) byte, options(nostack, readonly, preserves_flags));
+    }
 }
 
 impl Rings {
@@ -80,7 +91,6 @@ impl Rings {
                             len: head.len,
                             position,
                         });
-                        self.warm(ring, position, head.len);
                         position.0 += u64::from(head.len);
                     }
                     _ => break,
@@ -91,11 +101,11 @@ impl Rings {
     }
 
     /// Another CPU wrote the record, and unwinding would wait for its cache lines one after another.
-    /// Reads that do not depend on each other fetch them all at once.
-    fn warm(&self, ring: u32, position: Position, len: u32) {
-        // SAFETY: the caller found the record in the span.
-        let bytes = unsafe { self.bytes(ring, position, len.min(4096) as usize) };
-        std::hint::black_box(bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
+    /// This has them fetched while an earlier record is unwound.
+    pub fn warm(&self, entry: Entry) {
+        // SAFETY: `list` found it in the span, and it is not consumed yet.
+        let bytes = unsafe { self.bytes(entry.ring, entry.position, entry.len.min(4096) as usize) };
+        bytes.iter().step_by(64).for_each(|byte| prefetch(byte));
     }
 
     /// Shows a record to `read`, then frees it. Entries must come here once, in the listed order.

@@ -18,7 +18,7 @@ use crate::model::{Occasion, State, Times, Wait};
 use crate::sys::{bpf, btf::Btf, clock, shared::Shared};
 
 /// Visits that only look for long waits take one part in this many of a CPU, at most.
-const DUTY: u64 = 200;
+const DUTY: u64 = 400;
 /// They go on for this long after the hooks last passed over a wait.
 const VIGIL_NS: u64 = 2_000_000_000;
 /// Bounds the copies that wait for their threads to wake. The visits make up for those left out.
@@ -31,8 +31,10 @@ pub enum Purpose {
     Look,
     /// Also to have every thread's totals.
     Poll,
-    /// The same, at the start or the end of the recording, when even the youngest wait counts.
-    Census,
+    /// The same, for a consumer that knows no stack yet. Even the youngest wait counts.
+    Open,
+    /// The same at the end of the recording, without the stacks that it knows.
+    Close,
 }
 
 pub struct Programs {
@@ -99,11 +101,11 @@ impl Waits {
     }
 
     pub fn begin_visit(&mut self, purpose: Purpose) -> Result<Tour, Error> {
-        let least_age_ns = if purpose == Purpose::Census { 0 } else { self.period_ns };
-        self.wishes.word(offset_of!(Visit, least_age_ns)).store(least_age_ns, Relaxed);
-        self.wishes
-            .word(offset_of!(Visit, polls))
-            .store((purpose != Purpose::Look).into(), Relaxed);
+        let wish = |field: usize, value: u64| self.wishes.word(field).store(value, Relaxed);
+        let takes_all = matches!(purpose, Purpose::Open | Purpose::Close);
+        wish(offset_of!(Visit, least_age_ns), if takes_all { 0 } else { self.period_ns });
+        wish(offset_of!(Visit, polls), (purpose != Purpose::Look).into());
+        wish(offset_of!(Visit, repeats), (purpose == Purpose::Open).into());
         let started_cpu_ns = clock::thread_cpu();
         let file = bpf::iterate(self.programs.visitor.as_fd()).during("visit threads")?.into();
         Ok(Tour { file, started_cpu_ns })

@@ -29,7 +29,8 @@ struct Account {
 
 struct Known {
     since_ns: u64,
-    sample: Sample,
+    /// `None` from a renewal until the stack is copied again.
+    sample: Option<Sample>,
     /// As [`Wait::spent`].
     paid: [u64; 2],
 }
@@ -108,7 +109,7 @@ impl Ledger {
             if let Some((_, sample)) = fresh {
                 let known = account.wait.take().filter(|known| known.since_ns == wait.since_ns);
                 let paid = known.map_or([0; 2], |known| known.paid);
-                account.wait = Some(Known { since_ns: wait.since_ns, sample, paid });
+                account.wait = Some(Known { since_ns: wait.since_ns, sample: Some(sample), paid });
             }
             account.credit(now_ns, wait, out);
         }
@@ -125,6 +126,17 @@ impl Ledger {
         }
     }
 
+    /// Settles, and then forgets every stack but no time. The samples' clock starts at 0 again.
+    pub fn renew(&mut self, out: &mut Vec<Sample>) {
+        self.fresh = None;
+        for account in self.accounts.values_mut() {
+            account.settle(FIT_FROM * self.period_ns, false, out);
+            account.heard_ns = 0;
+            account.books.iter_mut().for_each(|book| book.last = None);
+            account.wait.iter_mut().for_each(|known| known.sample = None);
+        }
+    }
+
     /// Closes the accounts that have fallen silent, or with `None` all.
     pub fn sweep(&mut self, now_ns: Option<u64>, out: &mut Vec<Sample>) {
         let is_silent =
@@ -138,17 +150,16 @@ impl Ledger {
 impl Account {
     /// Books what the wait has lasted since its last report, if its stack is known.
     fn credit(&mut self, now_ns: u64, wait: &Wait, out: &mut Vec<Sample>) {
-        let Some(known) = self.wait.as_mut().filter(|known| known.since_ns == wait.since_ns) else {
-            return;
-        };
+        let known = self.wait.as_mut().filter(|known| known.since_ns == wait.since_ns);
+        let Some(Known { sample: Some(sample), paid, .. }) = known else { return };
         let mut end_ns = now_ns.saturating_sub(wait.spent[1]);
         for (part, state) in [wait.state, State::Runnable].into_iter().enumerate() {
-            let weight = wait.spent[part].saturating_sub(known.paid[part]);
+            let weight = wait.spent[part].saturating_sub(paid[part]);
             let sample =
-                Sample { time_ns: end_ns.saturating_sub(weight), state, weight, ..known.sample };
+                Sample { time_ns: end_ns.saturating_sub(weight), state, weight, ..*sample };
             let book = &mut self.books[state as usize];
             book.exact += wait.spent[part];
-            known.paid[part] += weight;
+            paid[part] += weight;
             if wait.odds == 1 {
                 book.pay(sample, out);
             } else if weight > 0 {

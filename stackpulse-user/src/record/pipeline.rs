@@ -71,6 +71,13 @@ impl<H: Host> Pipeline<H> {
         self.tracker.registry.flush(now_ns, true, &mut self.interner);
     }
 
+    /// Takes away the ledger, for a pipeline that goes on from this one.
+    pub fn hand_over_ledger(&mut self) -> Option<Ledger> {
+        let mut ledger = self.ledger.take()?;
+        ledger.renew(&mut self.interner.batch.samples);
+        Some(ledger)
+    }
+
     /// How long samples may wait in their rings.
     pub fn patience(&self) -> Duration {
         if self.tracker.registry.is_urgent() { Duration::from_millis(100) } else { Duration::MAX }

@@ -196,15 +196,16 @@ impl Recording {
     }
 
     /// Goes on in a new sink, with no gap, and forgets every id and every cache. Times start at 0
-    /// again. The old sink gets its last names, and ends, on a thread of its own. This is only for
-    /// CPU time: a wait's stack is copied once, and would be forgotten.
+    /// again. The old sink gets its last names, and ends, on a thread of its own.
     pub fn renew<S: Sink>(
         mut self,
         options: &Options,
         open_sink: impl FnOnce(&Header) -> io::Result<S>,
     ) -> Result<Self, Error> {
         let now = clock::monotonic();
+        self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
         self.capture.drain(&mut self.pipeline);
+        let ledger = self.pipeline.hand_over_ledger();
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.pipeline.tracker.sweep(u64::MAX);
@@ -216,12 +217,13 @@ impl Recording {
             KernelFrames::of_running_kernel(self.capture.resolver()),
             debug_files.clone(),
         );
-        (pipeline.progress, pipeline.start_ns) = (progress, now);
+        (pipeline.progress, pipeline.start_ns, pipeline.ledger) = (progress, now, ledger);
         let targets = self.capture.targets();
         for pid in procfs::processes().into_iter().filter(|&pid| targets.contains(pid)) {
             // It has exited, or the user was told at the start that it is hidden.
             let _ = pipeline.tracker.attach(pid);
         }
+        self.capture.visit(Purpose::Open, &mut pipeline)?;
         // New threads would inherit it.
         drop(self.priority);
         let outlet = open_sink(&header(options, self.period_ns, now))
@@ -296,5 +298,45 @@ fn header(options: &Options, period: u64, start_ns: u64) -> Header {
         period,
         unit: Header::NANOSECONDS.into(),
         labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+    use std::sync::mpsc::{Receiver, channel};
+
+    use stackpulse_tests::Running;
+
+    use super::*;
+    use crate::model::{Batch, Tables};
+
+    /// The depth and the total weight of the heaviest stack, and the duration.
+    fn heaviest(batches: Receiver<Batch>) -> (usize, f64, f64) {
+        let (mut all, mut tables) = (Batch::default(), Tables::default());
+        batches.into_iter().for_each(|batch| all.append(batch));
+        tables.absorb(&mut all);
+        let stack = all.samples.iter().max_by_key(|sample| sample.weight).unwrap().stack;
+        let own = all.samples.iter().filter(|sample| sample.stack == stack);
+        let weight: u64 = own.map(|sample| sample.weight).sum();
+        (tables.walk(stack).count(), weight as f64, all.summary.unwrap().duration_ns as f64)
+    }
+
+    #[test]
+    fn a_wait_goes_on_through_a_renewal() {
+        let sleeper = Running::start(Command::new("sleep").arg("600"));
+        let mut options = Options::new(Target::Processes(vec![sleeper.pid()]));
+        options.mode = Mode::Wall;
+        let ((first, before), (second, after)) = (channel(), channel());
+        let recording = Recording::start(&options, |_| Ok(first)).unwrap();
+        std::thread::sleep(Duration::from_secs(2));
+        let recording = recording.renew(&options, |_| Ok(second)).unwrap();
+        std::thread::sleep(Duration::from_secs(1));
+        recording.finish().unwrap();
+        let [before, after] = [before, after].map(heaviest);
+        assert!(before.0 > 5 && before.0 == after.0, "{before:?} {after:?}");
+        for (_, weight, duration) in [before, after] {
+            assert!((weight / duration - 1.0).abs() < 0.2, "{before:?} {after:?}");
+        }
     }
 }

@@ -46,6 +46,17 @@ fn wall_shares_and_total_are_right_for_50_microsecond_waits() {
 }
 
 #[test]
+fn a_long_wait_among_many_short_ones_is_never_missed() {
+    let (_alone, session) = (ALONE.lock(), Session::with("rare-waits"));
+    // An emulator's visits are so slow that they come only once a second.
+    let microseconds = if in_guest() { 1_500_000 } else { 300_000 };
+    let printed = session.run(&format!("record -q --mode off-cpu -- ./run {microseconds}"));
+    let (measured, folded) = (printed.trim().parse::<f64>().unwrap(), session.folded());
+    let found = folded.only(";main;rarely;").total() as f64;
+    assert!((found / measured - 1.0).abs() < 0.03, "{found} of {measured}:\n{folded}");
+}
+
+#[test]
 fn off_cpu_leaves_out_the_work_and_has_kernel_frames() {
     let (worker, _) = record_worker("--mode off-cpu", 20_000);
     let asleep = worker.only(r"\[sleeping\]");
