@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -71,19 +71,18 @@ pub struct Folder {
     first_origin: u64,
     state: Mutex<State>,
     changed: Condvar,
-    /// Around a renewal there are two histories, and only one draft.
-    creating: Mutex<()>,
-    _lock: File,
+    /// The folder itself, locked against other agents. Whoever makes a spool holds the mutex:
+    /// around a renewal there are two histories, and only one draft.
+    claimed: Mutex<File>,
 }
 
 impl Folder {
     pub fn open(path: &Path, retention: Retention, origin: fn() -> u64) -> Result<Self, Error> {
         let failed = |error: io::Error| Error::Folder { path: path.into(), error };
-        let lock = open_or_make(path).map_err(failed)?;
-        lock.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => Error::Taken(path.into()),
-            fs::TryLockError::Error(error) => failed(error),
-        })?;
+        let claimed = Mutex::new(claim(path).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => Error::Taken(path.into()),
+            _ => failed(error),
+        })?);
         let entries = list(path).map_err(failed)?;
         let state = State {
             bytes: entries.iter().map(|entry| entry.bytes).sum(),
@@ -93,16 +92,7 @@ impl Folder {
         };
         let (state, changed) = (Mutex::new(state), Condvar::new());
         let (path, first_origin) = (path.into(), origin());
-        Ok(Self {
-            path,
-            retention,
-            origin,
-            first_origin,
-            state,
-            changed,
-            creating: Mutex::new(()),
-            _lock: lock,
-        })
+        Ok(Self { path, retention, origin, first_origin, state, changed, claimed })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -130,7 +120,12 @@ impl Folder {
         start_unix_ns: u64,
         begin: impl FnOnce(File) -> io::Result<T>,
     ) -> io::Result<(u64, T)> {
-        let _turn = self.creating.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claimed = self.claimed.lock().unwrap_or_else(PoisonError::into_inner);
+        let identity = |found: fs::Metadata| (found.dev(), found.ino());
+        if fs::metadata(&self.path).map(identity).ok() != Some(identity(claimed.metadata()?)) {
+            *claimed = claim(&self.path)?;
+            log::warn!("{} was removed or replaced, and is locked again", self.path.display());
+        }
         let (draft, number) = (self.path.join(DRAFT), self.state().next_number);
         let _ = fs::remove_file(&draft);
         let file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
@@ -217,6 +212,18 @@ impl Folder {
         self.state().is_finished = true;
         self.changed.notify_all();
     }
+}
+
+/// Opens or makes the folder, and locks it.
+fn claim(path: &Path) -> io::Result<File> {
+    let folder = open_or_make(path)?;
+    folder.try_lock().map_err(|error| match error {
+        fs::TryLockError::WouldBlock => {
+            io::Error::new(io::ErrorKind::WouldBlock, "another agent has it")
+        }
+        fs::TryLockError::Error(error) => error,
+    })?;
+    Ok(folder)
 }
 
 /// Under sudo, a new folder is for the user who called it.

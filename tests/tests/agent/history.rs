@@ -49,6 +49,21 @@ fn sigusr1_rotates_and_a_second_agent_is_refused() {
 }
 
 #[test]
+fn a_removed_folder_is_made_and_locked_again() {
+    let (session, target) = busy(0);
+    let arguments = format!("-p {} --rotate 1h", target.pid());
+    let agent = Agent::start(&session, &arguments);
+    wait_until("it writes", || Agent::spools(&session).len() == 1);
+    fs::remove_dir_all(session.path("history")).unwrap();
+    agent.running.signal(libc::SIGUSR1);
+    wait_until("it is back", || session.path("history").exists());
+    wait_until("it writes again", || Agent::spools(&session).len() == 1);
+    let message = fail(&mut session.command(&format!("agent --dir history {arguments}")), 1);
+    assert!(message.contains("another agent writes to history"), "{message}");
+    agent.stop();
+}
+
+#[test]
 fn retention_deletes_only_our_own_oldest_spools() {
     let (session, target) = busy(40);
     succeed(&mut session.shell(

@@ -162,7 +162,7 @@ impl History {
         metrics.write_errors.add(1);
         if !metrics.is_paused.swap(true, Ordering::Relaxed) {
             let path = folder.path.display();
-            log::warn!("cannot write in {path}: {error}; samples are lost until there is room");
+            log::warn!("cannot write in {path}: {error}; samples are lost until that is mended");
         }
     }
 
