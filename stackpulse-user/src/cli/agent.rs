@@ -58,7 +58,7 @@ struct HistoryArgs {
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = rotation)]
     rotate: Duration,
     /// Delete the spools that are older than this
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = age)]
     max_age: Duration,
     /// Delete the oldest spools to stay within this size
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = folder_size)]
@@ -94,7 +94,7 @@ impl Args {
         };
         let description = describe(&options, &settings);
         if check {
-            writeln!(io::stdout(), "{}", printable(&description))?;
+            writeln!(io::stdout(), "The options are valid. {}", printable(&description))?;
             return Ok(ExitCode::SUCCESS);
         }
         let signals = Signals::catch()?;
@@ -112,6 +112,11 @@ impl Args {
     fn settings(self) -> anyhow::Result<Settings> {
         let HistoryArgs { dir: folder, rotate, max_age: age, max_size: bytes } = self.history;
         let PushArgs { pyroscope, pyroscope_headers, otlp, otlp_headers, label } = self.push;
+        ensure!(
+            folder.is_dir() || !folder.exists(),
+            "{} is not a folder; choose another with --dir",
+            folder.display()
+        );
         let labels = Vec::from_iter(BTreeMap::from_iter(label));
         ensure!(
             labels.len() <= MAX_LABELS,
@@ -169,6 +174,15 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .map(|port| (Ipv4Addr::LOCALHOST, port).into())
         .or_else(|_| text.parse());
     address.map_err(|_| "write a port such as 9464, or an address such as 0.0.0.0:9464".into())
+}
+
+/// The unit is required, because 7 seconds in place of 7 days would delete the history.
+fn age(text: &str) -> Result<Duration, String> {
+    if text.parse::<f64>().is_ok() {
+        Err("add a unit, as in 12h or 7d".into())
+    } else {
+        duration(text)
+    }
 }
 
 fn rotation(text: &str) -> Result<Duration, String> {

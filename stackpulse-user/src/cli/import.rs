@@ -62,6 +62,10 @@ impl Args {
                 "import writes a spool; for that format, run: stackpulse-user export {input} -o {output}"
             );
         }
+        let same = |path: &PathBuf| std::fs::canonicalize(path).ok();
+        if same(&self.input).is_some_and(|input| Some(input) == same(&self.output)) {
+            bail!("{output} is the input; choose another name for -o");
+        }
         let reader = read(&self.input, &[], open(&self.input)?, self.event.as_deref())?;
         let list = self.kallsyms.or(self.system_map).map(KernelFile::List);
         let options = Options {
@@ -70,7 +74,7 @@ impl Args {
             kernel_file: list.or(self.vmlinux.map(KernelFile::Vmlinux)),
             symbols: self.symbols.settings(),
         };
-        let mut spool = OutputFile::create(&self.output)?;
+        let mut spool = OutputFile::create_spool(&self.output)?;
         let (can_read_back, unwritable) =
             (spool.is_regular(), format!("cannot write {output}; choose another place with -o"));
         let progress = convert(reader, &options, &spool.file, &unwritable)?;
@@ -80,7 +84,7 @@ impl Args {
         } else if !self.quiet && can_read_back {
             // The spool is whole, whatever has become of stderr.
             let _ = view::print_summary(&self.output);
-            log::info!("Wrote {output}. Next: stackpulse-user report {output}");
+            log::info!("Wrote {output}. Next: {}", view::next_step(&self.output));
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ mod view;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
@@ -35,7 +36,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Show detailed messages, those of the BPF programs included
-    #[arg(short, long, global = true, help_heading = "Options")]
+    #[arg(short, long, global = true, help_heading = "Messages")]
     verbose: bool,
 }
 
@@ -67,7 +68,9 @@ pub fn command() -> clap::Command {
 #[must_use]
 pub fn main() -> ExitCode {
     let cli = match config::expand(command, with_command(std::env::args_os().collect())) {
-        Ok(arguments) => Cli::parse_from(arguments),
+        Ok(arguments) => {
+            Cli::try_parse_from(arguments).unwrap_or_else(|error| with_tip(error).exit())
+        }
         Err(error) => {
             messages::install(false);
             log::error!("{error:#}");
@@ -79,7 +82,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => args.run(),
         Command::View(command) => command.run().map(succeeded),
-        Command::Top(args) => args.run().map(succeeded),
+        Command::Top(args) => args.run(),
         Command::Import(args) => args.run().map(succeeded),
         Command::Agent(args) => args.run(),
         Command::Symbolize(args) => args.run().map(succeeded),
@@ -89,6 +92,15 @@ pub fn main() -> ExitCode {
         log::error!("{error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// An unknown command is likely to be a target.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::InvalidSubcommand {
+        let tip = "to record, write `--pid PID` or `-- COMMAND`";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 /// Puts in `record` if the arguments start with one of its options.

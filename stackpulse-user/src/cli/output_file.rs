@@ -1,14 +1,15 @@
 //! A new file that takes the place of an old one only when there is something to put there.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tempfile::TempPath;
 
+use crate::export::Format;
 use crate::record::User;
 
 pub struct OutputFile {
@@ -25,6 +26,18 @@ impl OutputFile {
             format!("cannot write {}; choose another place with -o", path.display())
         })?;
         Ok(Self { file, path: path.into(), draft })
+    }
+
+    /// The same for a spool.
+    pub fn create_spool(path: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            Format::of(path).is_none(),
+            "this command writes a spool; for {}, run `stackpulse-user export`",
+            path.display()
+        );
+        let output = Self::create(path)?;
+        ensure!(!output.file.is_terminal(), "a spool is binary; name a file with -o");
+        Ok(output)
     }
 
     /// Whether it can be read back by its path.

@@ -38,9 +38,10 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (options, signals) = (self.target.options(), Signals::catch()?);
         crate::capture::check_privileges()?;
-        let mut output = OutputFile::create(&self.output)?;
         // Another format is made from a spool, which must survive if that fails.
         let format = Format::of(&self.output);
+        let create = if format.is_some() { OutputFile::create } else { OutputFile::create_spool };
+        let mut output = create(&self.output)?;
         let scratch = format
             .map(|_| tempfile::Builder::new().prefix("stackpulse-").suffix(".spool").tempfile());
         let mut scratch =
@@ -87,13 +88,8 @@ impl Args {
         } else if !self.quiet && can_read_back {
             // The recording is whole, whatever has become of stderr.
             let _ = view::print_summary(&spool);
-            let path = self.output.display();
-            let next = if format.is_some() {
-                "open it".into()
-            } else {
-                format!("stackpulse-user report {path}")
-            };
-            log::info!("Wrote {path}. Next: {next}");
+            let next = if format.is_some() { "open it".into() } else { view::next_step(&spool) };
+            log::info!("Wrote {}. Next: {next}", self.output.display());
         }
         Ok(code)
     }

@@ -1,6 +1,6 @@
 //! `symbolize`: names a spool again, where the debug files are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Args {
             .with_context(unreadable)?;
         let path = self.output.as_ref().unwrap_or(&self.spool);
         let unwritable = || format!("cannot write {}", path.display());
-        let mut output = OutputFile::create(path)?;
+        let mut output = OutputFile::create_spool(path)?;
         let mut writer =
             Writer::new(output.file.try_clone()?, reader.header()).with_context(unwritable)?;
         let mut tables = Tables::default();
@@ -44,16 +44,22 @@ impl Args {
         if reader.damage() != Damage::default() {
             log::warn!("{} is cut or damaged; its intact blocks are kept", self.spool.display());
         }
-        let better = self.better_names(&tables);
-        writer.write(&better).with_context(unwritable)?;
-        output.commit()?;
+        let mut better = self.better_names(&tables);
         better.notes.iter().for_each(|note| log::warn!("{note}"));
-        log::info!(
-            "Wrote {}, with better names for {} of {} frames.",
-            path.display(),
-            better.namings.len(),
-            tables.frames.len()
-        );
+        let (name, count, all) = (path.display(), better.namings.len(), tables.frames.len());
+        if count == 0 && self.output.is_none() {
+            log::info!("No frame has a better name here, so {name} stays as it is.");
+        } else {
+            writer.write(&better).with_context(unwritable)?;
+            output.commit()?;
+            log::info!("Wrote {name}, with better names for {count} of {all} frames.");
+        }
+        tables.absorb(&mut better);
+        for Image { path, build_id } in unnamed(&tables) {
+            if let Some(id) = build_id {
+                log::info!("{path} still lacks names; its debug file has the build ID {id}");
+            }
+        }
         Ok(())
     }
 
@@ -95,6 +101,17 @@ impl Args {
             .retain(|new| tables.naming(new.frame).is_none_or(|old| worth(new) > worth(old)));
         batch
     }
+}
+
+/// The programs and libraries that have frames without a name.
+fn unnamed(tables: &Tables) -> impl Iterator<Item = &Image> {
+    let images = (0..).zip(&tables.frames).filter_map(|(id, frame)| match *frame {
+        Frame::Code { kind: FrameKind::Native, image, .. } => {
+            tables.naming(FrameId(id)).is_none().then_some(image)
+        }
+        _ => None,
+    });
+    images.collect::<BTreeSet<ImageId>>().into_iter().map(|image| &tables.images[image.index()])
 }
 
 /// Without a build ID, nothing shows that a file here is the one that ran.

@@ -15,7 +15,7 @@ use crate::symbolize::Settings;
 #[group(required = true, multiple = false)]
 struct Choice {
     /// Record these processes and their descendants; a thread's id means its process
-    #[arg(short, long, value_name = "PID[,PID...]", value_delimiter = ',')]
+    #[arg(short, long, value_name = "PID[,PID...]", value_delimiter = ',', value_parser = pid)]
     pid: Vec<u32>,
     /// Record a cgroup and those below it: a path, or a systemd unit's name
     #[arg(long, value_name = "PATH")]
@@ -121,6 +121,10 @@ fn mode_parser() -> impl TypedValueParser<Value = Mode> {
     const MODES: [Mode; 3] = [Mode::Cpu, Mode::Wall, Mode::OffCpu];
     PossibleValuesParser::new(MODES.map(Mode::name))
         .try_map(|name| MODES.into_iter().find(|it| it.name() == name).ok_or("no such mode"))
+}
+
+fn pid(text: &str) -> Result<u32, &'static str> {
+    text.parse().map_err(|_| "write numbers with commas between them, as `pgrep -d, NAME` does")
 }
 
 fn folder(text: &str) -> Result<PathBuf, String> {

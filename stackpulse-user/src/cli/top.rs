@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
+use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -9,10 +10,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
+use super::ending::Ending;
 use super::signals::Signals;
 use super::{target, values, view};
-use crate::model::{Batch, Header, Mode};
-use crate::record::{Options, Recording, Status};
+use crate::model::{Batch, Header};
+use crate::record::{Launched, Options, Recording, Status};
 use crate::tui::{self, Window};
 
 #[derive(clap::Args)]
@@ -28,7 +30,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
         ensure!(
             io::stdin().is_terminal() && io::stdout().is_terminal(),
             "top needs a terminal; elsewhere, use `record` and then `report`"
@@ -36,7 +38,7 @@ impl Args {
         let options = Options { silences_command: true, ..self.target.options() };
         let (signals, wishes) = (Signals::catch()?, Wishes::default());
         let (started, feeds) = channel();
-        std::thread::scope(|scope| {
+        let (status, launched) = std::thread::scope(|scope| {
             let recorder = scope.spawn(|| record(&options, &wishes, started));
             if let Ok((header, mut batches)) = feeds.recv() {
                 let mut window = Window::new(header, self.window);
@@ -60,7 +62,16 @@ impl Args {
                 shown.context("cannot use the terminal")?;
             }
             recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        })?;
+        match (status, &launched) {
+            (Status::Running, _) => {}
+            (_, None) => log::info!("The target has exited."),
+            (_, Some(_)) => {
+                log::info!("The command has exited. top hides its output; record does not.")
+            }
+        }
+        let ending = launched.map(|launched| Ending { launched, signal: signals.received() });
+        ending.map_or(Ok(ExitCode::SUCCESS), Ending::code)
     }
 }
 
@@ -85,19 +96,20 @@ fn record(
     options: &Options,
     wishes: &Wishes,
     started: Sender<(Header, Receiver<Batch>)>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<(Status, Option<Launched>)> {
     let open = move |header: &Header| {
         let (sink, batches) = channel();
         let _ = started.send((header.clone(), batches));
         Ok(sink)
     };
-    let mut recording = Recording::start(options, &open)?;
-    while !wishes.quit.load(Relaxed)
-        && recording.poll(Duration::from_millis(100))? == Status::Running
-    {
-        if wishes.renew.swap(false, Relaxed) && options.mode == Mode::Cpu {
+    let (mut recording, mut status) = (Recording::start(options, &open)?, Status::Running);
+    while !wishes.quit.load(Relaxed) && status == Status::Running {
+        status = recording.poll(Duration::from_millis(100))?;
+        if wishes.renew.swap(false, Relaxed) {
             recording = recording.renew(options, &open)?;
         }
     }
-    Ok(())
+    // The view's end also fails the sink, which is no news.
+    let status = if wishes.quit.load(Relaxed) { Status::Running } else { status };
+    Ok((status, recording.take_launched()))
 }

@@ -23,6 +23,7 @@ pub enum Format {
     /// One line for each stack (.folded)
     Folded,
     /// An interactive flame graph in one page (.html)
+    #[value(alias = "html")]
     Flamegraph,
     /// A static flame graph (.svg)
     Svg,
@@ -56,6 +57,11 @@ impl Format {
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
         ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format)
+    }
+
+    /// The endings that [`Self::of`] knows, for a message.
+    pub fn endings() -> String {
+        ENDINGS.iter().map(|&(ending, _)| ending).collect::<Vec<&str>>().join(" ")
     }
 
     /// What a profile must remember to be written in this format.

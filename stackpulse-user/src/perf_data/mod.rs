@@ -50,7 +50,7 @@ pub enum Error {
     HardwareTrace,
     /// Its samples are in other files.
     #[error(
-        "it is the folder form of perf.data, or a part of it; record without --threads or --kcore"
+        "it is a folder, or a part of the folder form of perf.data; name a file that perf has recorded without --threads or --kcore"
     )]
     Folder,
     /// None of its events takes samples.

@@ -8,6 +8,8 @@ use crate::model::{Header, Loss, LossReason, Thread};
 pub struct Facts {
     /// The wall clock at the profile's time 0.
     pub start_unix_ns: u64,
+    /// When the earliest recording began, if only a range of time was asked for.
+    pub narrowed_from_unix_ns: Option<u64>,
     /// The time that the recordings cover, without the gaps between them.
     pub duration_ns: u64,
     /// Whether every recording has its summary.
@@ -22,6 +24,11 @@ pub struct Facts {
     pub notes: Vec<String>,
     /// What could not be read.
     pub warnings: Vec<String>,
+}
+
+/// In RFC 3339.
+pub(super) fn date(unix_ns: u64) -> String {
+    jiff::Timestamp::from_second((unix_ns / 1_000_000_000) as i64).unwrap_or_default().to_string()
 }
 
 impl Facts {
@@ -46,8 +53,7 @@ impl Facts {
 
     /// The start, in RFC 3339.
     pub fn start(&self) -> String {
-        let start = jiff::Timestamp::from_second((self.start_unix_ns / 1_000_000_000) as i64);
-        start.unwrap_or_default().to_string()
+        date(self.start_unix_ns)
     }
 
     pub fn add_loss(&mut self, loss: &Loss) {

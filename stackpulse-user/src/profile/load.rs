@@ -31,17 +31,19 @@ pub fn load_sources(
     let range_of =
         |starts| range::resolve((filter.from, filter.to), starts, (Timestamp::now(), &zone));
     let (mut inputs, range) = Input::find(sources, range_of, &mut facts.warnings)?;
-    if range.is_empty() {
+    if range.is_empty() && filter.to.is_some() {
         return Err(Error::EmptyRange);
     }
+    facts.narrowed_from_unix_ns = filter.from.or(filter.to).map(|_| inputs[0].header.start_unix_ns);
 
     let first = inputs.iter().find(|input| input.may_overlap(&range)).unwrap_or(&inputs[0]);
     let mut measure = Measure::of(&first.header);
     facts.start_unix_ns = range.start.max(first.header.start_unix_ns);
     facts.labels.clone_from(&first.header.labels);
     inputs.retain(|input| input.may_overlap(&range));
-    for other in inputs.iter().map(|input| Measure::of(&input.header)) {
-        measure.check_comparable(&other)?;
+    for input in &inputs {
+        let other = Measure::of(&input.header);
+        measure.check_comparable(&other, [&inputs[0].path, &input.path])?;
         measure.period = measure.period.min(other.period);
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::Sum;
 use std::ops::AddAssign;
+use std::path::Path;
 
 use super::Error;
 use crate::model::{Header, Mode};
@@ -61,12 +62,14 @@ impl Measure {
     }
 
     /// Refuses to add or compare weights that mean different things.
-    pub fn check_comparable(&self, other: &Self) -> Result<(), Error> {
-        let describe = |it: &Self| format!("{} mode (in {})", it.mode.name(), it.unit);
+    pub fn check_comparable(&self, other: &Self, paths: [&Path; 2]) -> Result<(), Error> {
+        let describe = |it: &Self, path: &Path| {
+            format!("{} mode ({}, in {})", it.mode.name(), path.display(), it.unit)
+        };
         if (self.mode, &self.unit) == (other.mode, &other.unit) {
             Ok(())
         } else {
-            Err(Error::Mixed(describe(self), describe(other)))
+            Err(Error::Mixed(describe(self, paths[0]), describe(other, paths[1])))
         }
     }
 

@@ -31,7 +31,11 @@ impl FromStr for Moment {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             Err(_) => humantime::parse_duration(text).ok(),
         };
-        let ago = || Timestamp::now().checked_sub(duration(text.strip_suffix("ago")?.trim())?).ok();
+        let age = || match text {
+            "now" => Some(Duration::ZERO),
+            _ => duration(text.strip_suffix("ago")?.trim()),
+        };
+        let ago = || Timestamp::now().checked_sub(age()?).ok();
         let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
         let clock = || ["%H:%M", "%H:%M:%S%.f"].iter().find_map(|it| Time::strptime(it, text).ok());
         (duration(text).map(Self::Offset))
@@ -121,6 +125,7 @@ mod tests {
         assert_eq!(range, at("14T03:00:02.5")..at("14T04:00"));
         let Ok(Moment::At(then)) = "10m ago".parse() else { panic!() };
         assert_eq!(Timestamp::now().duration_since(then).as_mins(), 10);
+        assert!(matches!("now".parse(), Ok(Moment::At(now)) if now > then));
         assert!(["soon", "25:00", "-1", "ago", ""].iter().all(|it| it.parse::<Moment>().is_err()));
     }
 }

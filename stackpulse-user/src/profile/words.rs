@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::facts::date;
 use super::{Function, Profile, share};
 
 /// `1,234,567`.
@@ -40,6 +41,19 @@ impl Profile {
             [(first, _), (second, _)] => format!("{first} and {second}"),
             [(first, _), rest @ ..] => format!("{first} and {} other programs", rest.len()),
         }
+    }
+
+    /// Why there are no entries.
+    pub fn why_empty(&self) -> String {
+        let reason = match (self.facts.samples, self.facts.narrowed_from_unix_ns) {
+            (0, None) => "no sample was recorded".into(),
+            (0, Some(start)) => format!(
+                "no sample is in that time range; the recording starts at {}, and `info` tells its length",
+                date(start)
+            ),
+            (samples, _) => format!("none of its {} samples passes the filters", grouped(samples)),
+        };
+        format!("the profile is empty: {reason}")
     }
 
     /// `990 samples, 10.0 s of CPU time in 10.1 s`.

@@ -137,11 +137,11 @@ impl Launched {
     pub fn end(&mut self, signal: Signal) -> io::Result<ExitStatus> {
         if self.0.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.0), signal)?;
+            if self.wait_for(Duration::from_secs(1)).is_none() {
+                log::info!("Waiting for the command, process {}, to stop", self.pid());
+            }
             if self.wait_for(PATIENCE).is_none() {
-                log::warn!(
-                    "the command has not stopped after {} s, so it is killed",
-                    PATIENCE.as_secs()
-                );
+                log::warn!("the command has not stopped, so it is killed");
                 self.0.kill()?;
             }
         }

@@ -138,3 +138,41 @@ fn a_closed_pipe_ends_quietly() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn filters_that_leave_nothing_are_named() {
+    let scene = Scene::shop();
+    assert!(scene.run("report --pid 1").contains("none of its 1,000 samples passes the filters"));
+    for range in ["--from 10m", "--from 9999-01-01T00:00:00Z"] {
+        assert!(scene.run(&format!("report {range}")).contains("no sample is in that time range"));
+    }
+}
+
+#[test]
+fn common_mistakes_get_their_cure() {
+    let scene = Scene::shop();
+    for (arguments, code, cure) in [
+        ("./program", 2, "-- COMMAND"),
+        ("--pid redis", 2, "pgrep"),
+        ("export -o out.png", 1, ".html"),
+        ("diff stackpulse.spool stackpulse.spool -o out.pb.gz", 1, "diff writes .html"),
+        ("symbolize stackpulse.spool -o out.html", 1, "export"),
+        ("import stackpulse.spool", 1, "is the input"),
+        ("agent --check --pid 1 --dir stackpulse.spool", 2, "not a folder"),
+        ("agent --check --pid 1 --dir history --max-age 7", 2, "add a unit"),
+    ] {
+        let message = scene.message(arguments, code);
+        assert!(message.contains(cure), "{arguments}: {message}");
+    }
+}
+
+#[test]
+fn symbolize_leaves_a_spool_alone_that_it_cannot_improve() {
+    let scene = Scene::shop();
+    let message = scene.message("symbolize stackpulse.spool", 0);
+    assert!(
+        message.contains("/opt/shop still lacks names") && message.contains("abcd"),
+        "{message}"
+    );
+    assert!(!scene.path("stackpulse.spool.old").exists());
+}

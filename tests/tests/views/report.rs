@@ -46,6 +46,7 @@ fn the_tree_indents_only_where_it_forks() {
    40.0%   40.0%  │ hash
    25.0%    0.0%  └ reply
    25.0%   25.0%    sys_write
+  Without branches under 21.0%; --min-percent 0 shows all
 ";
     assert!(tree.ends_with(expected), "{tree}");
 }

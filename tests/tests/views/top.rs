@@ -129,6 +129,16 @@ fn it_restores_the_terminal_however_it_ends() {
 }
 
 #[test]
+fn it_ends_with_its_command_and_takes_its_status() {
+    let scene = Scene::shop();
+    let line = format!("'{}' top -- sh -c 'exit 3'", scene.command("").get_program().display());
+    let mut script = scene.tool("script --quiet --return /dev/null --command");
+    let output = script.arg(line).env("TERM", "xterm").output().unwrap();
+    let is_told = String::from_utf8_lossy(&output.stdout).contains("The command has exited");
+    assert!(is_told && output.status.code() == Some(3), "{output:?}");
+}
+
+#[test]
 fn it_needs_a_terminal() {
     let message = Scene::shop().message(&format!("top --pid {}", std::process::id()), 1);
     assert!(message.contains("needs a terminal"), "{message}");

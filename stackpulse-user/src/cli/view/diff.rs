@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::filter::SampleArgs;
 use super::report::{Column, describe, row_limit};
-use super::summary::{EMPTY, ink};
+use super::summary::ink;
 use super::table::{Ink, Style, Table};
 use super::{Format, load, output};
 use crate::export::flame::Flame;
@@ -21,7 +21,7 @@ pub struct Args {
     before: PathBuf,
     /// The later one
     after: PathBuf,
-    /// Write here: a red and blue flame graph if it ends in .html or .svg, or else the table
+    /// Write here: a red and blue flame graph (.html, .svg), JSON (.json), or else the table
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The shares to compare
@@ -42,19 +42,29 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        let format = self.output.as_deref().and_then(Format::of);
+        let is_json = self.json || format == Some(Format::Firefox);
+        ensure!(
+            matches!(
+                (format, is_json),
+                (None | Some(Format::Firefox), _) | (Some(Format::Flamegraph | Format::Svg), false)
+            ),
+            "the name after -o asks for another format; diff writes .html, .svg, .json or text"
+        );
         let filter = self.filter.into();
-        let [before, after] = [self.before, self.after].map(|path| {
-            let profile = load(std::slice::from_ref(&path), &filter, Detail::Totals)?;
-            ensure!(!profile.entries.is_empty(), "cannot compare {}: {EMPTY}", path.display());
+        let [before, after] = [&self.before, &self.after].map(|path| {
+            let profile = load(std::slice::from_ref(path), &filter, Detail::Totals)?;
+            let name = path.display();
+            ensure!(!profile.entries.is_empty(), "cannot compare {name}: {}", profile.why_empty());
             Ok(profile)
         });
         let (before, after, path) = (&before?, &after?, self.output.as_deref());
-        before.measure.check_comparable(&after.measure)?;
+        before.measure.check_comparable(&after.measure, [&self.before, &self.after])?;
         let flame = || Flame::compared(Some(before), after);
-        let changes = || Changes::new([before, after], self.sort, row_limit(self.limit, self.json));
+        let changes = || Changes::new([before, after], self.sort, row_limit(self.limit, is_json));
         let style = if path.is_some() { Style::PLAIN } else { Style::of(&io::stdout()) };
-        output::write_to(path, |out| match path.and_then(Format::of) {
-            _ if self.json => output::json(&changes().to_json(), out),
+        output::write_to(path, |out| match format {
+            _ if is_json => output::json(&changes().to_json(), out),
             Some(Format::Flamegraph) => flame().write_page(out),
             Some(Format::Svg) => flame().write_svg(out),
             _ => changes().write(self.noise, style, out),

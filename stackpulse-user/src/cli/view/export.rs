@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 
 use super::filter::SampleArgs;
-use super::summary::EMPTY;
 use super::{Format, load, output};
 use crate::profile::{self, Filter};
 
@@ -31,14 +30,17 @@ impl Args {
         let format = match (self.format, self.output.as_deref().and_then(Format::of)) {
             (Some(Format::Flamegraph), Some(Format::Svg)) => Format::Svg,
             (Some(format), _) | (None, Some(format)) => format,
-            (None, None) => bail!("the name after -o does not tell the format; add --format"),
+            (None, None) => bail!(
+                "the name after -o does not tell the format; add --format, or end it in one of {}",
+                Format::endings()
+            ),
         };
         if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
             bail!("this format is binary; name a file with -o, or redirect the output");
         }
         let profile = load(&self.spools, &self.filter.into(), format.detail())?;
         if profile.entries.is_empty() {
-            log::warn!("{EMPTY}");
+            log::warn!("{}", profile.why_empty());
         }
         output::write_to(self.output.as_deref(), |out| format.write(&profile, out))
     }

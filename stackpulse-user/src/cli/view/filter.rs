@@ -68,7 +68,7 @@ pub struct StackArgs {
     /// Also show an interpreter's own native frames
     #[arg(long)]
     show_evaluator: bool,
-    /// Show interpreted frames alone
+    /// Show Python's frames alone
     #[arg(long, conflicts_with = "show_evaluator")]
     interpreted_only: bool,
 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 pub use export::export_spool;
 pub use filter::StackArgs;
-pub use summary::print_summary;
+pub use summary::{next_step, print_summary};
 
 use crate::export::Format;
 use crate::profile::{self, Detail, Filter, Profile};

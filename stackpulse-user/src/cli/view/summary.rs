@@ -7,8 +7,6 @@ use super::table::{Ink, Style, Table};
 use crate::model::{LossReason, printable};
 use crate::profile::{self, Detail, Filter, Kind, Profile, grouped, percent, share, span};
 
-pub const EMPTY: &str = "the profile is empty: no sample was recorded, or none passes the filters";
-
 /// A file lacks symbols if this share of its frames has no name.
 const UNNAMED_SHARE: f64 = 0.05;
 
@@ -34,6 +32,16 @@ pub fn print_summary(spool: &Path) -> anyhow::Result<()> {
         table.write(style, &mut text)?;
     }
     Ok(io::stderr().write_all(&text)?)
+}
+
+/// The command that shows a spool, as a shell takes it.
+pub fn next_step(spool: &Path) -> String {
+    let path = spool.to_string_lossy();
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) {
+        format!("stackpulse-user report {path}")
+    } else {
+        format!("stackpulse-user report '{}'", path.replace('\'', r"'\''"))
+    }
 }
 
 pub fn ink(kind: Kind) -> Ink {

@@ -68,6 +68,8 @@ impl View for Callers<'_> {
 pub struct Outline<'a> {
     profile: &'a Profile,
     branches: Vec<Branch>,
+    /// The least share of a branch, if any falls short of it.
+    cut_at: Option<f64>,
 }
 
 struct Branch {
@@ -84,8 +86,12 @@ impl<'a> Outline<'a> {
         let total = |node: u32| calls.total[node as usize];
         // For each depth down to the latest branch, the latest there.
         let (mut branches, mut open) = (Vec::<Branch>::new(), Vec::<usize>::new());
-        for (node, depth) in calls.tree.preorder(|a, b| total(b).weight.cmp(&total(a).weight)) {
-            if total(node).samples > 0 && total(node).share_of(whole) >= min_share {
+        let mut cut_at = None;
+        let nodes = calls.tree.preorder(|a, b| total(b).weight.cmp(&total(a).weight));
+        for (node, depth) in nodes.into_iter().filter(|&(node, _)| total(node).samples > 0) {
+            if total(node).share_of(whole) < min_share {
+                cut_at = Some(min_share);
+            } else {
                 let sibling = open.drain(depth..).next();
                 sibling.inspect(|&sibling| branches[sibling].is_followed = true);
                 open.push(branches.len());
@@ -102,7 +108,7 @@ impl<'a> Outline<'a> {
                 });
             }
         }
-        Self { profile, branches }
+        Self { profile, branches, cut_at }
     }
 }
 
@@ -126,6 +132,11 @@ impl View for Outline<'_> {
             let (guides, name) =
                 (style.paint(Ink::Faint, &guides), style.paint(ink(function.kind), &function.name));
             writeln!(out, "{total:>8}{own:>8}  {guides}{name}")?;
+        }
+        if let Some(share) = self.cut_at {
+            let more =
+                format!("Without branches under {}; --min-percent 0 shows all", percent(share));
+            writeln!(out, "  {}", style.paint(Ink::Faint, &more))?;
         }
         Ok(())
     }

@@ -12,7 +12,6 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::filter::SampleArgs;
-use super::summary::EMPTY;
 use super::table::{Ink, Style};
 use super::{load, output};
 use crate::profile::{Detail, Profile, Total};
@@ -90,7 +89,7 @@ impl Args {
                 json["profile"] = describe(profile);
                 output::json(&json, out)
             } else if profile.entries.is_empty() {
-                writeln!(out, "Nothing to report: {EMPTY}.")
+                writeln!(out, "Nothing to report: {}.", profile.why_empty())
             } else {
                 let title = style.paint(Ink::Bold, &profile.title());
                 let caption = format!("{}; {}", profile.extent(), profile.quality());
@@ -131,7 +130,7 @@ struct Found {
 
 /// The function with exactly this name, or else the hottest that matches it as a regex.
 fn find(profile: &Profile, pattern: &str) -> anyhow::Result<Found> {
-    ensure!(!profile.entries.is_empty(), EMPTY);
+    ensure!(!profile.entries.is_empty(), profile.why_empty());
     let mut rows = profile.rank_functions();
     rows.sort_by_key(|row| std::cmp::Reverse(row.total.weight));
     let name_of = |id: u32| &*profile.functions[id as usize].name;

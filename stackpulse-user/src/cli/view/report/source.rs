@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Found, View};
 use crate::cli::view::table::{Ink, Style, Table};
-use crate::profile::{Profile, Total, percent};
+use crate::profile::{Kind, Profile, Total, percent};
 
 /// The lines shown on each side of one with samples.
 const CONTEXT: u32 = 3;
@@ -44,10 +44,13 @@ impl Listing {
             }
         }
         let name = function.name.clone();
-        ensure!(
-            !files.is_empty(),
-            "{name} has no line numbers; build it with -g, or install its debug file"
-        );
+        let cure =
+            if function.ids.iter().any(|&id| profile.functions[id as usize].kind == Kind::Jit) {
+                "generated code has them only from a jitdump, such as that of node --perf-prof"
+            } else {
+                "build it with -g, or install its debug file"
+            };
+        ensure!(!files.is_empty(), "{name} has no line numbers; {cure}");
         for (path, lines) in &mut files {
             let text = read(Path::new(&**path), folders).unwrap_or_default();
             let sampled: Vec<u32> = lines.keys().copied().collect();
