@@ -82,7 +82,7 @@ pub struct Scratch {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Bell {
-    /// When a kernel module was loaded, or 0 if a ring is filling up.
+    /// When a kernel module was loaded, or 0 if there is other work.
     pub module_loaded_ns: u64,
 }
 crate::plain!(Bell, 8);

@@ -81,10 +81,12 @@ pub struct Report {
 }
 plain!(Report, 96);
 
-/// What the reader asks of the next visit to all threads.
+/// Whether the reader should visit all threads, and what it asks of that visit.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Visit {
+    /// A wait that may turn out long was left to chance. BPF sets this, and the reader clears it.
+    pub is_wanted: u64,
     /// Copy the stacks of the waits that are this old.
     pub least_age_ns: u64,
     /// Whether every thread reports its totals.
@@ -92,4 +94,4 @@ pub struct Visit {
     /// Whether to copy also the stacks that an earlier visit has copied.
     pub repeats: u64,
 }
-plain!(Visit, 24);
+plain!(Visit, 32);

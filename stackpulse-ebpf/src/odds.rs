@@ -5,10 +5,12 @@
 //! a good one only lowers the noise.
 
 use aya_ebpf::helpers::bpf_get_prandom_u32;
+use stackpulse_common::ring::Bell;
 use stackpulse_common::wait::state;
 
 use crate::arch;
-use crate::maps::{BACKLOG, EXPECTED, SITES, config};
+use crate::maps::{BACKLOG, EXPECTED, SITES, VISIT, config};
+use crate::ring::ring_bell;
 use crate::task::Task;
 
 const MAX_ODDS: u64 = 1 << 14;
@@ -44,10 +46,25 @@ pub fn draw(site: u32, now_ns: u64) -> Option<u32> {
     let expected = *EXPECTED.get(site)?;
     let odds =
         (sure_ns / if expected == 0 { UNKNOWN_NS } else { expected }).clamp(1, MAX_ODDS) as u32;
-    // SAFETY: the helper has no preconditions.
-    if odds > 1 && unsafe { bpf_get_prandom_u32() } % odds != 0 {
-        return None;
+    if odds > 1 {
+        want_visit();
+        // SAFETY: the helper has no preconditions.
+        if unsafe { bpf_get_prandom_u32() } % odds != 0 {
+            return None;
+        }
     }
     *busy_until = now_ns.max(*busy_until) + gap_ns;
     Some(odds)
+}
+
+/// Asks the reader to see whether a wait that was left to chance has become long.
+#[inline(always)]
+pub fn want_visit() {
+    // SAFETY: it is a map's value. Two CPUs that both find 0 only ring twice.
+    if let Some(visit) = VISIT.get_ptr_mut(0).map(|visit| unsafe { &mut *visit })
+        && visit.is_wanted == 0
+    {
+        visit.is_wanted = 1;
+        ring_bell(Bell { module_loaded_ns: 0 });
+    }
 }

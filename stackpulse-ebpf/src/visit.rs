@@ -9,7 +9,7 @@ use crate::maps::{VISIT, config};
 use crate::memory::Other;
 use crate::ring::Ring;
 use crate::task::{Kernel, Task};
-use crate::{clock, instruction, sample, target};
+use crate::{clock, instruction, odds, sample, target};
 
 /// Returns 1 if the ring is full. The reader then drains it, and the same task comes again.
 #[unsafe(no_mangle)]
@@ -32,9 +32,12 @@ fn visit(task: Task) -> Option<()> {
         return Some(());
     };
     let copy: Clock = *live;
-    let is_due = copy.state != state::RUNNING
-        && (copy.seen_ns != copy.since_ns || wishes.repeats != 0)
-        && now_ns.saturating_sub(copy.since_ns) >= wishes.least_age_ns;
+    let is_new =
+        copy.state != state::RUNNING && (copy.seen_ns != copy.since_ns || wishes.repeats != 0);
+    let is_due = is_new && now_ns.saturating_sub(copy.since_ns) >= wishes.least_age_ns;
+    if is_new && !is_due && copy.odds != 1 {
+        odds::want_visit();
+    }
     // If the thread has run meanwhile, what was read may be torn. The hooks have timed its wait.
     let commit_if_still = |live: &Clock, kind: u32| {
         instruction::barrier();

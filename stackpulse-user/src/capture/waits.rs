@@ -19,8 +19,6 @@ use crate::sys::{bpf, btf::Btf, clock, shared::Shared};
 
 /// Visits that only look for long waits take one part in this many of a CPU, at most.
 const DUTY: u64 = 400;
-/// They go on for this long after the hooks last passed over a wait.
-const VIGIL_NS: u64 = 2_000_000_000;
 /// Bounds the copies that wait for their threads to wake. The visits make up for those left out.
 const MAX_HELD_BYTES: usize = 32 << 20;
 
@@ -59,8 +57,6 @@ pub struct Waits {
     /// If not, the samples on a CPU do not add up to the time there.
     samples_user_mode: bool,
     next_visit_ns: u64,
-    /// When the hooks were last seen to choose among waits.
-    chose_ns: Option<u64>,
     /// By thread: the user half of a stack, as a ring's record, until its kernel half comes.
     held: FxHashMap<u32, Vec<u64>>,
     held_bytes: usize,
@@ -77,7 +73,6 @@ impl Waits {
             period_ns,
             samples_user_mode,
             next_visit_ns: 0,
-            chose_ns: None,
             held,
             held_bytes: 0,
         }
@@ -96,13 +91,14 @@ impl Waits {
 
     /// When to [`Purpose::Look`]. While every wait is copied as it begins, there is no need.
     pub fn next_look_ns(&self) -> Option<u64> {
-        let is_recent = |chose_ns: u64| self.next_visit_ns < chose_ns + VIGIL_NS;
-        self.chose_ns.is_some_and(is_recent).then_some(self.next_visit_ns)
+        let is_wanted = self.wishes.word(offset_of!(Visit, is_wanted)).load(Relaxed) != 0;
+        is_wanted.then_some(self.next_visit_ns)
     }
 
     pub fn begin_visit(&mut self, purpose: Purpose) -> Result<Tour, Error> {
         let wish = |field: usize, value: u64| self.wishes.word(field).store(value, Relaxed);
         let takes_all = matches!(purpose, Purpose::Open | Purpose::Close);
+        wish(offset_of!(Visit, is_wanted), 0);
         wish(offset_of!(Visit, least_age_ns), if takes_all { 0 } else { self.period_ns });
         wish(offset_of!(Visit, polls), (purpose != Purpose::Look).into());
         wish(offset_of!(Visit, repeats), (purpose == Purpose::Open).into());
@@ -151,9 +147,6 @@ impl Waits {
         let time_ns = RecordHead::take(&mut record)?.time_ns;
         let Report { clock, occasion, cpu, has_stack } = Report::take(&mut record)?;
         let odds = if has_stack != 0 && occasion == occasion::ARRIVED { clock.odds } else { 1 };
-        if odds > 1 {
-            self.chose_ns = Some(time_ns);
-        }
         let occasion = match occasion {
             occasion::ARRIVED | occasion::SEEN => Occasion::Wait,
             occasion::POLLED => Occasion::Poll,
