@@ -8,6 +8,8 @@ use stackpulse_tests::{Folded, Running, Session, lines, python, succeed};
 
 const NODE_CHAIN: &str = r";JS:\W+outer [^;]+;[^;]*Sort.*;JS:\W+inner ";
 const JAVA_CHAIN: &str = r";JavaCalls::call_helper;.*;long Work\.inner\(";
+/// A map has no inlined methods, and when the JVM would inline that one depends on the machine.
+const KEEP_INNER: &str = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Work::inner";
 
 fn node() -> String {
     python::installed("readers-conda/bin/node").display().to_string()
@@ -74,17 +76,19 @@ fn compiled() -> Session {
 #[test]
 fn java_that_we_launch_and_end_is_named() {
     let session = compiled();
-    let (folded, notes) = record(&session, "--jit-flags -d 4 -- java Work 600");
+    let (folded, notes) =
+        record(&session, &format!("--jit-flags -d 4 -- java {KEEP_INNER} Work 600"));
     check_whole_and_named(&folded.only("JavaMain"), "Work.");
     folded.at_most(1.0, r"\[truncated\]");
-    folded.at_least(20.0, JAVA_CHAIN);
+    folded.at_least(40.0, JAVA_CHAIN);
     assert!(!notes.contains("Java"), "{notes}");
 }
 
 #[test]
 fn java_is_named_by_a_map_that_comes_late() {
     let session = compiled();
-    let mut command = session.tool("java -XX:+PreserveFramePointer Work 600");
+    let mut command =
+        session.tool(&format!("java -XX:+PreserveFramePointer {KEEP_INNER} Work 600"));
     let mut java = Running::start(command.stdout(Stdio::piped()));
     java.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     let mut recorder = session.start_recording(&format!("--no-lines --pid {}", java.pid()));
