@@ -53,15 +53,16 @@ fn the_file_reads_the_same_however_it_was_saved_and_arguments_win() {
         fs::write(session.path("réglages.toml"), text).unwrap();
         session.run(&format!("agent --config réglages.toml --check {arguments}"))
     };
-    let expected = "Recording cgroup shop at 49 Hz into /var/données, a spool every 1m, kept for 7days \
-        within 2048 KiB, overhead up to 1%, label.zone.name=é, service=shop, listening on 127.0.0.1:9464\n";
+    let expected = "The options are valid. Recording cgroup shop at 49 Hz into /var/données, \
+        a spool every 1m, kept for 7days within 2048 KiB, overhead up to 1%, \
+        label.zone.name=é, service=shop, listening on 127.0.0.1:9464\n";
     for text in [OPTIONS.into(), format!("\u{feff}{OPTIONS}"), OPTIONS.replace('\n', "\r\n")] {
         assert_eq!(check(&text, ""), expected);
     }
     let changed = expected.replace("cgroup shop at 49", "pid 1 at 7").replace("=shop", "=till");
     assert_eq!(check(OPTIONS, "-p 1 -F 7 --label service=till"), changed);
     let packaged = fs::read_to_string(format!("{PACKAGING}/agent.toml")).unwrap();
-    assert!(check(&packaged, "").starts_with("Recording all processes at 19 Hz"));
+    assert!(check(&packaged, "").contains("Recording all processes at 19 Hz"));
 }
 
 #[test]
