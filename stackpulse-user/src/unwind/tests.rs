@@ -1,5 +1,6 @@
 //! Stops real programs at many points, and compares our frames with those of elfutils.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -16,7 +17,10 @@ use crate::elf::Elf;
 use crate::model::{Abi, Region, Span, UserContext};
 use crate::sys::procfs;
 
-const STOPS: usize = 60;
+/// How many different stacks a program must show.
+const DISTINCT: usize = 30;
+/// Stops gather at system calls, more so on some CPUs, so that may take many of them.
+const MAX_STOPS: usize = 2000;
 
 struct Target {
     child: Child,
@@ -104,21 +108,22 @@ fn compare(command: &mut Command) {
     let child = command.stdout(Stdio::null()).spawn().unwrap();
     let pid = Pid::from_child(&child);
     let mut target = Target { child, regions: Vec::new(), files: FxHashMap::default() };
-    let mut compared = Vec::new();
-    for _ in 0..STOPS {
+    let mut compared = HashSet::new();
+    for _ in 0..MAX_STOPS {
         std::thread::sleep(Duration::from_millis(10));
         kill_process(pid, Signal::STOP).unwrap();
         waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
         if let Some(theirs) = target.their_frames() {
             let ours = target.our_frames();
             assert_eq!(format!("{ours:x?}"), format!("{theirs:x?}"));
-            compared.push(ours);
+            compared.insert(ours);
+        }
+        if compared.len() == DISTINCT {
+            return;
         }
         kill_process(pid, Signal::CONT).unwrap();
     }
-    compared.sort();
-    compared.dedup();
-    assert!(compared.len() > STOPS / 3, "only {} distinct stacks", compared.len());
+    panic!("only {} distinct stacks", compared.len());
 }
 
 #[test]
