@@ -1,29 +1,37 @@
 //! What the target notices: the stall at each sample, and the wait for a start.
 
+use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use stackpulse_tests::Session;
 
 use super::cost::{median, verdict};
 use super::floor;
 use super::profilers::{Profiler, Profilers};
-use crate::shell::Run;
 
 const HZ: u32 = 999;
 const RUNS: usize = 7;
 
-/// The median stall in microseconds, under a profiler or under the empty program.
-fn stall(profilers: &Profilers, profiler: Option<Profiler>, shape: &str) -> Result<f64> {
-    let (session, line) = (Session::with("stall"), format!("./run 1 {shape}"));
+/// What a recorded command prints, without the profiler's own summary.
+fn printed(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+/// The median stall in microseconds, under a profiler or under the empty program. `None` if too
+/// few samples could be told from other interrupts.
+fn stall(profilers: &Profilers, profiler: Option<Profiler>, shape: &str) -> Result<Option<f64>> {
+    let (session, line) = (Session::with("stall"), format!("./run 1 {shape} {HZ}"));
     let printed = if let Some(profiler) = profiler {
-        let mut record = profilers.record(profiler, &session, HZ);
-        record.arg("--").args(line.split(' ')).stderr(std::process::Stdio::null()).read()?
+        printed(profilers.record(profiler, &session, HZ).arg("--").args(line.split(' ')))?
     } else {
         let _clocks = floor::start(HZ)?;
-        session.tool(&line).read()?
+        printed(&mut session.tool(&line))?
     };
-    Ok(printed.split_once(' ').context("no stalls")?.1.parse::<f64>()? / 1e3)
+    let (count, nanoseconds) = printed.split_once(' ').context("no stalls")?;
+    Ok((count.parse::<u32>()? > HZ / 4).then_some(nanoseconds.parse::<f64>()? / 1e3))
 }
 
 pub fn stalls(profilers: &Profilers) -> Result<()> {
@@ -33,12 +41,12 @@ pub fn stalls(profilers: &Profilers) -> Result<()> {
     );
     println!("|---|---|---|---|---|---|");
     for (index, (name, shape)) in shapes.into_iter().enumerate() {
-        let mut least = [f64::MAX; 3];
+        let mut least = [f64::NAN; 3];
         for _ in 0..RUNS {
             for (least, profiler) in
                 least.iter_mut().zip([Some(Profiler::Ours), Some(Profiler::Crate), None])
             {
-                *least = least.min(stall(profilers, profiler, shape)?);
+                *least = least.min(stall(profilers, profiler, shape)?.unwrap_or(f64::NAN));
             }
         }
         let [ours, peer, empty] = least;
@@ -60,8 +68,7 @@ pub fn start_up(profilers: &Profilers) -> Result<()> {
             let session = Session::empty();
             let mut record = profilers.record(profiler, &session, HZ);
             let start = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs_f64();
-            let started =
-                record.args(["--", "date", "+%s.%N"]).stderr(std::process::Stdio::null()).read()?;
+            let started = printed(record.args(["--", "date", "+%s.%N"]))?;
             times.push((started.parse::<f64>()? - start) * 1e3);
         }
     }
