@@ -72,7 +72,7 @@ pub fn cost(profilers: &Profilers) -> Result<()> {
     );
     println!("|---|---|---|---|---|---|");
     for service in [Service::PostgreSql, Service::Make, Service::Rustc] {
-        let outcomes = contest(profilers, service, &CONTESTANTS[..2], [4999, 10, 1])?;
+        let outcomes = contest(profilers, service, &CONTESTANTS[..2], [4999, 10, 3])?;
         let (cpu, name) = (medians(&outcomes, cpu_us), service.name());
         let (ratio, we, it) =
             (verdict(cpu[0] / cpu[1], 0.5), lost(&outcomes[0]), lost(&outcomes[1]));
