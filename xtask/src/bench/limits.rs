@@ -18,7 +18,7 @@ const UNITS: usize = 320;
 const FUNCTIONS: usize = 2000;
 
 pub fn run(program: &Path) -> Result<()> {
-    apt("time")?;
+    apt("binutils gcc lld time")?;
     let ours = |session: &Session, arguments: &str| {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(session.path(""));
