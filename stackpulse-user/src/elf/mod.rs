@@ -71,6 +71,11 @@ impl Elf {
         self.source.has_changed()
     }
 
+    /// Whether the file has no name left. A memfd never had one.
+    pub fn is_deleted(&self) -> bool {
+        self.source.is_deleted()
+    }
+
     /// The checksum that `.gnu_debuglink` uses.
     pub fn crc32(&self) -> Result<u32> {
         self.source.crc32()

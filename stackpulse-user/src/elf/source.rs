@@ -4,6 +4,8 @@ use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+use rustix::fs::{AtFlags, StatxFlags, statx};
+
 use super::{Error, Result};
 
 /// The most that is read or decompressed in one piece.
@@ -56,6 +58,13 @@ impl Source {
             }
             Self::Bytes(_) => false,
         }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        let Self::File { file, .. } = self else { return false };
+        // What the kernel has cached will do, and a file server that hangs must not stop us.
+        statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::NLINK)
+            .is_ok_and(|status| status.stx_nlink == 0)
     }
 
     pub fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>> {

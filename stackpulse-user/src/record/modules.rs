@@ -134,9 +134,13 @@ impl Modules {
         Ok(module)
     }
 
-    /// Closes the files that nothing has mapped for a while.
+    /// Closes the files that nothing has mapped for a while. A deleted one has no next process to
+    /// wait for.
     pub fn sweep(&mut self, now_ns: u64) {
         let is_idle = |module: &Rc<Module>| Rc::strong_count(module) == 1;
+        self.by_id.retain(|_, module| {
+            !(is_idle(module) && module.file.elf.as_ref().is_some_and(|elf| elf.is_deleted()))
+        });
         let mut times: Vec<u64> = self
             .by_id
             .values()

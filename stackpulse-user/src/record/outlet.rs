@@ -157,17 +157,15 @@ fn write_all(mut sink: impl Sink, messages: Receiver<Message>) -> io::Result<()>
 fn name_all(mut namer: Namer, requests: &Receiver<Order>, output: &SyncSender<Message>) {
     /// Names go out at least this often, so that a large file does not hold up those of small ones.
     const PROMPT_NS: u64 = 100_000_000;
+    /// A file stays open for this long at most after everyone else is done with it.
+    const TRIM: Duration = Duration::from_secs(5);
     let send = |batch: &mut Batch, mark: Option<Mark>| {
         batch.notes.iter().for_each(|note| log::warn!("{note}"));
         (batch.is_empty() && mark.is_none()) || output.send((std::mem::take(batch), mark)).is_ok()
     };
     let (mut batch, mut mark) = (Batch::default(), None);
     loop {
-        let patience = if namer.is_downloading() {
-            Duration::from_millis(200)
-        } else {
-            Duration::from_mins(1)
-        };
+        let patience = if namer.is_downloading() { Duration::from_millis(200) } else { TRIM };
         match requests.recv_timeout(patience) {
             Ok((requests, frame_count)) => {
                 mark = Some(Mark::Named(frame_count));

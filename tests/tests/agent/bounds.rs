@@ -1,8 +1,10 @@
-//! The limits on CPU time and memory.
+//! The limits on CPU time, memory and open files.
 
 use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
-use stackpulse_tests::{Agent, Folded, Session, python, wait_until};
+use stackpulse_tests::{Agent, Folded, Running, Session, python, succeed, wait_until};
 
 use crate::{busy, info, number};
 
@@ -19,7 +21,7 @@ fn the_rate_falls_and_rises_and_the_total_stays_right() {
     let agent = Agent::spawn(&session, &mut session.command(&arguments));
     let is_slow = || {
         // Serving metrics is overhead too.
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        std::thread::sleep(Duration::from_millis(300));
         agent.metric("sample_period") > 0.0005
     };
     let before = cpu_ns(target.pid());
@@ -68,4 +70,32 @@ fn python_keeps_its_frames_after_the_caches_are_reset() {
     agent.stop();
     let export = session.run("export history --format folded --process python");
     Folded::parse(&export).at_least(97.0, r";<module> \(work.py\);.*run \(work.py\)");
+}
+
+#[test]
+fn a_deleted_program_is_closed_soon_after_its_last_process_and_others_are_kept() {
+    let (session, sleeper) =
+        (Session::with("wander"), Running::start(Command::new("sleep").arg("600")));
+    succeed(&mut session.shell("cp run kept && cp run gone"));
+    let targets = ["./kept", "./gone"].map(|name| Running::start(&mut session.tool(name)));
+    let pids = format!("{},{},{}", sleeper.pid(), targets[0].pid(), targets[1].pid());
+    let agent = Agent::start(&session, &format!("-p {pids} -F 99"));
+    fs::remove_file(session.path("gone")).unwrap();
+    agent.wait_for("stackpulse_samples_total", 100);
+    let holds = |name: &str| {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", agent.running.pid())).unwrap();
+        let mut paths = descriptors.flatten().flat_map(|it| fs::read_link(it.path()));
+        paths.any(|path| path.ends_with(name))
+    };
+    assert!(holds("gone (deleted)"));
+
+    drop(targets);
+    let ended = Instant::now();
+    wait_until("the deleted file is closed", || !holds("gone (deleted)"));
+    // Other files stay for a minute.
+    assert!(ended.elapsed() < Duration::from_secs(30), "it took {:?}", ended.elapsed());
+    assert!(holds("kept"));
+    agent.stop();
+    let export = session.run("export history --format folded --process gone");
+    Folded::parse(&export).at_least(90.0, ";main;step");
 }
