@@ -26,7 +26,9 @@ pub fn write(
     kernel_stack: impl FnOnce(&mut KernelStack) -> i64,
 ) -> Option<()> {
     let task = memory.task();
-    let (tid, plan) = (task.tid(), Plan::empty(ring));
+    // Follow the task's pointers before the paths divide: for each pointer on each path, the
+    // verifier searches all the kernel's types by name.
+    let (cgroup, tid, plan) = (task.cgroup().id(), task.tid(), Plan::empty(ring));
     let start_stack = task.start_stack().filter(|_| config!(max_stack) != 0);
     let space = start_stack.unwrap_or(0) ^ u64::from(pid) << 42;
     // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
@@ -50,7 +52,7 @@ pub fn write(
         flags |= arch::read_registers(task.user_registers(), &mut head.registers);
     }
     (head.pid, head.tid, head.space, head.flags) = (pid, tid, space, flags);
-    (head.comm, head.cgroup) = (task.comm(), task.cgroup().id());
+    (head.comm, head.cgroup) = (task.comm(), cgroup);
     if config!(kernel_stacks) != 0 {
         ring.open_chunk(chunk::KERNEL_STACK, 0)?;
         let len = kernel_stack(ring.at(ring.scratch().cursor)?);
