@@ -4,7 +4,7 @@ use perf_event_open_sys::bindings as abi;
 use stackpulse_common::Plain;
 
 use crate::model::{Event, FileId, LossReason, Region, until_nul};
-use crate::sys::{perf, procfs};
+use crate::sys::{perf, perf_record, procfs};
 
 pub struct Reader {
     ring: perf::Sideband,
@@ -44,7 +44,7 @@ impl Reader {
             let count = time_ns.saturating_sub(self.throttled_at.take()?) / self.period_ns;
             return Some((time_ns, Event::Lost { reason: LossReason::Throttled, count }));
         }
-        let time_ns = u64::from_ne_bytes(*body.last_chunk()?);
+        let time_ns = u64::from_ne_bytes(*perf_record::trimmed(kind, body, 8).last_chunk()?);
         let event = match kind {
             abi::PERF_RECORD_MMAP2 => {
                 let (pid, tid) = (u32::take(body)?, u32::take(body)?);
@@ -102,4 +102,34 @@ impl Reader {
 fn split<'a>(bytes: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {
     let (kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
     Some((kind, misc.into(), bytes.split_off(..usize::from(len).checked_sub(8)?)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use stackpulse_common::config::Config;
+
+    use super::super::loader::Loader;
+    use super::*;
+    use crate::sys::btf::Btf;
+    use crate::sys::clock;
+
+    #[test]
+    fn kernel_code_has_its_time_for_every_listener() {
+        let mut cpus = rustix::thread::CpuSet::new();
+        let cpu = rustix::thread::sched_getcpu();
+        cpus.set(cpu);
+        rustix::thread::sched_setaffinity(None, &cpus).unwrap();
+        let before = clock::monotonic();
+        let readers = [(); 3].map(|()| Reader::new(perf::Sideband::open(cpu as u32).unwrap(), 1));
+        let loader = Loader::new(&Config::default(), 1, false).unwrap();
+        let _program = loader.program("on_module_load", &Btf::of_kernel().unwrap()).unwrap();
+        for mut reader in readers {
+            let mut events = Vec::new();
+            reader.read(0, &mut events);
+            events.retain(|(_, event)| matches!(event, Event::KernelCode { .. }));
+            assert!(!events.is_empty());
+            let meanwhile = before..=clock::monotonic();
+            assert!(events.iter().all(|(time_ns, _)| meanwhile.contains(time_ns)));
+        }
+    }
 }

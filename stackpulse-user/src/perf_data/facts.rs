@@ -14,7 +14,7 @@ use super::counter::Counter;
 use super::records::Record;
 use super::{Error, registers, text};
 use crate::model::{Arch, BuildId, until_nul};
-use crate::sys::{clock, procfs};
+use crate::sys::{clock, perf_record, procfs};
 
 const MAX_COUNTERS: usize = 10_000;
 const MAX_BUILD_IDS: usize = 1 << 20;
@@ -143,7 +143,9 @@ impl Facts {
     pub(super) fn origin(&self, record: &Record<'_>) -> (usize, u64) {
         let by = |index: usize| {
             let layout = self.counters[index].layout;
-            RawEventRecord::new(record.kind, record.misc, record.body.into(), layout)
+            let trailer_len = layout.common_data_offset_from_end.unwrap_or(0).into();
+            let body = perf_record::trimmed(record.kind.0, record.body, trailer_len);
+            RawEventRecord::new(record.kind, record.misc, body.into(), layout)
         };
         // perf puts the id in the same place for all events. What it makes up itself has the id 0.
         let id = (self.counters.len() > 1).then(|| by(0).id()).flatten();
@@ -173,4 +175,23 @@ fn take_text(bytes: &mut &[u8]) -> Option<String> {
 fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
     let (_kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
     Some((misc, bytes.split_off(..usize::from(len).checked_sub(8)?)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use linux_perf_data::linux_perf_event_reader::{AttrFlags, RecordType, SampleFormat};
+
+    use super::*;
+
+    #[test]
+    fn stale_bytes_after_a_record_are_not_its_time() {
+        let format = (SampleFormat::TID | SampleFormat::TIME).bits();
+        let attributes = [64 << 32 | 1, 0, 1, format, 0, AttrFlags::SAMPLE_ID_ALL.bits(), 0, 0];
+        let mut facts = Facts::default();
+        let (counter, ids) = Counter::parse(object::pod::bytes_of_slice(&attributes)).unwrap();
+        facts.add_counter(counter, ids).unwrap();
+        let words = [0x1000, 64, u64::from(b'f'), 1, 12_345, u64::MAX, u64::MAX];
+        let body = object::pod::bytes_of_slice(&words);
+        assert_eq!(facts.origin(&Record { kind: RecordType::KSYMBOL, misc: 0, body }), (0, 12_345));
+    }
 }

@@ -9,6 +9,7 @@ pub mod confined;
 pub mod ksym;
 pub mod limits;
 pub mod perf;
+pub mod perf_record;
 pub mod procfs;
 pub mod root;
 pub mod shared;
