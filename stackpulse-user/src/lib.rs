@@ -4,16 +4,18 @@
 
 mod agent;
 mod api;
-mod capture;
+
 mod cli;
 mod elf;
 mod export;
+mod import;
 mod model;
-mod perf_data;
+mod pipeline;
 mod process;
 mod profile;
 mod record;
 mod runtime;
+mod source;
 mod spool;
 mod symbolize;
 mod sys;
@@ -26,6 +28,6 @@ pub use cli::{command, main};
 
 /// Reads the files that `perf record` writes.
 pub mod perf {
-    pub use crate::perf_data::Error;
-    pub use crate::record::import::{AddressSpaces, ReadError};
+    pub use crate::import::{AddressSpaces, ReadError};
+    pub use crate::source::perf_data::Error;
 }

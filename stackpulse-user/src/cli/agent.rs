@@ -98,7 +98,7 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         let signals = Signals::catch()?;
-        crate::capture::check_privileges()?;
+        crate::source::bpf::check_privileges()?;
         let agent = Agent::open(settings)?;
         signal_hook::flag::register(SIGUSR1, agent.rotation_flag())?;
         log::info!("{description}");

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use crate::capture;
 use crate::elf::Elf;
 use crate::model::{FrameId, Tables, printable};
 use crate::record::{Options, Recording, Target};
+use crate::source::bpf;
 use crate::symbolize::{CodeFile, DebugFiles, kernel};
 use crate::sys::{btf, capability, cgroup, procfs};
 
@@ -48,7 +48,7 @@ pub fn run() -> ExitCode {
 
 fn kernel_version() -> Finding {
     let release = kernel::release();
-    capture::check_version().map_or_else(|error| Broken(error.to_string()), |()| Good(release))
+    bpf::check_version().map_or_else(|error| Broken(error.to_string()), |()| Good(release))
 }
 
 fn privilege(needed: &capability::Capability) -> Finding {
@@ -62,13 +62,13 @@ fn privilege(needed: &capability::Capability) -> Finding {
 
 fn types() -> Finding {
     btf::Btf::of_kernel().map_or_else(
-        |error| Broken(capture::Error::NoBtf(error).to_string()),
+        |error| Broken(bpf::Error::NoBtf(error).to_string()),
         |_| Good(btf::PATH.into()),
     )
 }
 
 fn lockdown() -> Finding {
-    capture::check_lockdown().map_or_else(
+    bpf::check_lockdown().map_or_else(
         |error| Broken(error.to_string()),
         |()| Good("does not forbid profiling".into()),
     )

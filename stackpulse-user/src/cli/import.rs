@@ -11,7 +11,7 @@ use super::output_file::OutputFile;
 use super::target::SymbolArgs;
 use super::view;
 use crate::export::Format;
-use crate::record::import::Options;
+use crate::import::Options;
 use crate::symbolize::kernel::KernelFile;
 use crate::sys::root::Root;
 

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 
-use crate::perf_data::{Reader, is_perf_data};
+use crate::import::{self, Options};
 use crate::profile::Source;
 use crate::record::Progress;
-use crate::record::import::{self, Options};
+use crate::source::perf_data::{Reader, is_perf_data};
 use crate::spool;
 use crate::sys::limits::FileLimit;
 

@@ -37,7 +37,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (options, signals) = (self.target.options(), Signals::catch()?);
-        crate::capture::check_privileges()?;
+        crate::source::bpf::check_privileges()?;
         // Another format is made from a spool, which must survive if that fails.
         let format = Format::of(&self.output);
         let create = if format.is_some() { OutputFile::create } else { OutputFile::create_spool };

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Gid, Pid, Signal, Uid, kill_process};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
-use crate::capture::Targets;
+use crate::source::bpf::Targets;
 use crate::sys::limits::FileLimit;
 
 /// How long a command has to obey a signal before it is killed.

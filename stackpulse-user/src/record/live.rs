@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{major, minor};
 use stackpulse_common::runtime::Runtime;
 
-use super::host::{Host, LastRoot, Sighting, Snapshot};
-use crate::capture::{Runtimes, Targets};
 use crate::model::FileId;
+use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
+use crate::source::bpf::{Runtimes, Targets};
 use crate::sys::cgroup::Hierarchy;
 use crate::sys::root::{Root, RootId, open_regular};
 use crate::sys::shared::Shared;

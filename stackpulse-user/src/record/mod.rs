@@ -1,42 +1,25 @@
 //! Makes a recording: joins a source of samples to unwinding, naming and a sink.
 //!
 //! ```text
-//! Capture -> Pipeline -> Outlet -> the writer's thread -> Sink
+//! Capture -> Pipeline -> Output -> the writer's thread -> Sink
 //!            (unwinds,      `-> the namer's thread --^
 //!             interns)
 //! ```
 
-mod host;
-pub mod import;
-mod interner;
-mod kernel;
-mod known;
 mod launch;
-mod ledger;
-mod live;
-mod modules;
-#[cfg(test)]
-mod mutations;
+pub mod live;
 mod options;
-mod outlet;
-mod pipeline;
 mod recording;
-mod runtimes;
-mod sites;
-mod threads;
-mod tracker;
-mod weaver;
 
+pub use crate::pipeline::{Mark, Progress, Sink};
 pub use launch::{Launched, User};
 pub use options::{Options, Target};
-pub use outlet::{Mark, Sink};
-pub use pipeline::Progress;
 pub use recording::{Recording, Status};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Capture(#[from] crate::capture::Error),
+    Capture(#[from] crate::source::bpf::Error),
     #[error("there is no process {0}; `ps -e` lists those that this pid namespace can see")]
     NoProcess(u32),
     #[error("cannot read the mappings of process {0}; run with sudo, or with CAP_SYS_PTRACE")]

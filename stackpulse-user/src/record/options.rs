@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::{Error, User};
-use crate::capture::Scope;
 use crate::model::Mode;
+use crate::source::bpf::Scope;
 use crate::symbolize;
 use crate::sys::cgroup::{self, Hierarchy};
 

@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::kernel::KernelFrames;
 use super::launch::Launched;
-use super::ledger::Ledger;
 use super::live::Live;
-use super::outlet::{Outlet, Sink};
-use super::pipeline::{Pipeline, Progress};
 use super::{Error, Options, Target};
-use crate::capture::{Capture, Purpose, Settings};
 use crate::model::{Arch, Header, Mode};
+use crate::pipeline::KernelFrames;
+use crate::pipeline::ThreadTimes;
+use crate::pipeline::{Output, Sink};
+use crate::pipeline::{Pipeline, Progress};
+use crate::source::bpf::{Capture, Purpose, Settings};
 use crate::symbolize::DebugFiles;
 use crate::sys::limits::{FileLimit, Priority};
 use crate::sys::{clock, procfs};
@@ -43,7 +43,7 @@ pub enum Status {
 pub struct Recording {
     capture: Capture,
     pipeline: Pipeline<Live>,
-    outlet: Outlet,
+    output: Output,
     /// Earlier outlets that may still be naming.
     retiring: Vec<JoinHandle<io::Result<()>>>,
     /// The period that was asked for.
@@ -106,8 +106,8 @@ impl Recording {
         pipeline.start_ns = clock::monotonic();
         let sink = open_sink(&header(options, settings.period_ns(), pipeline.start_ns))
             .map_err(Error::Output)?;
-        let outlet = Outlet::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
-        pipeline.ledger = (mode != Mode::Cpu).then(|| Ledger::new(settings.period_ns()));
+        let output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
+        pipeline.thread_times = (mode != Mode::Cpu).then(|| ThreadTimes::new(settings.period_ns()));
         capture.start(&mut pipeline)?;
         let mut launched = None;
         if let Target::Command { words, user } = &options.target {
@@ -131,7 +131,7 @@ impl Recording {
         Ok(Self {
             capture,
             pipeline,
-            outlet,
+            output,
             retiring: Vec::new(),
             period_ns: settings.period_ns(),
             exits,
@@ -173,7 +173,7 @@ impl Recording {
         } else if self.capture.next_look_ns().is_some_and(|due_ns| now >= due_ns) {
             self.capture.visit(Purpose::Look, &mut self.pipeline)?;
         }
-        let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.outlet.has_failed();
+        let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.output.has_failed();
         Ok(if has_ended { Status::Ended } else { Status::Running })
     }
 
@@ -181,7 +181,7 @@ impl Recording {
     pub fn flush(&mut self) {
         self.flushed_ns = clock::monotonic();
         let (batch, requests) = self.pipeline.take(self.flushed_ns);
-        self.outlet.send(batch, requests, self.flushed_ns - self.pipeline.start_ns);
+        self.output.send(batch, requests, self.flushed_ns - self.pipeline.start_ns);
     }
 
     /// Samples at another period from now on. Each sample weighs the period that it was taken at.
@@ -205,7 +205,7 @@ impl Recording {
         let now = clock::monotonic();
         self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
         self.capture.drain(&mut self.pipeline);
-        let ledger = self.pipeline.hand_over_ledger();
+        let thread_times = self.pipeline.take_thread_times();
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
         self.pipeline.tracker.sweep(u64::MAX);
@@ -217,7 +217,8 @@ impl Recording {
             KernelFrames::of_running_kernel(self.capture.resolver()),
             debug_files.clone(),
         );
-        (pipeline.progress, pipeline.start_ns, pipeline.ledger) = (progress, now, ledger);
+        (pipeline.progress, pipeline.start_ns, pipeline.thread_times) =
+            (progress, now, thread_times);
         let targets = self.capture.targets();
         for pid in procfs::processes().into_iter().filter(|&pid| targets.contains(pid)) {
             // It has exited, or the user was told at the start that it is hidden.
@@ -226,13 +227,13 @@ impl Recording {
         self.capture.visit(Purpose::Open, &mut pipeline)?;
         // New threads would inherit it.
         drop(self.priority);
-        let outlet = open_sink(&header(options, self.period_ns, now))
-            .and_then(|sink| Outlet::start(sink, &options.symbols, debug_files))
+        let output = open_sink(&header(options, self.period_ns, now))
+            .and_then(|sink| Output::start(sink, &options.symbols, debug_files))
             .map_err(Error::Output)?;
-        let old = self.outlet;
+        let old = self.output;
         self.retiring.retain(|thread| !thread.is_finished());
         self.retiring.push(std::thread::spawn(move || old.finish(batch, requests, now - start_ns)));
-        Ok(Self { pipeline, outlet, flushed_ns: now, priority: Priority::raise(PRIORITY), ..self })
+        Ok(Self { pipeline, output, flushed_ns: now, priority: Priority::raise(PRIORITY), ..self })
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -263,7 +264,7 @@ impl Recording {
         let now = self.stopped_ns.unwrap_or(self.flushed_ns);
         self.pipeline.end(now);
         let (batch, requests) = self.pipeline.take(now);
-        self.outlet.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
+        self.output.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
         self.retiring
             .into_iter()
             .flat_map(JoinHandle::join)

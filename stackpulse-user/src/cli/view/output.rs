@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use crate::{perf_data, spool};
+use crate::source::perf_data;
+use crate::spool;
 
 /// Lets `write` fill the file at `path`, or standard output.
 pub fn write_to(

@@ -12,12 +12,12 @@ use std::sync::Arc;
 
 pub use address_spaces::{AddressSpaces, ReadError};
 
-use super::interner::Requests;
-use super::kernel::KernelFrames;
-use super::outlet::{Outlet, Sink};
-use super::pipeline::{Pipeline, Progress};
 use crate::model::{Batch, Consumer, Event, Header, Mode, RawSample, Truncation, UserStack};
-use crate::perf_data::{self, Item, Reader};
+use crate::pipeline::KernelFrames;
+use crate::pipeline::Requests;
+use crate::pipeline::{Output, Sink};
+use crate::pipeline::{Pipeline, Progress};
+use crate::source::perf_data::{self, Item, Reader};
 use crate::symbolize::kernel::{KernelFile, RecordedKernel};
 use crate::symbolize::{self, DebugFiles, Subject};
 use crate::sys::root::Root;
@@ -75,12 +75,12 @@ pub fn import<S: Sink>(
     while import.latest_ns.is_none() && import.read(&mut reader, 1)? {}
     let start_ns = import.pipeline.start_ns;
     let sink = open_sink(&header(&reader, options, start_ns)).map_err(Error::Output)?;
-    let mut outlet = Outlet::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
+    let mut output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
 
     let mut count = FIRST_BATCH;
-    while !outlet.has_failed() && import.read(&mut reader, count)? {
+    while !output.has_failed() && import.read(&mut reader, count)? {
         let (batch, requests) = import.take();
-        outlet.send_waiting(batch, requests);
+        output.send_waiting(batch, requests);
         count = BATCH.min(2 * count);
     }
     let progress = import.pipeline.progress;
@@ -94,7 +94,7 @@ pub fn import<S: Sink>(
     let end_ns = import.latest_ns.unwrap_or(start_ns);
     import.pipeline.end(end_ns);
     let (batch, requests) = import.take();
-    outlet.finish(batch, requests, end_ns - start_ns).map_err(Error::Output)?;
+    output.finish(batch, requests, end_ns - start_ns).map_err(Error::Output)?;
     Ok(progress)
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use crate::elf::Elf;
 use crate::model::{Arch, BuildId, Region};
-use crate::perf_data::Facts;
 use crate::record::live::generation;
+use crate::source::perf_data::Facts;
 use crate::symbolize::{CodeFile, DebugFiles, debuginfod, kernel, perf_cache};
 use crate::sys::procfs;
 use crate::sys::root::{Root, open_regular};

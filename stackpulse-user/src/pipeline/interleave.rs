@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::sites::Sites;
+use super::code_map::CodeMap;
 use crate::model::{FrameId, StackUse, Truncation, UserContext};
 use crate::runtime::{Native, Woven};
 use crate::unwind::{Code, Step, walk};
@@ -13,7 +13,7 @@ use crate::unwind::{Code, Step, walk};
 const MAX_FOLDED: usize = 1 << 16;
 
 #[derive(Default)]
-pub struct Weaver {
+pub struct Interleaver {
     /// For a native frame, the same place as a frame of the evaluator.
     folded: FxHashMap<FrameId, FrameId>,
     /// These two are only kept for their allocations.
@@ -22,7 +22,7 @@ pub struct Weaver {
 }
 
 /// Also tells where each frame was.
-struct Located<'a, 'b>(&'a mut Sites<'b>);
+struct Located<'a, 'b>(&'a mut CodeMap<'b>);
 
 impl Code for Located<'_, '_> {
     type Frame = Native;
@@ -33,12 +33,12 @@ impl Code for Located<'_, '_> {
     }
 }
 
-impl Weaver {
+impl Interleaver {
     /// Adds the user frames to `frames`, from the leaf on.
     pub fn walk(
         &mut self,
         context: &UserContext<'_>,
-        sites: &mut Sites<'_>,
+        sites: &mut CodeMap<'_>,
         frames: &mut Vec<FrameId>,
     ) -> (Result<(), Truncation>, StackUse) {
         let Self { folded, natives, woven } = self;

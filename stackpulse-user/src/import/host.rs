@@ -10,7 +10,7 @@ use stackpulse_common::runtime::Runtime;
 
 use super::files::Files;
 use crate::model::{FileId, Region};
-use crate::record::host::{Host, LastRoot, Sighting, Snapshot};
+use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
 
 pub struct Recorded(pub Files);
 

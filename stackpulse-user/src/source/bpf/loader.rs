@@ -27,9 +27,9 @@ use crate::sys::shared::Shared;
 use crate::sys::{bpf, procfs};
 
 #[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/x86_64.o");
 #[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/aarch64.o");
 
 /// Each program that BTF types, and the kernel's type for its arguments.
 const TYPED: [(&str, Kind, &str); 4] = [

@@ -3,13 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::host::Host;
-use super::interner::{Interner, Requests};
-use super::kernel::KernelFrames;
-use super::ledger::Ledger;
-use super::sites::Sites;
-use super::tracker::{Process, Tracker};
-use super::weaver::Weaver;
+mod code_map;
+pub mod host;
+mod interleave;
+mod interner;
+mod kernel;
+mod modules;
+#[cfg(test)]
+mod mutations;
+mod output;
+mod rule_cache;
+mod runtimes;
+mod thread_time;
+mod threads;
+mod tracker;
+
 use crate::model::{
     Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, State,
     Thread, ThreadId, Truncation, UserStack, until_nul,
@@ -17,6 +25,15 @@ use crate::model::{
 use crate::symbolize::DebugFiles;
 use crate::sys::cgroup::container_id;
 use crate::unwind::{follow, walk};
+use code_map::CodeMap;
+use host::Host;
+use interleave::Interleaver;
+use interner::Interner;
+pub use interner::Requests;
+pub use kernel::KernelFrames;
+pub use output::{Mark, Output, Sink};
+pub use thread_time::ThreadTimes;
+use tracker::{Process, Tracker};
 
 /// The counts so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,10 +51,10 @@ pub struct Pipeline<H> {
     /// A child of ours that has yet to run its command. Its samples until then are of our code.
     pub launching: Option<u32>,
     /// Where samples get their weights, if waits are recorded.
-    pub ledger: Option<Ledger>,
+    pub thread_times: Option<ThreadTimes>,
     interner: Interner,
     kernel: KernelFrames,
-    weaver: Weaver,
+    interleaver: Interleaver,
     debug_files: Arc<DebugFiles>,
     /// The sample in hand, from its leaf.
     frames: Vec<FrameId>,
@@ -50,10 +67,10 @@ impl<H: Host> Pipeline<H> {
             progress: Progress::default(),
             start_ns: 0,
             launching: None,
-            ledger: None,
+            thread_times: None,
             interner: Interner::default(),
             kernel,
-            weaver: Weaver::default(),
+            interleaver: Interleaver::default(),
             debug_files,
             frames: Vec::new(),
         }
@@ -65,17 +82,17 @@ impl<H: Host> Pipeline<H> {
 
     /// No more samples will come. The next batch has the names that runtimes gave late.
     pub fn end(&mut self, now_ns: u64) {
-        if let Some(ledger) = &mut self.ledger {
-            ledger.sweep(None, &mut self.interner.batch.samples);
+        if let Some(thread_times) = &mut self.thread_times {
+            thread_times.sweep(None, &mut self.interner.batch.samples);
         }
         self.tracker.registry.flush(now_ns, true, &mut self.interner);
     }
 
-    /// Takes away the ledger, for a pipeline that goes on from this one.
-    pub fn hand_over_ledger(&mut self) -> Option<Ledger> {
-        let mut ledger = self.ledger.take()?;
-        ledger.renew(&mut self.interner.batch.samples);
-        Some(ledger)
+    /// Takes away the thread_times, for a pipeline that goes on from this one.
+    pub fn take_thread_times(&mut self) -> Option<ThreadTimes> {
+        let mut thread_times = self.thread_times.take()?;
+        thread_times.renew(&mut self.interner.batch.samples);
+        Some(thread_times)
     }
 
     /// How long samples may wait in their rings.
@@ -87,8 +104,8 @@ impl<H: Host> Pipeline<H> {
     pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
         self.tracker.sweep(now_ns);
         self.tracker.registry.flush(now_ns, false, &mut self.interner);
-        if let Some(ledger) = &mut self.ledger {
-            ledger.sweep(
+        if let Some(thread_times) = &mut self.thread_times {
+            thread_times.sweep(
                 Some(now_ns.saturating_sub(self.start_ns)),
                 &mut self.interner.batch.samples,
             );
@@ -129,9 +146,9 @@ impl<H: Host> Consumer for Pipeline<H> {
                 self.lose(time_ns, reason, count);
             }
             Event::Times(times) => {
-                if let Some(ledger) = &mut self.ledger {
+                if let Some(thread_times) = &mut self.thread_times {
                     let samples = &mut self.interner.batch.samples;
-                    ledger.report(time_ns.saturating_sub(self.start_ns), &times, samples);
+                    thread_times.report(time_ns.saturating_sub(self.start_ns), &times, samples);
                 }
             }
             Event::ModuleLoaded => self.kernel.module_loaded(),
@@ -157,7 +174,7 @@ impl<H: Host> Consumer for Pipeline<H> {
         frames.extend(
             kernel.map(|(depth, &address)| self.kernel.frame(interner, address, depth > 0)),
         );
-        let mut sites = Sites {
+        let mut sites = CodeMap {
             mappings: &process.mappings,
             time_ns: sample.time_ns,
             interner,
@@ -178,7 +195,7 @@ impl<H: Host> Consumer for Pipeline<H> {
             UserStack::None => (Ok(()), StackUse::default()),
             UserStack::Missing(reason) => (Err(reason), StackUse::default()),
             UserStack::Copied(context) if !context.interpreted.is_empty() => {
-                self.weaver.walk(context, &mut sites, frames)
+                self.interleaver.walk(context, &mut sites, frames)
             }
             UserStack::Copied(context) => walk(context, &mut sites, |frame, _| frames.push(frame)),
             UserStack::Chain { addresses, end } => (
@@ -192,8 +209,8 @@ impl<H: Host> Consumer for Pipeline<H> {
             let (time_ns, RawSample { cpu, state, weight, .. }) =
                 (sample.time_ns.saturating_sub(self.start_ns), *sample);
             let unwound = Sample { time_ns, thread, stack, cpu, state, weight };
-            match &mut self.ledger {
-                Some(ledger) => ledger.add(sample.tid, unwound),
+            match &mut self.thread_times {
+                Some(thread_times) => thread_times.add(sample.tid, unwound),
                 None => interner.batch.samples.push(unwound),
             }
         }

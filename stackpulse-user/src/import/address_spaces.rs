@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::files::Files;
 use crate::model::{Event, Region};
-use crate::perf_data::{Error, Item, Reader};
 use crate::process::{Class, Mapping, Mappings};
+use crate::source::perf_data::{Error, Item, Reader};
 use crate::sys::root::Root;
 
 /// Reads the bytes that a process of a perf.data file had at an address, from the file that was

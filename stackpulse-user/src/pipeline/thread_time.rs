@@ -10,7 +10,7 @@ const FIT_FROM: u64 = 4;
 /// A thread that has not reported for this long is gone, and its last report was lost.
 const SILENCE_NS: u64 = 10_000_000_000;
 
-pub struct Ledger {
+pub struct ThreadTimes {
     period_ns: u64,
     accounts: FxHashMap<u32, Account>,
     /// The stack of the wait that the next report is about.
@@ -24,10 +24,10 @@ struct Account {
     /// By state.
     books: [Book; 4],
     /// The last wait whose stack is known.
-    wait: Option<Known>,
+    wait: Option<SampledWait>,
 }
 
-struct Known {
+struct SampledWait {
     since_ns: u64,
     /// `None` from a renewal until the stack is copied again.
     sample: Option<Sample>,
@@ -73,7 +73,7 @@ impl Book {
     }
 }
 
-impl Ledger {
+impl ThreadTimes {
     pub fn new(period_ns: u64) -> Self {
         Self { period_ns, accounts: FxHashMap::default(), fresh: None }
     }
@@ -109,7 +109,8 @@ impl Ledger {
             if let Some((_, sample)) = fresh {
                 let known = account.wait.take().filter(|known| known.since_ns == wait.since_ns);
                 let paid = known.map_or([0; 2], |known| known.paid);
-                account.wait = Some(Known { since_ns: wait.since_ns, sample: Some(sample), paid });
+                account.wait =
+                    Some(SampledWait { since_ns: wait.since_ns, sample: Some(sample), paid });
             }
             account.credit(now_ns, wait, out);
         }
@@ -151,7 +152,7 @@ impl Account {
     /// Books what the wait has lasted since its last report, if its stack is known.
     fn credit(&mut self, now_ns: u64, wait: &Wait, out: &mut Vec<Sample>) {
         let known = self.wait.as_mut().filter(|known| known.since_ns == wait.since_ns);
-        let Some(Known { sample: Some(sample), paid, .. }) = known else { return };
+        let Some(SampledWait { sample: Some(sample), paid, .. }) = known else { return };
         let mut end_ns = now_ns.saturating_sub(wait.spent[1]);
         for (part, state) in [wait.state, State::Runnable].into_iter().enumerate() {
             let weight = wait.spent[part].saturating_sub(paid[part]);
@@ -196,16 +197,24 @@ mod tests {
 
     #[test]
     fn a_long_wait_is_paid_as_it_goes_and_once() {
-        let (mut ledger, mut out) = (Ledger::new(10 * MS), Vec::new());
+        let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
         let wait = |spent| Some(Wait { since_ns: 5, state: State::DiskWait, spent, odds: 1 });
-        ledger.add(1, sample(7, State::DiskWait, 0));
-        ledger.report(900 * MS, &times(Occasion::Poll, [0; 4], wait([900 * MS, 0])), &mut out);
-        ledger.report(
+        thread_times.add(1, sample(7, State::DiskWait, 0));
+        thread_times.report(
+            900 * MS,
+            &times(Occasion::Poll, [0; 4], wait([900 * MS, 0])),
+            &mut out,
+        );
+        thread_times.report(
             1003 * MS,
             &times(Occasion::Wait, [0; 4], wait([1000 * MS, 3 * MS])),
             &mut out,
         );
-        ledger.report(1004 * MS, &times(Occasion::End, [MS, 0, 1000 * MS, 3 * MS], None), &mut out);
+        thread_times.report(
+            1004 * MS,
+            &times(Occasion::End, [MS, 0, 1000 * MS, 3 * MS], None),
+            &mut out,
+        );
         assert_eq!(
             weights(&out),
             [(7, State::DiskWait, 900), (7, State::DiskWait, 100), (7, State::Runnable, 3)]
@@ -218,24 +227,24 @@ mod tests {
 
     #[test]
     fn estimates_share_the_exact_total_by_length_times_odds() {
-        let (mut ledger, mut out) = (Ledger::new(10 * MS), Vec::new());
+        let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
         for (stack, len, odds) in [(1, MS, 30), (2, 5 * MS, 2)] {
             let wait =
                 Wait { since_ns: stack.into(), state: State::Sleeping, spent: [len, 0], odds };
-            ledger.add(1, sample(stack, State::Sleeping, 0));
-            ledger.report(0, &times(Occasion::Wait, [0; 4], Some(wait)), &mut out);
+            thread_times.add(1, sample(stack, State::Sleeping, 0));
+            thread_times.report(0, &times(Occasion::Wait, [0; 4], Some(wait)), &mut out);
         }
-        ledger.report(0, &times(Occasion::Poll, [0, 100 * MS, 0, 0], None), &mut out);
-        ledger.report(0, &times(Occasion::End, [0, 108 * MS, 0, 0], None), &mut out);
+        thread_times.report(0, &times(Occasion::Poll, [0, 100 * MS, 0, 0], None), &mut out);
+        thread_times.report(0, &times(Occasion::End, [0, 108 * MS, 0, 0], None), &mut out);
         let asleep = |(stack, weight)| (stack, State::Sleeping, weight);
         assert_eq!(weights(&out), [(1, 75), (2, 25), (2, 8)].map(asleep));
     }
 
     #[test]
     fn the_sample_of_a_brief_thread_stands_for_those_that_had_none() {
-        let (mut ledger, mut out) = (Ledger::new(10 * MS), Vec::new());
-        ledger.add(1, sample(1, State::Running, 10 * MS));
-        ledger.report(0, &times(Occasion::End, [2 * MS, 0, 0, 0], None), &mut out);
+        let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
+        thread_times.add(1, sample(1, State::Running, 10 * MS));
+        thread_times.report(0, &times(Occasion::End, [2 * MS, 0, 0, 0], None), &mut out);
         assert_eq!(weights(&out), [(1, State::Running, 10)]);
     }
 }

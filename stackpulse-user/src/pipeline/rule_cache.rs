@@ -13,14 +13,14 @@ const MAX_SITES: usize = 1 << 18;
 pub type Site = (FrameId, Rc<Step>);
 
 #[derive(Default)]
-pub struct Known {
+pub struct RuleCache {
     /// By ELF address: the interrupted instructions, and apart the far fewer return addresses.
     sites: [FxHashMap<u64, Site>; 2],
     /// Thousands of addresses share a few hundred steps, which so stay in the processor's cache.
     steps: FxHashSet<Rc<Step>>,
 }
 
-impl Known {
+impl RuleCache {
     #[inline]
     pub fn get(&self, (address, is_return): (u64, bool)) -> Option<Site> {
         self.sites[usize::from(is_return)].get(&address).cloned()

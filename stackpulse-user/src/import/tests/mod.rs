@@ -11,7 +11,7 @@ use stackpulse_tests::Session;
 
 use super::{Error, Options, import};
 use crate::model::{Sample, Tables};
-use crate::perf_data::Reader;
+use crate::source::perf_data::Reader;
 
 fn imported(session: &Session, event: Option<&str>) -> Result<(Tables, Vec<Sample>), Error> {
     let file = File::open(session.path("perf.data")).unwrap();

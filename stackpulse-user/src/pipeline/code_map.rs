@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::interner::Interner;
-use super::known::Site;
 use super::modules::{Content, Module};
+use super::rule_cache::Site;
 use crate::model::{Abi, FrameId, FrameKind, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::{Address, Runtimes};
@@ -13,7 +13,7 @@ use crate::symbolize::{DebugFiles, Query, Subject};
 use crate::unwind::{Code, Compiled, Rule, Step};
 
 /// The code of one process at one time.
-pub struct Sites<'a> {
+pub struct CodeMap<'a> {
     pub mappings: &'a Mappings<Content>,
     pub time_ns: u64,
     pub interner: &'a mut Interner,
@@ -24,7 +24,7 @@ pub struct Sites<'a> {
     pub last: Option<&'a Mapping<Content>>,
 }
 
-impl Code for Sites<'_> {
+impl Code for CodeMap<'_> {
     type Frame = FrameId;
 
     #[inline(always)]
@@ -50,7 +50,7 @@ impl Code for Sites<'_> {
     }
 }
 
-impl Sites<'_> {
+impl CodeMap<'_> {
     #[cold]
     #[inline(never)]
     fn compile(&mut self, module: &Module, key: (u64, bool)) -> Site {

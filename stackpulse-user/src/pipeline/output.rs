@@ -52,7 +52,7 @@ impl Sink for Sender<Batch> {
     }
 }
 
-pub struct Outlet {
+pub struct Output {
     to_writer: SyncSender<Message>,
     to_namer: Sender<Order>,
     writer: JoinHandle<io::Result<()>>,
@@ -62,7 +62,7 @@ pub struct Outlet {
     frame_count: usize,
 }
 
-impl Outlet {
+impl Output {
     pub fn start(
         sink: impl Sink,
         settings: &Settings,

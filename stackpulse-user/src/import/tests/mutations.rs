@@ -7,7 +7,7 @@ use std::time::Duration;
 use stackpulse_tests::{Session, succeed};
 
 use super::imported;
-use crate::record::import::AddressSpaces;
+use crate::import::AddressSpaces;
 
 const SEEDS: u64 = 150;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::host::{Host, LastRoot, Sighting};
-use super::known::Known;
+use super::rule_cache::RuleCache;
 use crate::elf::{self, Elf};
 use crate::model::FileId;
 use crate::process::Class;
@@ -25,7 +25,7 @@ pub struct Module {
     pub table: Option<Table>,
     /// Why it has no table, until the user is told.
     pub problem: Cell<Option<String>>,
-    pub known: RefCell<Known>,
+    pub known: RefCell<RuleCache>,
     last_mapped_ns: Cell<u64>,
 }
 

@@ -1,0 +1,4 @@
+//! Where events and raw samples come from.
+
+pub mod bpf;
+pub mod perf_data;
