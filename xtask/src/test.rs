@@ -1,4 +1,8 @@
-//! Sets up and runs the tests.
+//! Sets up and runs the tests. A test's module says how it is run:
+//!
+//! - Unit tests and the suite `views` run without privileges, but for those in a module named
+//!   `privileged`. These and all other suites run as root.
+//! - Tests in a module named `statistical` run last, one at a time. No other test is repeated.
 
 use std::env;
 use std::io::{BufRead, BufReader};
