@@ -14,6 +14,7 @@ mod pipeline;
 mod process;
 mod profile;
 mod record;
+mod report;
 mod runtime;
 mod source;
 mod spool;

@@ -1,6 +1,5 @@
 //! What is on the screen, and what keys do to it.
 
-use std::cmp::Reverse;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -9,21 +8,16 @@ use ratatui::widgets::TableState;
 use regex::RegexBuilder;
 
 use crate::profile::{Neighbours, Profile, Row};
+use crate::report::Column;
 
 const PAGE: isize = 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sort {
-    Own,
-    Total,
-}
 
 pub struct App {
     pub profile: Profile,
     /// The functions that pass the search, sorted.
     pub rows: Vec<Row<u32>>,
     pub table: TableState,
-    pub sort: Sort,
+    pub sort: Column,
     pub search: String,
     pub is_typing: bool,
     pub is_paused: bool,
@@ -40,7 +34,7 @@ impl App {
             profile,
             rows: Vec::new(),
             table: TableState::default(),
-            sort: Sort::Own,
+            sort: Column::Own,
             search: String::new(),
             is_typing: false,
             is_paused: false,
@@ -73,7 +67,7 @@ impl App {
             KeyCode::Char('/') => self.is_typing = true,
             KeyCode::Char('p' | ' ') => self.is_paused = !self.is_paused,
             KeyCode::Char('s') => {
-                self.sort = if self.sort == Sort::Own { Sort::Total } else { Sort::Own };
+                self.sort = if self.sort == Column::Own { Column::Total } else { Column::Own };
                 self.followed = None;
                 self.arrange();
             }
@@ -113,9 +107,7 @@ impl App {
             |name: &str| regex.as_ref().map_or(name.contains(&self.search), |it| it.is_match(name));
         let mut rows = self.profile.rank_functions();
         rows.retain(|row| matches(self.name(row)));
-        if self.sort == Sort::Total {
-            rows.sort_by_key(|row| Reverse(row.total.weight));
-        }
+        self.sort.sort(&mut rows);
         let followed = rows.iter().position(|row| Some(self.name(row)) == self.followed.as_ref());
         self.rows = rows;
         self.select(followed.unwrap_or(0));

@@ -7,9 +7,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState};
 
-use super::app::{App, Sort};
+use super::app::App;
 use crate::model::printable;
-use crate::profile::{Kind, Profile, Total, percent};
+use crate::profile::{Profile, Total, percent};
+use crate::report::{Column, Ink, ink};
 
 const BAR_WIDTH: usize = 12;
 const KEYS: [(&str, &str); 6] = [
@@ -68,11 +69,15 @@ fn heading(app: &App) -> ratatui::text::Text<'static> {
 
 fn function(profile: &Profile, id: u32) -> Span<'static> {
     let function = &profile.functions[id as usize];
-    match (function.kind, text(&function.name)) {
-        (Kind::Native, name) => name,
-        (Kind::Kernel, name) => name.yellow(),
-        (Kind::Jit | Kind::Interpreted, name) => name.cyan(),
-        (Kind::Marker, name) => name.dim(),
+    let name = text(&function.name);
+    match ink(function.kind) {
+        Ink::Plain => name,
+        Ink::Bold => name.bold(),
+        Ink::Faint => name.dim(),
+        Ink::Red => name.red(),
+        Ink::Yellow => name.yellow(),
+        Ink::Blue => name.blue(),
+        Ink::Cyan => name.cyan(),
     }
 }
 
@@ -88,18 +93,16 @@ fn functions(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
     *app.table.offset_mut() = first;
 
     let (profile, whole) = (&app.profile, app.profile.total());
-    let sorted =
-        |row: &crate::profile::Row<u32>| if app.sort == Sort::Own { row.own } else { row.total };
     let rows = app.rows.iter().skip(first).take(height).map(|row| {
         Row::new([
             number(percent(row.own.share_of(whole))),
             number(percent(row.total.share_of(whole))),
-            bar(sorted(row).share_of(sorted(&app.rows[0]))).red().into(),
+            bar(app.sort.of(row).share_of(app.sort.of(&app.rows[0]))).red().into(),
             function(profile, row.key).into(),
             text(profile.library(&profile.functions[row.key as usize])).dim().into(),
         ])
     });
-    let [own, total] = [(Sort::Own, "Self"), (Sort::Total, "Total")]
+    let [own, total] = [(Column::Own, "Self"), (Column::Total, "Total")]
         .map(|(sort, title)| number(format!("{}{title}", if sort == app.sort { "▼" } else { "" })));
     let widths = [Length(7), Length(6), Length(BAR_WIDTH as u16), Fill(4), Fill(1)];
     let table = Table::new(rows, widths)

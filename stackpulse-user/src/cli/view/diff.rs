@@ -1,18 +1,16 @@
 //! `diff`: what grew and what shrank.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use serde_json::{Value, json};
 
 use super::filter::SampleArgs;
-use super::report::{Column, describe, row_limit};
-use super::summary::ink;
-use super::table::{Ink, Style, Table};
+use super::report::{column_parser, row_limit};
 use super::{Format, load, output};
 use crate::export::flame::Flame;
-use crate::profile::{Change, Comparison, Detail, Profile, compare, grouped, percent};
+use crate::profile::Detail;
+use crate::report::{Changes, Column, Style};
 
 #[derive(clap::Args)]
 #[group(id = "diff")]
@@ -25,7 +23,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The shares to compare
-    #[arg(long, default_value = "self")]
+    #[arg(long, default_value = "self", value_parser = column_parser())]
     sort: Column,
     /// Also list the changes that sampling noise explains
     #[arg(long)]
@@ -69,81 +67,5 @@ impl Args {
             Some(Format::Svg) => flame().write_svg(out),
             _ => changes().write(self.noise, style, out),
         })
-    }
-}
-
-struct Changes<'a> {
-    profiles: [&'a Profile; 2],
-    /// Real changes first, and the largest first.
-    rows: Vec<Comparison>,
-    column: fn(&Comparison) -> Change,
-    limit: usize,
-}
-
-impl<'a> Changes<'a> {
-    fn new(profiles: [&'a Profile; 2], sort: Column, limit: usize) -> Self {
-        let column: fn(&Comparison) -> Change = match sort {
-            Column::Own => |row| row.own,
-            Column::Total => |row| row.total,
-        };
-        let mut rows = compare(profiles);
-        rows.sort_by(|a, b| {
-            let (a, b) = (column(a), column(b));
-            b.is_real().cmp(&a.is_real()).then(b.delta().abs().total_cmp(&a.delta().abs()))
-        });
-        Self { profiles, rows, column, limit }
-    }
-
-    fn write(&self, with_noise: bool, style: Style, out: &mut dyn Write) -> io::Result<()> {
-        for (title, profile) in ["Before:", "After: "].into_iter().zip(self.profiles) {
-            let caption = format!("{}; {}", profile.extent(), profile.quality());
-            writeln!(
-                out,
-                "{} {}",
-                style.paint(Ink::Bold, title),
-                style.paint(Ink::Plain, &caption)
-            )?;
-        }
-        writeln!(out)?;
-        let real = self.rows.partition_point(|row| (self.column)(row).is_real());
-        let listed = if with_noise { self.rows.len() } else { real };
-        let mut table = Table::new(&["Before", "After", "Change", "Noise"], &["", "Function"]);
-        for row in self.rows[..listed].iter().take(self.limit) {
-            let change = (self.column)(row);
-            let (colour, verdict) = verdict(change);
-            let (delta, noise) = (change.delta() * 100.0, change.noise * 100.0);
-            table.row(
-                [
-                    percent(change.before),
-                    percent(change.after),
-                    format!("{delta:+.1}"),
-                    format!("±{noise:.1}"),
-                ],
-                [(colour, verdict.into()), (ink(row.kind), row.name.to_string())],
-            );
-        }
-        if listed > 0 {
-            table.write(style, out)?;
-            writeln!(out)?;
-        }
-        let all = grouped(self.rows.len() as u64);
-        writeln!(out, "{real} of {all} functions changed their share by more than sampling noise.")
-    }
-
-    fn to_json(&self) -> Value {
-        let rows = self.rows.iter().take(self.limit).map(|row| {
-            let verdict = verdict((self.column)(row)).1;
-            json!({ "name": row.name, "verdict": verdict, "self": row.own, "total": row.total })
-        });
-        let [before, after] = self.profiles.map(describe);
-        json!({ "before": before, "after": after, "rows": rows.collect::<Value>() })
-    }
-}
-
-fn verdict(change: Change) -> (Ink, &'static str) {
-    match (change.is_real(), change.delta() > 0.0) {
-        (false, _) => (Ink::Faint, "noise"),
-        (true, true) => (Ink::Red, "grew"),
-        (true, false) => (Ink::Blue, "shrank"),
     }
 }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::filter::SampleArgs;
 use super::summary::write_health;
-use super::table::{Ink, Style, Table};
 use super::{load, output};
 use crate::model::{Thread, printable};
 use crate::profile::{Detail, Profile, Total, grouped, percent, share};
+use crate::report::{Ink, Style, Table};
 
 /// The text lists this many files and threads. JSON has them all.
 const LISTED: usize = 20;

@@ -7,7 +7,6 @@ mod info;
 mod output;
 mod report;
 mod summary;
-mod table;
 
 use std::io;
 use std::path::PathBuf;

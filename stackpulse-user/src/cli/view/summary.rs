@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::table::{Ink, Style, Table};
 use crate::model::{LossReason, printable};
-use crate::profile::{self, Detail, Filter, Kind, Profile, grouped, percent, share, span};
+use crate::profile::{self, Detail, Filter, Profile, grouped, percent, share, span};
+use crate::report::{Ink, Style, Table, ink};
 
 /// A file lacks symbols if this share of its frames has no name.
 const UNNAMED_SHARE: f64 = 0.05;
@@ -41,15 +41,6 @@ pub fn next_step(spool: &Path) -> String {
         format!("stackpulse-user report {path}")
     } else {
         format!("stackpulse-user report '{}'", path.replace('\'', r"'\''"))
-    }
-}
-
-pub fn ink(kind: Kind) -> Ink {
-    match kind {
-        Kind::Native => Ink::Plain,
-        Kind::Kernel => Ink::Yellow,
-        Kind::Jit | Kind::Interpreted => Ink::Cyan,
-        Kind::Marker => Ink::Faint,
     }
 }
 

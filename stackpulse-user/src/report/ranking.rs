@@ -1,19 +1,17 @@
 //! The hottest functions, lines, files or threads.
 
-use std::cmp::Reverse;
 use std::hash::Hash;
 use std::io::{self, Write};
 
-use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{Column, View};
-use crate::cli::view::summary::ink;
-use crate::cli::view::table::{Ink, Style, Table};
+use super::column::Column;
+use super::table::{Ink, Style, Table, ink};
+use super::view::View;
 use crate::model::Thread;
 use crate::profile::{Entry, Line, Location, Profile, Row, grouped, percent};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum By {
     Function,
     Line,
@@ -25,6 +23,21 @@ pub enum By {
     Cgroup,
     Container,
     State,
+}
+
+impl By {
+    pub const NAMED: [(&str, Self); 10] = [
+        ("function", Self::Function),
+        ("line", Self::Line),
+        ("file", Self::File),
+        ("library", Self::Library),
+        ("address", Self::Address),
+        ("thread", Self::Thread),
+        ("process", Self::Process),
+        ("cgroup", Self::Cgroup),
+        ("container", Self::Container),
+        ("state", Self::State),
+    ];
 }
 
 /// What a row is called, and where that is.
@@ -79,9 +92,7 @@ impl<'a> Ranking<'a> {
             By::Container => by_thread(|it| Name::new(&it.container, "")),
             By::State => by_entry(profile, |entry| Name::new(entry.context.state.name(), "")),
         };
-        if sort == Column::Total {
-            rows.sort_by_key(|row| Reverse(row.total.weight));
-        }
+        sort.sort(&mut rows);
         let left_out = rows.len().saturating_sub(limit);
         rows.truncate(limit);
         Self { profile, by, rows, left_out }
@@ -112,7 +123,11 @@ fn with_offset(profile: &Profile, location: &Location) -> String {
 }
 
 impl View for Ranking<'_> {
-    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    fn profile(&self) -> &Profile {
+        self.profile
+    }
+
+    fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let (measure, whole, [name, place]) =
             (&self.profile.measure, self.profile.total(), self.titles());
         let amount = if measure.is_time() { "Self time" } else { "Events" };
@@ -135,7 +150,7 @@ impl View for Ranking<'_> {
         Ok(())
     }
 
-    fn to_json(&self) -> Value {
+    fn json_body(&self) -> Value {
         let rows = self.rows.iter().map(|Row { key, own, total }| {
             json!({ "name": key.text, "place": key.place, "self": own, "total": total })
         });

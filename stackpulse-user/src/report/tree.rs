@@ -1,74 +1,20 @@
-//! Who calls whom: around one function, or as a whole tree.
+//! The call tree, from its roots down.
 
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Found, View};
-use crate::cli::view::summary::ink;
-use crate::cli::view::table::{Ink, Style, Table};
-use crate::profile::{Neighbours, Profile, Row, Total, percent};
+use super::table::{Ink, Style, ink};
+use super::view::View;
+use crate::profile::{Profile, Row, percent};
 
 /// The tree is indented for this many forks at most.
 const MAX_INDENT: usize = 60;
 
-pub struct Callers<'a> {
-    profile: &'a Profile,
-    name: String,
-    neighbours: Neighbours,
-}
-
-impl<'a> Callers<'a> {
-    pub fn new(profile: &'a Profile, function: Found, limit: usize) -> Self {
-        let mut neighbours = profile.neighbours(|id| function.ids.contains(&id));
-        neighbours.callers.truncate(limit);
-        neighbours.callees.truncate(limit);
-        Self { profile, name: function.name, neighbours }
-    }
-}
-
-impl View for Callers<'_> {
-    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
-        let (profile, whole) = (self.profile, self.profile.total());
-        let Neighbours { own, total, callers, callees } = &self.neighbours;
-        let [own_share, total_share] = [own, total].map(|part| percent(part.share_of(whole)));
-        writeln!(
-            out,
-            "{}: {own_share} self, {total_share} total",
-            style.paint(Ink::Bold, &self.name)
-        )?;
-        for (title, functions) in [("Called by", callers), ("Calls", callees)] {
-            let mut table = Table::new(&["Of it", "Of all"], &[title, "Library"]);
-            for &(id, part) in functions {
-                let function = &profile.functions[id as usize];
-                table.row(
-                    [*total, whole].map(|whole| percent(part.share_of(whole))),
-                    [
-                        (ink(function.kind), function.name.to_string()),
-                        (Ink::Faint, profile.library(function).into()),
-                    ],
-                );
-            }
-            if !functions.is_empty() {
-                writeln!(out)?;
-                table.write(style, out)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn to_json(&self) -> Value {
-        let Neighbours { own, total, callers, callees } = &self.neighbours;
-        let row = |&(id, total): &(u32, Total)| json!({ "name": self.profile.functions[id as usize].name, "total": total });
-        let [above, below] = [callers, callees].map(|it| it.iter().map(row).collect::<Value>());
-        json!({ "name": self.name, "self": own, "total": total, "callers": above, "callees": below })
-    }
-}
-
 pub struct Outline<'a> {
     profile: &'a Profile,
     branches: Vec<Branch>,
-    /// The least share of a branch, if any falls short of it.
+    /// The share below which branches were left out, if any were.
     cut_at: Option<f64>,
 }
 
@@ -84,7 +30,7 @@ impl<'a> Outline<'a> {
     pub fn new(profile: &'a Profile, min_share: f64) -> Self {
         let (calls, whole) = (profile.call_tree(), profile.total());
         let total = |node: u32| calls.total[node as usize];
-        // For each depth down to the latest branch, the latest there.
+        // `open` is the path to the latest branch, as indexes into `branches`.
         let (mut branches, mut open) = (Vec::<Branch>::new(), Vec::<usize>::new());
         let mut cut_at = None;
         let nodes = calls.tree.preorder(|a, b| total(b).weight.cmp(&total(a).weight));
@@ -113,8 +59,12 @@ impl<'a> Outline<'a> {
 }
 
 impl View for Outline<'_> {
+    fn profile(&self) -> &Profile {
+        self.profile
+    }
+
     /// An only child stands right below its parent, so that long chains stay on the screen.
-    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let whole = self.profile.total();
         writeln!(out, "{}", style.paint(Ink::Bold, "   Total    Self  Function"))?;
         // The depth of each fork above, and the guide that runs down from it.
@@ -142,7 +92,7 @@ impl View for Outline<'_> {
     }
 
     /// A list with depths, since JSON readers give up on deep nesting.
-    fn to_json(&self) -> Value {
+    fn json_body(&self) -> Value {
         let nodes = self.branches.iter().map(|Branch { row, depth, .. }| {
             let name = &self.profile.functions[row.key as usize].name;
             json!({ "name": name, "depth": depth, "self": row.own, "total": row.total })

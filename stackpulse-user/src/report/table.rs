@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use crate::model::printable;
+use crate::profile::Kind;
 
 /// A column this wide is not padded further for the sake of one long name.
 const MAX_PADDED: usize = 60;
@@ -18,7 +19,17 @@ pub enum Ink {
     Cyan = 36,
 }
 
-/// Whether a stream gets colours.
+/// The colour of a function.
+pub fn ink(kind: Kind) -> Ink {
+    match kind {
+        Kind::Native => Ink::Plain,
+        Kind::Kernel => Ink::Yellow,
+        Kind::Jit | Kind::Interpreted => Ink::Cyan,
+        Kind::Marker => Ink::Faint,
+    }
+}
+
+/// Whether the output gets colours.
 #[derive(Clone, Copy)]
 pub struct Style(bool);
 

@@ -6,21 +6,23 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::ensure;
 use serde_json::{Value, json};
 
-use super::{Found, View};
-use crate::cli::view::table::{Ink, Style, Table};
+use super::function::NamedFunction;
+use super::table::{Ink, Style, Table};
+use super::view::View;
 use crate::profile::{Kind, Profile, Total, percent};
 
 /// The lines shown on each side of one with samples.
 const CONTEXT: u32 = 3;
 const MAX_FILE_LEN: u64 = 64 << 20;
 
-pub struct Listing {
+pub struct Listing<'a> {
+    profile: &'a Profile,
     name: String,
-    whole: Total,
     files: BTreeMap<Arc<str>, BTreeMap<u32, SourceLine>>,
+    /// The files that were found and could not be read.
+    unread: BTreeMap<Arc<str>, io::Error>,
 }
 
 #[derive(Default)]
@@ -30,8 +32,19 @@ struct SourceLine {
     text: Option<String>,
 }
 
-impl Listing {
-    pub fn new(profile: &Profile, function: &Found, folders: &[PathBuf]) -> anyhow::Result<Self> {
+#[derive(Debug, thiserror::Error)]
+#[error("{name} has no line numbers; {cure}")]
+pub struct NoLines {
+    name: String,
+    cure: &'static str,
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(
+        profile: &'a Profile,
+        function: &NamedFunction,
+        folders: &[PathBuf],
+    ) -> Result<Self, NoLines> {
         let mut files = BTreeMap::<Arc<str>, BTreeMap<u32, SourceLine>>::new();
         // Every frame needs a key, or the time in callees would count as the caller's own.
         for row in profile.rank(|_, line| {
@@ -50,9 +63,16 @@ impl Listing {
             } else {
                 "build it with -g, or install its debug file"
             };
-        ensure!(!files.is_empty(), "{name} has no line numbers; {cure}");
+        if files.is_empty() {
+            return Err(NoLines { name, cure });
+        }
+        let mut unread = BTreeMap::new();
         for (path, lines) in &mut files {
-            let text = read(Path::new(&**path), folders).unwrap_or_default();
+            let Some(found) = find(Path::new(&**path), folders) else { continue };
+            let text = read(&found).unwrap_or_else(|error| {
+                unread.insert(path.clone(), error);
+                String::new()
+            });
             let sampled: Vec<u32> = lines.keys().copied().collect();
             for (number, text) in (1_u32..).zip(text.lines()) {
                 let next = sampled.partition_point(|&it| it < number.saturating_sub(CONTEXT));
@@ -61,28 +81,41 @@ impl Listing {
                 }
             }
         }
-        Ok(Self { name, whole: profile.total(), files })
+        Ok(Self { profile, name, files, unread })
     }
 }
 
 /// Tries ever shorter tails of `path` in each of the `folders`, and then `path` itself.
-fn read(path: &Path, folders: &[PathBuf]) -> Option<String> {
+fn find(path: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
     let parts: Vec<_> = path.iter().filter(|&part| part != "/").collect();
     let tails = (0..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
     let moved = tails.flat_map(|tail| folders.iter().map(move |folder| folder.join(&tail)));
     // A spool can name anything. Devices, pipes and the files of /proc have no length.
     let is_source = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-    let (found, mut bytes) = (moved.chain([path.into()]).find(is_source)?, Vec::new());
-    File::open(found).ok()?.take(MAX_FILE_LEN).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    moved.chain([path.into()]).find(is_source)
 }
 
-impl View for Listing {
-    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+fn read(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_LEN).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+impl View for Listing<'_> {
+    fn profile(&self) -> &Profile {
+        self.profile
+    }
+
+    fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", style.paint(Ink::Bold, &self.name))?;
+        let whole = self.profile.total();
         for (path, lines) in &self.files {
             let is_missing = lines.values().all(|line| line.text.is_none());
-            let hint = if is_missing { " (not found here; see --source-dir)" } else { "" };
+            let hint = match self.unread.get(path) {
+                Some(error) => format!(" (cannot be read: {error})"),
+                None if is_missing => " (not found here; see --source-dir)".into(),
+                None => String::new(),
+            };
             let mut table = Table::new(&["Self", "Total", "Line"], &[&format!("{path}{hint}")]);
             let mut previous = None;
             for (&number, line) in lines {
@@ -91,7 +124,7 @@ impl View for Listing {
                 }
                 let [own, total] = [line.own, line.total].map(|part| match part.samples {
                     0 => String::new(),
-                    _ => percent(part.share_of(self.whole)),
+                    _ => percent(part.share_of(whole)),
                 });
                 let ink = if line.total.samples > 0 { Ink::Plain } else { Ink::Faint };
                 table.row(
@@ -105,7 +138,7 @@ impl View for Listing {
         Ok(())
     }
 
-    fn to_json(&self) -> Value {
+    fn json_body(&self) -> Value {
         let lines = self.files.iter().flat_map(|(file, lines)| {
             lines.iter().map(move |(number, SourceLine { own, total, text })| {
                 json!({ "file": file, "line": number, "text": text, "self": own, "total": total })

@@ -1,0 +1,23 @@
+//! Views of a profile, as text and as JSON: rankings, callers, a call tree, source and differences.
+//!
+//! Nothing here parses arguments or chooses where output goes, so `report`, `diff` and `top` share it.
+
+mod callers;
+mod column;
+mod diff;
+mod function;
+mod ranking;
+mod source;
+mod table;
+mod tree;
+mod view;
+
+pub use callers::Callers;
+pub use column::Column;
+pub use diff::Changes;
+pub use function::NamedFunction;
+pub use ranking::{By, Ranking};
+pub use source::Listing;
+pub use table::{Ink, Style, Table, ink};
+pub use tree::Outline;
+pub use view::View;

@@ -1,0 +1,53 @@
+//! What all views of one profile share: a heading in text, and the totals in JSON.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::table::{Ink, Style};
+use crate::profile::{Profile, Total};
+
+/// One way to look at a profile.
+pub trait View {
+    fn profile(&self) -> &Profile;
+    /// The text below the heading.
+    fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()>;
+    /// An object, to which the profile's totals are added.
+    fn json_body(&self) -> Value;
+
+    fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
+        let profile = self.profile();
+        if profile.entries.is_empty() {
+            return writeln!(out, "Nothing to report: {}.", profile.why_empty());
+        }
+        let title = style.paint(Ink::Bold, &profile.title());
+        writeln!(out, "{title}: {}\n", style.paint(Ink::Plain, &caption(profile)))?;
+        self.write_body(style, out)
+    }
+
+    fn to_json(&self) -> Value {
+        let mut json = self.json_body();
+        json["profile"] = describe(self.profile());
+        json
+    }
+}
+
+/// How much a profile holds, and how much of it is whole.
+pub fn caption(profile: &Profile) -> String {
+    format!("{}; {}", profile.extent(), profile.quality())
+}
+
+/// What the weights in a JSON report are parts of.
+pub fn describe(profile: &Profile) -> Value {
+    let Total { samples, weight } = profile.total();
+    json!({
+        "mode": profile.measure.mode.name(),
+        "unit": profile.measure.unit,
+        "period": profile.measure.period,
+        "duration_ns": profile.facts.duration_ns,
+        "samples": samples,
+        "weight": weight,
+        "complete": profile.complete_samples(),
+        "lost": profile.facts.lost_samples(),
+    })
+}
