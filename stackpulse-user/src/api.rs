@@ -1,12 +1,11 @@
 //! The library's way to record, and to walk the stacks.
 
 use std::path::PathBuf;
-use std::sync::mpsc::channel;
 use std::time::Duration;
 use std::{error, fmt};
 
 use crate::model::{self, FrameKind, Tables};
-use crate::record::{self, Options, Status, Target};
+use crate::record::{self, MemorySink, Options, Status, Target};
 
 /// Records processes into memory. That takes the privileges that the program needs.
 ///
@@ -49,19 +48,17 @@ impl Recorder {
     /// # Errors
     /// If the process does not exist, or this host or this user cannot record.
     pub fn record(&self, duration: Duration) -> Result<Recording, Error> {
-        let (sender, batches) = channel();
-        let mut live = record::Recording::start(&self.0, |_| Ok(sender)).map_err(Error)?;
+        let sink = MemorySink::default();
+        let mut live = record::Recording::start(&self.0, |_| Ok(sink.clone())).map_err(Error)?;
         while let Some(left) = duration.checked_sub(live.elapsed())
             && live.poll(left).map_err(Error)? == Status::Running
         {}
-        let lost = live.finish().map_err(Error)?.lost;
-        let mut recording = Recording { tables: Tables::default(), samples: Vec::new(), lost };
-        for mut batch in batches {
-            recording.tables.absorb(&mut batch);
-            recording.samples.append(&mut batch.samples);
-        }
-        recording.samples.sort_by_key(|sample| sample.time_ns);
-        Ok(recording)
+        live.finish().map_err(Error)?;
+        let (mut all, mut tables) = (sink.take(), Tables::default());
+        tables.absorb(&mut all);
+        all.samples.sort_by_key(|sample| sample.time_ns);
+        let lost = all.losses.iter().map(model::Loss::samples).sum();
+        Ok(Recording { tables, samples: all.samples, lost })
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use crate::elf::Elf;
 use crate::model::{FrameId, Tables, printable};
-use crate::record::{Options, Recording, Target};
+use crate::record::{MemorySink, Options, Recording, Target};
 use crate::source::bpf;
 use crate::symbolize::{CodeFile, DebugFiles, kernel};
 use crate::sys::{btf, capability, cgroup, procfs};
@@ -131,14 +130,14 @@ fn self_test() -> anyhow::Result<Finding> {
     const ENOUGH: u64 = 50;
     let mut options = Options::new(Target::Processes(vec![std::process::id()]));
     (options.frequency, options.symbols.no_lines) = (499, true);
-    let (sender, batches) = channel();
-    let mut recording = Recording::start(&options, |_| Ok(sender))?;
+    let sink = MemorySink::default();
+    let mut recording = Recording::start(&options, |_| Ok(sink.clone()))?;
     while recording.progress().samples < ENOUGH && recording.elapsed() < Duration::from_secs(5) {
         recording.poll(Duration::ZERO)?;
     }
     let progress = recording.finish()?;
     let mut tables = Tables::default();
-    batches.into_iter().for_each(|mut batch| tables.absorb(&mut batch));
+    tables.absorb(&mut sink.take());
     let named =
         (0..tables.frames.len() as u32).filter(|&id| tables.naming(FrameId(id)).is_some()).count();
     let text = format!(

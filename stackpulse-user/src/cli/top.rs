@@ -1,11 +1,11 @@
 //! `top`: a recording on one thread, and its latest seconds on the terminal.
 
 use std::io::{self, IsTerminal};
-use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -13,9 +13,9 @@ use anyhow::{Context, ensure};
 use super::ending::Ending;
 use super::signals::Signals;
 use super::{target, values, view};
-use crate::model::{Batch, Header};
+use crate::model::Header;
 use crate::record::{Launched, Options, Recording, Status};
-use crate::tui::{self, Window};
+use crate::tui::{self, SharedWindow};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -36,29 +36,24 @@ impl Args {
             "top needs a terminal; elsewhere, use `record` and then `report`"
         );
         let options = Options { silences_command: true, ..self.target.options() };
-        let (signals, wishes) = (Signals::catch()?, Wishes::default());
-        let (started, feeds) = channel();
+        let (signals, shared) = (Signals::catch()?, Shared::default());
+        let (started, start) = sync_channel(1);
         let (status, launched) = std::thread::scope(|scope| {
-            let recorder = scope.spawn(|| record(&options, &wishes, started));
-            if let Ok((header, mut batches)) = feeds.recv() {
-                let mut window = Window::new(header, self.window);
+            let recorder = scope.spawn(|| record(&options, self.window, &shared, started));
+            if start.recv().is_ok() {
+                let quit = SetOnDrop(&shared.quit);
                 // A message would tear the screen. The view shows the notes, and we repeat them.
-                let (level, quit) = (log::max_level(), SetOnDrop(&wishes.quit));
+                let level = log::max_level();
                 log::set_max_level(log::LevelFilter::Off);
-                let shown = tui::run(&mut window, &self.filter.into(), |window| {
-                    if let Ok((header, next)) = feeds.try_recv() {
-                        (*window, batches) = (Window::new(header, self.window), next);
-                    }
-                    let was_full = window.is_full();
-                    batches.try_iter().for_each(|batch| window.add(batch));
-                    wishes.renew.fetch_or(window.is_full() && !was_full, Relaxed);
+                let shown = tui::run(&self.filter.into(), || {
                     let has_ended = recorder.is_finished() || signals.received().is_some();
-                    if has_ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                    shared.window().filter(|_| !has_ended)
                 });
                 drop(quit);
                 signals.allow_abort();
                 log::set_max_level(level);
-                window.notes().iter().for_each(|note| log::warn!("{note}"));
+                let notes = shared.window().map(|window| window.notes()).unwrap_or_default();
+                notes.iter().for_each(|note| log::warn!("{note}"));
                 shown.context("cannot use the terminal")?;
             }
             recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -75,11 +70,18 @@ impl Args {
     }
 }
 
-/// What the view asks of the recording.
+/// What the view and the recording's thread share.
 #[derive(Default)]
-struct Wishes {
+struct Shared {
     quit: AtomicBool,
-    renew: AtomicBool,
+    /// Where the recording goes. It is replaced when it is full.
+    window: Mutex<Option<SharedWindow>>,
+}
+
+impl Shared {
+    fn window(&self) -> Option<SharedWindow> {
+        self.window.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 /// So that the recording also ends if the view panics.
@@ -91,25 +93,25 @@ impl Drop for SetOnDrop<'_> {
     }
 }
 
-/// Sends a header and a source of batches at the start, and at each renewal.
+/// Records until the view quits or the target exits. `started` is told when the first window opens.
 fn record(
     options: &Options,
-    wishes: &Wishes,
-    started: Sender<(Header, Receiver<Batch>)>,
+    length: Duration,
+    shared: &Shared,
+    started: SyncSender<()>,
 ) -> anyhow::Result<(Status, Option<Launched>)> {
-    let open = move |header: &Header| {
-        let (sink, batches) = channel();
-        let _ = started.send((header.clone(), batches));
-        Ok(sink)
+    let open = |header: &Header| {
+        let window = SharedWindow::new(header.clone(), length);
+        *shared.window.lock().unwrap_or_else(PoisonError::into_inner) = Some(window.clone());
+        Ok(window)
     };
-    let (mut recording, mut status) = (Recording::start(options, &open)?, Status::Running);
-    while !wishes.quit.load(Relaxed) && status == Status::Running {
+    let open_first = move |header: &Header| open(header).inspect(|_| _ = started.send(()));
+    let (mut recording, mut status) = (Recording::start(options, open_first)?, Status::Running);
+    while !shared.quit.load(Relaxed) && status == Status::Running {
         status = recording.poll(Duration::from_millis(100))?;
-        if wishes.renew.swap(false, Relaxed) {
-            recording = recording.renew(options, &open)?;
+        if shared.window().is_some_and(|window| window.is_full()) {
+            recording = recording.renew(options, open)?;
         }
     }
-    // The view's end also fails the sink, which is no news.
-    let status = if wishes.quit.load(Relaxed) { Status::Running } else { status };
     Ok((status, recording.take_launched()))
 }

@@ -8,6 +8,7 @@ pub mod host;
 mod interleave;
 mod interner;
 mod kernel;
+mod memory_sink;
 mod modules;
 #[cfg(test)]
 mod mutations;
@@ -31,6 +32,7 @@ use interleave::Interleaver;
 use interner::Interner;
 pub use interner::Requests;
 pub use kernel::KernelFrames;
+pub use memory_sink::MemorySink;
 pub use output::{Mark, Output, Sink};
 pub use thread_time::ThreadTimes;
 use tracker::{Process, Tracker};

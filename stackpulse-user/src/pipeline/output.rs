@@ -46,12 +46,6 @@ impl<W: io::Write + Send + 'static> Sink for spool::Writer<W> {
     }
 }
 
-impl Sink for Sender<Batch> {
-    fn write(&mut self, batch: Batch) -> io::Result<()> {
-        self.send(batch).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-}
-
 pub struct Output {
     to_writer: SyncSender<Message>,
     to_namer: Sender<Order>,

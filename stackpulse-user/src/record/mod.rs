@@ -11,7 +11,7 @@ pub mod live;
 mod options;
 mod recording;
 
-pub use crate::pipeline::{Mark, Progress, Sink};
+pub use crate::pipeline::{Mark, MemorySink, Progress, Sink};
 pub use launch::{Launched, User};
 pub use options::{Options, Target};
 pub use recording::{Recording, Status};

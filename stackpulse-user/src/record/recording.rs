@@ -305,17 +305,16 @@ fn header(options: &Options, period: u64, start_ns: u64) -> Header {
 #[cfg(test)]
 mod tests {
     use std::process::Command;
-    use std::sync::mpsc::{Receiver, channel};
 
     use stackpulse_tests::Running;
 
     use super::*;
-    use crate::model::{Batch, Tables};
+    use crate::model::Tables;
+    use crate::pipeline::MemorySink;
 
     /// The depth and the total weight of the heaviest stack, and the duration.
-    fn heaviest(batches: Receiver<Batch>) -> (usize, f64, f64) {
-        let (mut all, mut tables) = (Batch::default(), Tables::default());
-        batches.into_iter().for_each(|batch| all.append(batch));
+    fn heaviest(sink: &MemorySink) -> (usize, f64, f64) {
+        let (mut all, mut tables) = (sink.take(), Tables::default());
         tables.absorb(&mut all);
         let stack = all.samples.iter().max_by_key(|sample| sample.weight).unwrap().stack;
         let own = all.samples.iter().filter(|sample| sample.stack == stack);
@@ -328,13 +327,13 @@ mod tests {
         let sleeper = Running::start(Command::new("sleep").arg("600"));
         let mut options = Options::new(Target::Processes(vec![sleeper.pid()]));
         options.mode = Mode::Wall;
-        let ((first, before), (second, after)) = (channel(), channel());
-        let recording = Recording::start(&options, |_| Ok(first)).unwrap();
+        let (before, after) = (MemorySink::default(), MemorySink::default());
+        let recording = Recording::start(&options, |_| Ok(before.clone())).unwrap();
         std::thread::sleep(Duration::from_secs(2));
-        let recording = recording.renew(&options, |_| Ok(second)).unwrap();
+        let recording = recording.renew(&options, |_| Ok(after.clone())).unwrap();
         std::thread::sleep(Duration::from_secs(1));
         recording.finish().unwrap();
-        let [before, after] = [before, after].map(heaviest);
+        let [before, after] = [&before, &after].map(heaviest);
         assert!(before.0 > 5 && before.0 == after.0, "{before:?} {after:?}");
         for (_, weight, duration) in [before, after] {
             assert!((weight / duration - 1.0).abs() < 0.2, "{before:?} {after:?}");

@@ -6,14 +6,13 @@ mod terminal;
 mod window;
 
 use std::io;
-use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use ratatui::crossterm::event::{self, Event};
 
 use app::App;
 use terminal::Screen;
-pub use window::Window;
+pub use window::SharedWindow;
 
 use crate::profile::Filter;
 
@@ -21,15 +20,13 @@ const REFRESH: Duration = Duration::from_secs(1);
 /// How long a key is waited for, and so how soon the end of the recording is seen.
 const TICK: Duration = Duration::from_millis(100);
 
-/// Shows `window` until the user quits or `feed`, which adds the new batches to it, breaks.
-pub fn run(
-    window: &mut Window,
-    filter: &Filter,
-    mut feed: impl FnMut(&mut Window) -> ControlFlow<()>,
-) -> io::Result<()> {
+/// Shows the window that `current` returns, until it returns none or the user quits.
+pub fn run(filter: &Filter, current: impl Fn() -> Option<SharedWindow>) -> io::Result<()> {
+    let Some(first) = current() else { return Ok(()) };
     let mut screen = Screen::enter()?;
-    let (mut app, mut refreshed) = (App::new(window.profile(filter)), Instant::now());
-    while feed(window).is_continue() {
+    let (mut app, mut refreshed) = (App::new(first.profile(filter)), Instant::now());
+    drop(first);
+    while let Some(window) = current() {
         if !app.is_paused && (refreshed.elapsed() >= REFRESH || app.profile.entries.is_empty()) {
             app.show(window.profile(filter));
             refreshed = Instant::now();

@@ -1,12 +1,59 @@
 //! The latest seconds of a running recording.
 
 use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::model::{Batch, Header, Loss, Sample, Tables};
 use crate::profile::{Detail, Facts, Filter, Measure, Merger, Profile, Tally};
+use crate::record::Sink;
 
-pub struct Window {
+/// A sink that keeps only the latest samples. The writer's thread adds each batch itself, so nothing
+/// queues up while the terminal is stopped or slow. Clones share the window.
+#[derive(Clone)]
+pub struct SharedWindow {
+    window: Arc<Mutex<Window>>,
+    /// Outside the lock, since the thread that drains the rings must not wait for the view.
+    is_full: Arc<AtomicBool>,
+}
+
+impl SharedWindow {
+    /// For a recording that starts now.
+    pub fn new(header: Header, length: Duration) -> Self {
+        Self { window: Arc::new(Mutex::new(Window::new(header, length))), is_full: Arc::default() }
+    }
+
+    /// Whether the recording should go on in a new window, to bound its memory.
+    pub fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
+    }
+
+    /// The recorder's warnings so far.
+    pub fn notes(&self) -> Vec<String> {
+        self.lock().notes.clone()
+    }
+
+    pub fn profile(&self, filter: &Filter) -> Profile {
+        self.lock().profile(filter)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Window> {
+        self.window.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Sink for SharedWindow {
+    fn write(&mut self, batch: Batch) -> io::Result<()> {
+        let mut window = self.lock();
+        window.add(batch);
+        self.is_full.store(window.is_full(), Relaxed);
+        Ok(())
+    }
+}
+
+struct Window {
     header: Header,
     length: Duration,
     opened: Instant,
@@ -17,8 +64,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// For a recording that starts now.
-    pub fn new(header: Header, length: Duration) -> Self {
+    fn new(header: Header, length: Duration) -> Self {
         let (samples, losses, notes) = Default::default();
         Self {
             header,
@@ -31,32 +77,27 @@ impl Window {
         }
     }
 
-    pub fn add(&mut self, mut batch: Batch) {
+    fn add(&mut self, mut batch: Batch) {
         self.tables.absorb(&mut batch);
         self.samples.extend(batch.samples);
         self.losses.extend(batch.losses);
         self.notes.extend(batch.notes);
-        self.forget();
+        self.drop_old();
     }
 
-    /// Whether it knows so many stacks, most of them long past, that it should start afresh.
-    pub fn is_full(&self) -> bool {
+    /// The tables only grow, although the samples that used most of their stacks are long gone.
+    fn is_full(&self) -> bool {
         self.tables.stacks.len() + 16 * self.tables.threads.len() > 2 << 20
     }
 
-    /// The recorder's warnings so far.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
-    }
-
-    fn forget(&mut self) {
+    fn drop_old(&mut self) {
         let start = self.opened.elapsed().saturating_sub(self.length).as_nanos() as u64;
         while self.samples.pop_front_if(|sample| sample.time_ns < start).is_some() {}
         while self.losses.pop_front_if(|loss| loss.time_ns < start).is_some() {}
     }
 
-    pub fn profile(&mut self, filter: &Filter) -> Profile {
-        self.forget();
+    fn profile(&mut self, filter: &Filter) -> Profile {
+        self.drop_old();
         let mut tally = Tally::new(Detail::Totals);
         tally.add(self.samples.make_contiguous());
         let mut facts = Facts {

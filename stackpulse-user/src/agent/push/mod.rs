@@ -8,7 +8,7 @@ mod pyroscope;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 pub use client::Backend;
@@ -29,13 +29,13 @@ const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Pushers {
     shared: Arc<Shared>,
-    /// Disconnects when all threads have ended.
+    /// Nothing is sent on it: it disconnects when all threads have ended.
     ended: Receiver<()>,
 }
 
 impl Pushers {
     pub fn start(shared: &Arc<Shared>) -> Result<Self, Error> {
-        let (alive, ended) = channel();
+        let (alive, ended) = sync_channel(0);
         for (slot, backend) in shared.settings.backends.iter().enumerate() {
             let name = backend.protocol.name();
             let failed = |error: std::io::Error| Error::Backend {

@@ -1,0 +1,26 @@
+//! A sink for callers that want the whole recording in memory.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::output::Sink;
+use crate::model::Batch;
+
+/// Joins the batches into one, on the writer's thread. No queue lies between it and its reader, so
+/// the thread that polls the recording can also be the one that reads it. Clones share the batch.
+#[derive(Clone, Default)]
+pub struct MemorySink(Arc<Mutex<Batch>>);
+
+impl MemorySink {
+    /// All that has been written since the last call.
+    pub fn take(&self) -> Batch {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Sink for MemorySink {
+    fn write(&mut self, batch: Batch) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).append(batch);
+        Ok(())
+    }
+}
