@@ -1,7 +1,7 @@
 //! Settings that are fixed when the programs load. The verifier sees them as constants, and drops
 //! the code that they turn off.
 
-use crate::plain;
+use bytemuck::{Pod, Zeroable};
 
 /// One more than the highest process id that Linux gives out.
 pub const PID_LIMIT: u32 = 1 << 22;
@@ -20,7 +20,7 @@ pub mod scope {
 
 /// What to record, and how.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Config {
     /// The cgroup's id, for [`scope::CGROUP`].
     pub cgroup: u64,
@@ -45,11 +45,10 @@ pub struct Config {
     /// Where the running kernel keeps things.
     pub offsets: Offsets,
 }
-plain!(Config, 44 + size_of::<Offsets>());
 
 /// Byte offsets of members of kernel structures, from BTF. Each is named `structure_member`.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[expect(missing_docs, reason = "the names are the kernel's")]
 pub struct Offsets {
     pub task_flags: u32,
@@ -79,4 +78,3 @@ pub struct Offsets {
     pub css_cgroup: u32,
     pub kernfs_node_id: u32,
 }
-plain!(Offsets, 25 * 4);

@@ -3,7 +3,7 @@
 //! Hints live in a direct-mapped table that both sides map. They only choose which memory is
 //! copied, so a stale or torn one can cut a stack short, which is marked, but never falsify it.
 
-use crate::plain;
+use bytemuck::{Pod, Zeroable};
 
 /// The size of the table.
 pub const SLOTS: u32 = 1 << 14;
@@ -16,7 +16,7 @@ pub const ANY_STACK: u64 = 0;
 
 /// How much to copy when the stack pointer is in some page.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Hint {
     /// [`Key::tag`].
     pub tag: u32,
@@ -25,7 +25,6 @@ pub struct Hint {
     /// Where on another stack the callers continue, or 0.
     pub link: u64,
 }
-plain!(Hint, 16);
 
 /// A hint's place in the table.
 #[derive(Clone, Copy)]

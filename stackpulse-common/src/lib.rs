@@ -1,6 +1,6 @@
 //! What the BPF programs and user space share: settings, ring records and hints.
 //!
-//! Every type is `repr(C)`, has no padding and is valid for any bytes. See [`Plain`].
+//! What crosses between the two as bytes is `repr(C)` and [`bytemuck::Pod`].
 #![no_std]
 
 #[cfg(not(any(
@@ -16,7 +16,6 @@ compile_error!("stackpulse supports only 64-bit little-endian Linux, on x86-64 a
 
 pub mod config;
 pub mod hint;
-pub mod python;
 pub mod record;
 pub mod ring;
 pub mod runtime;
@@ -24,35 +23,12 @@ pub mod skeleton;
 pub mod symbol;
 pub mod wait;
 
-/// A type that can cross between the kernel and user space as bytes.
-///
-/// # Safety
-/// The type has no padding, and every bit pattern is a value of it.
-pub unsafe trait Plain: Copy {
-    /// The value's bytes.
-    fn as_bytes(&self) -> &[u8] {
-        // SAFETY: without padding, all bytes of `self` are initialized.
-        unsafe { core::slice::from_raw_parts(core::ptr::from_ref(self).cast(), size_of::<Self>()) }
-    }
-
-    /// Takes a value off the front of `bytes`.
+/// Reads plain values from a run of bytes, one after another.
+pub trait FromBytes: bytemuck::Pod {
+    /// Takes a value off the front of `bytes`, which need not be aligned.
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let front = bytes.split_off(..size_of::<Self>())?;
-        // SAFETY: `front` is as long as `Self`, which any bytes are a value of.
-        Some(unsafe { front.as_ptr().cast::<Self>().read_unaligned() })
+        bytes.split_off(..size_of::<Self>()).map(bytemuck::pod_read_unaligned)
     }
 }
 
-/// Implements [`Plain`], given the sum of the sizes of the type's fields.
-macro_rules! plain {
-    ($type:ty, $size:expr) => {
-        const _: () = assert!(size_of::<$type>() == $size);
-        // SAFETY: the fields are integers, and the assertion shows that nothing lies between them.
-        unsafe impl $crate::Plain for $type {}
-    };
-}
-use plain;
-
-plain!(u16, 2);
-plain!(u32, 4);
-plain!(u64, 8);
+impl<T: bytemuck::Pod> FromBytes for T {}

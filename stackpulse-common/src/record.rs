@@ -1,6 +1,6 @@
 //! The records in a ring. Each is a multiple of 8 bytes long.
 
-use crate::plain;
+use bytemuck::{Pod, Zeroable};
 
 /// The values of [`RecordHead::kind`].
 pub mod kind {
@@ -42,7 +42,7 @@ pub mod chunk {
     pub const MEMORY: u32 = 1;
     /// A [`GoContext`](crate::runtime::GoContext).
     pub const GO: u32 = 2;
-    /// The frames of an interpreter, as [`python`](crate::python) describes them.
+    /// The frames of an interpreter, as [`python`](crate::runtime::python) describes them.
     pub const INTERPRETED: u32 = 3;
 }
 
@@ -58,7 +58,7 @@ pub const MAX_KERNEL_FRAMES: usize = 127;
 
 /// Starts every record.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct RecordHead {
     /// The record's length, with this head.
     pub len: u32,
@@ -67,11 +67,10 @@ pub struct RecordHead {
     /// On `CLOCK_MONOTONIC`.
     pub time_ns: u64,
 }
-plain!(RecordHead, 16);
 
 /// A thread and its registers.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SampleHead {
     /// The process.
     pub pid: u32,
@@ -90,11 +89,10 @@ pub struct SampleHead {
     /// The user registers, also when the thread was in the kernel.
     pub registers: [u64; REGISTERS],
 }
-plain!(SampleHead, 48 + 8 * REGISTERS);
 
 /// Starts each part of a sample that has no fixed size.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct ChunkHead {
     /// The length of what follows.
     pub len: u32,
@@ -103,4 +101,3 @@ pub struct ChunkHead {
     /// For [`chunk::MEMORY`].
     pub address: u64,
 }
-plain!(ChunkHead, 16);

@@ -4,6 +4,8 @@
 //! the kernel's ring buffer it takes no lock, lets a record grow in place while a stack is copied
 //! into it, and starts over whenever it is empty, so that a light load stays in the CPU's cache.
 
+use bytemuck::{Pod, Zeroable};
+
 /// The offset of the first record.
 pub const DATA: u32 = 256;
 /// Spare bytes after the last record, by which the verifier sees that any one write fits.
@@ -71,7 +73,7 @@ pub struct Scratch {
     /// The ranges of user memory to copy.
     pub windows: [[u64; 2]; 3],
     /// For a Python thread.
-    pub python: crate::python::Walk,
+    pub python: crate::runtime::python::Walk,
     /// Not 0 if it is of a stack that the reader should learn about soon.
     pub is_news: u64,
     /// When news last woke the reader.
@@ -80,9 +82,8 @@ pub struct Scratch {
 
 /// Wakes the reader, through a small BPF ring buffer.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Bell {
     /// When a kernel module was loaded, or 0 if there is other work.
     pub module_loaded_ns: u64,
 }
-crate::plain!(Bell, 8);

@@ -1,6 +1,6 @@
 //! Time off the CPU. `docs/waits.md` explains the method.
 
-use crate::plain;
+use bytemuck::{Pod, Zeroable};
 
 /// The values of [`Clock::state`], and the indices of [`Clock::totals`].
 pub mod state {
@@ -31,7 +31,7 @@ pub const MAX_THREADS: u32 = 1 << 16;
 
 /// The exact account of one thread's time. A spell is one stay on a CPU, or one wait.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Clock {
     /// When the account was opened.
     pub opened_ns: u64,
@@ -52,7 +52,6 @@ pub struct Clock {
     /// Where the wait began, as an index into the table of expected lengths.
     pub site: u32,
 }
-plain!(Clock, 80);
 
 impl Clock {
     /// How much of the spell was spent in [`Self::state`], and how much after that for a CPU.
@@ -67,7 +66,7 @@ impl Clock {
 
 /// A thread's clock at a record's time. Its kernel stack follows, to the record's end.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Report {
     /// Before the event changed it.
     pub clock: Clock,
@@ -79,11 +78,10 @@ pub struct Report {
     /// and has yet to be joined with the kernel stack.
     pub has_stack: u64,
 }
-plain!(Report, 96);
 
 /// Whether the reader should visit all threads, and what it asks of that visit.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Visit {
     /// A wait that may turn out long was left to chance. BPF sets this, and the reader clears it.
     pub is_wanted: u64,
@@ -94,4 +92,3 @@ pub struct Visit {
     /// Whether to copy also the stacks that an earlier visit has copied.
     pub repeats: u64,
 }
-plain!(Visit, 32);

@@ -24,7 +24,7 @@ pub fn plan(
     home: Home,
     context: &mut GoContext,
 ) -> Option<u32> {
-    let slot = memory.task().thread_pointer().wrapping_add_signed(runtime.tls_offset.into());
+    let slot = memory.task().thread_pointer().wrapping_add_signed(runtime.go.tls_offset.into());
     let (g, m, g0) =
         identify(memory, memory.word(slot)).or_else(|| identify(memory, g_register))?;
     let [first, second, third] = memory.words(m + M_CURG);

@@ -1,8 +1,8 @@
-//! Follows the frames of a CPython thread. `stackpulse_common::python` describes the result.
+//! Follows the frames of a CPython thread. `stackpulse_common::runtime::python` describes the result.
 
 use aya_ebpf::helpers::bpf_loop;
-use stackpulse_common::python::{Layout, Link, Python, Text, link, memo_slot};
 use stackpulse_common::record::{ChunkHead, chunk};
+use stackpulse_common::runtime::python::{Layout, Link, LinkFlags, Python, Text, memo_slot};
 
 use crate::instruction::opaque;
 use crate::maps::{MEMO, config};
@@ -136,7 +136,7 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
     let Bench { link, object } = ring.at(ring.scratch().cursor)?;
     let walk = &mut ring.scratch().python;
     let frame = walk.frame;
-    *link = Link { flags: link::BROKEN, ..Link::default() };
+    *link = Link { flags: LinkFlags::BROKEN, ..Link::default() };
     ring.grow_chunk(size_of::<Link>() as u64)?;
     // A frame can be the last thing in its page, so no more is read than is needed.
     let len = u32::from(layout.frame_instruction.max(layout.frame_entry) | 7) + 1;
@@ -155,11 +155,11 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
         }
     }
     if frame == 0 {
-        link.flags = link::END;
+        link.flags = LinkFlags::END;
         return None;
     }
     if is_entry && layout.entry_is_shim != 0 {
-        (link.anchor, link.flags) = (frame, link::ENTRY);
+        (link.anchor, link.flags) = (frame, LinkFlags::ENTRY);
         return Some(());
     }
 
@@ -174,7 +174,7 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
     if !unsafe { memory.copy(object.0.as_mut_ptr(), CODE_LEN, code) } {
         return None;
     }
-    link.flags = link::FUNCTION | if is_entry { link::ENTRY } else { 0 };
+    link.flags = LinkFlags::FUNCTION | if is_entry { LinkFlags::ENTRY } else { LinkFlags::empty() };
     link.first_line = object.half(layout.code_first_line);
     let (name, file) = (object.word(layout.code_name), object.word(layout.code_file));
     let lines = object.word(layout.code_lines);
@@ -192,7 +192,7 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
         return Some(());
     }
     walk.described = key;
-    link.flags |= link::DESCRIBED;
+    link.flags |= LinkFlags::DESCRIBED;
     add_text(ring, memory, Span::of_string(memory, layout, name))?;
     add_text(ring, memory, Span::of_string(memory, layout, file))?;
     let len = memory.word(lines.wrapping_add(layout.object_length.into())).min(MAX_LINES);

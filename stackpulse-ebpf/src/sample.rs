@@ -1,7 +1,7 @@
 //! Writes a thread's registers and stacks as one record.
 
 use stackpulse_common::record::{ChunkHead, MAX_KERNEL_FRAMES, SampleHead, chunk};
-use stackpulse_common::runtime::{self, GoContext};
+use stackpulse_common::runtime::{GoContext, Kinds};
 use stackpulse_common::skeleton;
 
 use crate::maps::{RUNTIMES, config};
@@ -33,19 +33,19 @@ pub fn write(
     let space = start_stack.unwrap_or(0) ^ u64::from(pid) << 42;
     // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
     let runtime = start_stack.and_then(|_| unsafe { RUNTIMES.get(pid) });
-    let of_kind = |kind: u32| runtime.filter(|runtime| runtime.kind & kind != 0);
+    let of_kind = |kind: Kinds| runtime.filter(|runtime| runtime.kinds.contains(kind));
     let (mut flags, mut go) = (0, GoContext::default());
     if let Some(start_stack) = start_stack {
         let registers = task.user_registers();
         let [sp, g] = [arch::SP, arch::GO_G].map(|number| arch::register(registers, number));
         let is_main = tid == pid;
         let home = Home { top: if is_main { start_stack } else { task.thread_pointer() }, is_main };
-        flags = of_kind(runtime::kind::GO)
+        flags = of_kind(Kinds::GO)
             .and_then(|runtime| go::plan(plan, memory, runtime, [sp, g], home, &mut go))
             .unwrap_or_else(|| plan.native(memory, space, sp, home));
     }
 
-    let python = of_kind(runtime::kind::PYTHON);
+    let python = of_kind(Kinds::PYTHON);
     ring.begin(FIXED_LEN as u64 + plan.len() + python.map_or(0, |_| python::len()))?;
     let head = ring.push::<SampleHead>()?;
     if start_stack.is_some() {

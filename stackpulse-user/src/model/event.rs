@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use stackpulse_common::runtime::GoContext;
+use stackpulse_common::runtime::{GoContext, Kinds};
 
 use super::{BuildId, LossReason, State, Times, Truncation};
 
@@ -46,6 +46,8 @@ pub enum Event {
         count: u64,
     },
     ModuleLoaded,
+    /// Something that the user should know of the source.
+    Note(String),
     /// If a sample of that thread off the CPU came just before, it is the stack of this wait.
     Times(Times),
     /// The kernel has made code, such as a BPF program, or with no name has freed it.
@@ -91,6 +93,9 @@ pub struct RawSample<'a> {
     /// 0 if unknown.
     pub cgroup: u64,
     pub state: State,
+    /// What fired it, as an index into the source's triggers. 0 if there is only one.
+    pub trigger: usize,
+    /// In the trigger's unit. 0 for a wait, whose [`Event::Times`] follows.
     pub weight: u64,
     /// The innermost first. All but the first are return addresses.
     pub kernel: &'a [u64],
@@ -145,6 +150,8 @@ pub struct UserContext<'a> {
     pub go: Option<GoContext>,
     /// The frames of an interpreter, in a form that only its runtime reads. Mostly empty.
     pub interpreted: &'a [u8],
+    /// The process's runtimes for which the source could not yet collect anything.
+    pub missing_runtimes: Kinds,
     /// If the source wants them, unwinding adds each address that it reads, with its value.
     pub reads: Option<&'a RefCell<Vec<[u64; 2]>>>,
 }
@@ -153,7 +160,31 @@ impl UserContext<'_> {
     /// Registers, and nothing else.
     pub fn new(abi: Abi, pc: u64, registers: [u64; REGISTERS]) -> Self {
         let (memory, in_syscall, newborn, cut, go, interpreted, reads) = Default::default();
-        Self { abi, pc, registers, memory, in_syscall, newborn, cut, go, interpreted, reads }
+        let missing_runtimes = Kinds::empty();
+        Self {
+            abi,
+            pc,
+            registers,
+            memory,
+            in_syscall,
+            newborn,
+            cut,
+            go,
+            interpreted,
+            missing_runtimes,
+            reads,
+        }
+    }
+
+    /// Corrects the outcome of unwinding for [`Self::missing_runtimes`]. Those explain any failure,
+    /// and without an interpreter's frames even a stack that reaches its root is not whole.
+    pub fn outcome(&self, unwound: Result<(), Truncation>) -> Result<(), Truncation> {
+        let needed = if unwound.is_ok() { Kinds::INTERPRETERS } else { Kinds::all() };
+        if self.missing_runtimes.intersects(needed) {
+            Err(Truncation::NotRecorded)
+        } else {
+            unwound
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use stackpulse_common::runtime::Runtime;
 
 use crate::model::{FileId, Region};
 use crate::sys::root::Root;
-use crate::sys::shared::Shared;
+use crate::sys::shared::LazyShared;
 
 /// A process as it is now.
 pub struct Snapshot {
@@ -40,7 +40,7 @@ pub trait Host {
     }
 
     /// The table by which the source of samples knows which Python code it need not describe.
-    fn memo(&self) -> Option<Arc<Shared>> {
+    fn memo(&self) -> Option<Arc<LazyShared>> {
         None
     }
 

@@ -153,6 +153,7 @@ impl<H: Host> Consumer for Pipeline<H> {
                     thread_times.report(time_ns.saturating_sub(self.start_ns), &times, samples);
                 }
             }
+            Event::Note(note) => self.note(note),
             Event::ModuleLoaded => self.kernel.module_loaded(),
             Event::KernelCode { start, end, name } => self.kernel.code_changed(start, end, name),
         }
@@ -204,6 +205,10 @@ impl<H: Host> Consumer for Pipeline<H> {
                 follow(addresses, end, &mut sites, |frame| frames.push(frame)),
                 StackUse::default(),
             ),
+        };
+        let outcome = match sample.user {
+            UserStack::Copied(context) => context.outcome(outcome),
+            _ => outcome,
         };
         frames.extend(outcome.err().map(|reason| interner.truncated(reason)));
 

@@ -15,7 +15,7 @@ use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
 use crate::source::bpf::{Runtimes, Targets};
 use crate::sys::cgroup::Hierarchy;
 use crate::sys::root::{Root, RootId, open_regular};
-use crate::sys::shared::Shared;
+use crate::sys::shared::LazyShared;
 use crate::sys::{clock, procfs};
 
 const MAX_CGROUPS: usize = 10_000;
@@ -62,8 +62,8 @@ impl Host for Live {
         true
     }
 
-    fn memo(&self) -> Option<Arc<Shared>> {
-        Some(self.runtimes.memo.clone())
+    fn memo(&self) -> Option<Arc<LazyShared>> {
+        self.runtimes.mapped("PYTHON_MEMO")
     }
 
     fn is_target(&self, pid: u32) -> bool {
@@ -135,7 +135,10 @@ impl Host for Live {
     }
 
     fn set_runtime(&mut self, pid: u32, runtime: Option<&Runtime>) {
-        self.runtimes.set(pid, runtime);
+        if let Err(error) = self.runtimes.set(pid, runtime) {
+            // The capture counts these in a note.
+            log::debug!("process {pid} is sampled like a native one: {error}");
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::{Error, User};
 use crate::model::Mode;
 use crate::source::bpf::Scope;
+use crate::source::bpf::triggers::{Scheduler, Timer, Trigger};
 use crate::symbolize;
 use crate::sys::cgroup::{self, Hierarchy};
 
@@ -57,6 +58,20 @@ impl Options {
             max_stack,
             kernel_stacks: true,
             symbols: symbolize::Settings::default(),
+        }
+    }
+
+    pub(super) fn period_ns(&self) -> u64 {
+        1_000_000_000 / u64::from(self.frequency.max(1))
+    }
+
+    /// What fires the samples of the mode.
+    pub(super) fn triggers(&self) -> Vec<Box<dyn Trigger>> {
+        let frequency = self.frequency;
+        match self.mode {
+            Mode::Cpu => vec![Box::new(Timer { frequency })],
+            Mode::OffCpu => vec![Box::new(Scheduler { frequency })],
+            Mode::Wall => vec![Box::new(Timer { frequency }), Box::new(Scheduler { frequency })],
         }
     }
 

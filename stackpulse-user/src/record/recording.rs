@@ -16,7 +16,7 @@ use crate::pipeline::KernelFrames;
 use crate::pipeline::ThreadTimes;
 use crate::pipeline::{Output, Sink};
 use crate::pipeline::{Pipeline, Progress};
-use crate::source::bpf::{Capture, Purpose, Settings};
+use crate::source::bpf::{Capture, ScanPurpose, Settings};
 use crate::symbolize::DebugFiles;
 use crate::sys::limits::{FileLimit, Priority};
 use crate::sys::{clock, procfs};
@@ -70,12 +70,11 @@ impl Recording {
             }
             _ => Default::default(),
         };
-        let Options { mode, frequency, max_stack, kernel_stacks, .. } = *options;
+        let Options { mode, max_stack, kernel_stacks, .. } = *options;
         let verbose = log::log_enabled!(log::Level::Debug);
         let settings = Settings {
             scope: options.scope()?,
-            mode,
-            frequency,
+            triggers: options.triggers(),
             max_stack,
             kernel_stacks,
             verbose,
@@ -104,10 +103,10 @@ impl Recording {
         }
 
         pipeline.start_ns = clock::monotonic();
-        let sink = open_sink(&header(options, settings.period_ns(), pipeline.start_ns))
+        let sink = open_sink(&header(options, options.period_ns(), pipeline.start_ns))
             .map_err(Error::Output)?;
         let output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
-        pipeline.thread_times = (mode != Mode::Cpu).then(|| ThreadTimes::new(settings.period_ns()));
+        pipeline.thread_times = (mode != Mode::Cpu).then(|| ThreadTimes::new(options.period_ns()));
         capture.start(&mut pipeline)?;
         let mut launched = None;
         if let Target::Command { words, user } = &options.target {
@@ -133,7 +132,7 @@ impl Recording {
             pipeline,
             output,
             retiring: Vec::new(),
-            period_ns: settings.period_ns(),
+            period_ns: options.period_ns(),
             exits,
             running,
             launched,
@@ -152,7 +151,7 @@ impl Recording {
     /// Waits for work, `timeout` at most, and does it.
     pub fn poll(&mut self, timeout: Duration) -> Result<Status, Error> {
         let due_ns =
-            self.capture.next_look_ns().unwrap_or(u64::MAX).min(self.flushed_ns + FLUSH_NS);
+            self.capture.next_scan_ns().unwrap_or(u64::MAX).min(self.flushed_ns + FLUSH_NS);
         let until_due = Duration::from_nanos(due_ns.saturating_sub(clock::monotonic()));
         let is_behind = self.capture.is_behind();
         if self.saw_events && !is_behind {
@@ -168,10 +167,10 @@ impl Recording {
 
         let now = clock::monotonic();
         if now >= self.flushed_ns + FLUSH_NS {
-            self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
+            self.capture.scan_threads(ScanPurpose::Poll, &mut self.pipeline)?;
             self.flush();
-        } else if self.capture.next_look_ns().is_some_and(|due_ns| now >= due_ns) {
-            self.capture.visit(Purpose::Look, &mut self.pipeline)?;
+        } else if self.capture.next_scan_ns().is_some_and(|due_ns| now >= due_ns) {
+            self.capture.scan_threads(ScanPurpose::LongWaits, &mut self.pipeline)?;
         }
         let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.output.has_failed();
         Ok(if has_ended { Status::Ended } else { Status::Running })
@@ -203,7 +202,7 @@ impl Recording {
         open_sink: impl FnOnce(&Header) -> io::Result<S>,
     ) -> Result<Self, Error> {
         let now = clock::monotonic();
-        self.capture.visit(Purpose::Poll, &mut self.pipeline)?;
+        self.capture.scan_threads(ScanPurpose::Poll, &mut self.pipeline)?;
         self.capture.drain(&mut self.pipeline);
         let thread_times = self.pipeline.take_thread_times();
         self.pipeline.end(now);
@@ -224,7 +223,7 @@ impl Recording {
             // It has exited, or the user was told at the start that it is hidden.
             let _ = pipeline.tracker.attach(pid);
         }
-        self.capture.visit(Purpose::Open, &mut pipeline)?;
+        self.capture.scan_threads(ScanPurpose::Open, &mut pipeline)?;
         // New threads would inherit it.
         drop(self.priority);
         let output = open_sink(&header(options, self.period_ns, now))

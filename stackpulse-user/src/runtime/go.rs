@@ -1,6 +1,6 @@
 //! Go. Its frames are native ones, but BPF must find the stacks that they are on.
 
-use stackpulse_common::runtime::{Runtime as Probe, kind};
+use stackpulse_common::runtime::{Kinds, Runtime as Probe};
 
 use super::Runtime;
 use crate::elf::Elf;
@@ -23,7 +23,7 @@ impl Runtime for Go {
     }
 
     fn instruct(&self, probe: &mut Probe) {
-        probe.kind |= kind::GO;
-        probe.tls_offset = self.tls_offset;
+        probe.kinds |= Kinds::GO;
+        probe.go.tls_offset = self.tls_offset;
     }
 }

@@ -11,7 +11,7 @@ use super::jit::{Descriptors, Jit};
 use super::python::Pythons;
 use super::{Address, Frames, Mapped, Native, Outcome, Runtime, Woven};
 use crate::model::FrameId;
-use crate::sys::shared::Shared;
+use crate::sys::shared::LazyShared;
 use crate::unwind::Step;
 
 type Handle = Rc<RefCell<Box<dyn Runtime>>>;
@@ -32,7 +32,7 @@ impl Runtimes {
     pub fn probe(&self) -> Option<Probe> {
         let mut probe = Probe::default();
         self.0.iter().for_each(|(_, runtime)| runtime.borrow().instruct(&mut probe));
-        (probe.kind != 0).then_some(probe)
+        (!probe.kinds.is_empty()).then_some(probe)
     }
 
     /// The frame at an address outside all files, and the way to its caller.
@@ -77,7 +77,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(is_live: bool, memo: Option<Arc<Shared>>) -> Self {
+    pub fn new(is_live: bool, memo: Option<Arc<LazyShared>>) -> Self {
         Self {
             is_live,
             all: Vec::new(),

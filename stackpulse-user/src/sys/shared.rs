@@ -6,6 +6,9 @@ use std::sync::atomic::AtomicU64;
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
+/// The memory of a BPF map that is created only if the recording comes to need it.
+pub type LazyShared = std::sync::OnceLock<Shared>;
+
 pub struct Shared {
     start: *mut u8,
     len: usize,

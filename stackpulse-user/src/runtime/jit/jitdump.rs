@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use super::index::{Action, Change, Code, Line};
 use super::perf_map::text;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use stackpulse_common::python::Layout;
+use stackpulse_common::runtime::python::Layout;
 
 use super::layout::{LAYOUTS, PUBLISHED};
 use crate::elf::{Elf, number};

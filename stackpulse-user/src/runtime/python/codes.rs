@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use stackpulse_common::Plain;
-use stackpulse_common::python::{Link, MEMO_SLOTS, Text, memo_slot};
+use stackpulse_common::FromBytes;
+use stackpulse_common::runtime::python::{Link, MEMO_SLOTS, Text, memo_slot};
 
 use super::lines;
 use crate::model::{FrameId, FrameKind, Symbol};
 use crate::runtime::Frames;
-use crate::sys::shared::Shared;
+use crate::sys::shared::LazyShared;
 
 /// When a generation has grown to about this size, the one before it goes.
 const GENERATION_BYTES: usize = 16 << 20;
@@ -89,7 +89,7 @@ impl Code {
 }
 
 pub struct Codes {
-    memo: Arc<Shared>,
+    memo: Arc<LazyShared>,
     young: FxHashMap<u64, Code>,
     /// Samples that are still in the rings may rely on these.
     old: FxHashMap<u64, Code>,
@@ -99,7 +99,7 @@ pub struct Codes {
 }
 
 impl Codes {
-    pub fn new(memo: Arc<Shared>) -> Self {
+    pub fn new(memo: Arc<LazyShared>) -> Self {
         forget_all(&memo);
         let (young, old, by_symbol) = Default::default();
         Self { memo, young, old, young_bytes: 0, by_symbol }
@@ -136,7 +136,9 @@ impl Codes {
             code.description = Some(description);
             self.young_bytes += code.bytes();
         }
-        self.memo.word(8 * memo_slot(link.key) as usize).store(link.key, Relaxed);
+        if let Some(memo) = self.memo.get() {
+            memo.word(8 * memo_slot(link.key) as usize).store(link.key, Relaxed);
+        }
     }
 
     /// Starts a new generation if it is time to.
@@ -150,7 +152,8 @@ impl Codes {
 }
 
 /// Has BPF describe all code again.
-fn forget_all(memo: &Shared) {
+fn forget_all(memo: &LazyShared) {
+    let Some(memo) = memo.get() else { return };
     (0..MEMO_SLOTS as usize).for_each(|slot| memo.word(8 * slot).store(0, Relaxed));
 }
 

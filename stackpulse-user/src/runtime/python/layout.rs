@@ -1,6 +1,6 @@
 //! Where each version of CPython keeps what BPF reads, on 64-bit systems.
 
-use stackpulse_common::python::Layout;
+use stackpulse_common::runtime::python::Layout;
 
 const V3_10: Layout = Layout {
     runtime_interpreters: 32,

@@ -13,15 +13,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use stackpulse_common::Plain;
-use stackpulse_common::python::{self, Link, link};
-use stackpulse_common::runtime::{Runtime as Probe, kind};
+use stackpulse_common::FromBytes;
+use stackpulse_common::runtime::python::{self, Link, LinkFlags};
+use stackpulse_common::runtime::{Kinds, Runtime as Probe};
 
 use super::per_file::PerFile;
 use super::{Frames, Native, Outcome, Runtime, Woven};
 use crate::model::{FrameId, Truncation};
 use crate::symbolize::CodeFile;
-use crate::sys::{clock, shared::Shared};
+use crate::sys::{clock, shared::LazyShared};
 use build::{Build, Role};
 use codes::{Codes, Texts};
 
@@ -32,7 +32,7 @@ pub struct Pythons {
 }
 
 impl Pythons {
-    pub fn new(memo: Arc<Shared>) -> Self {
+    pub fn new(memo: Arc<LazyShared>) -> Self {
         Self { builds: PerFile::default(), codes: Rc::new(Codes::new(memo).into()) }
     }
 
@@ -95,24 +95,24 @@ impl Python {
         let mut codes = self.codes.borrow_mut();
         codes.trim();
         while let Some(link) = Link::take(&mut bytes) {
-            let has = |flag: u32| link.flags & flag != 0;
-            if has(link::DESCRIBED) {
+            let has = |flags| link.flags.intersects(flags);
+            if has(LinkFlags::DESCRIBED) {
                 let texts = Texts::take(&mut bytes).ok_or(Truncation::Unreadable)?;
                 codes.describe(&link, texts, self.build.minor, frames);
             }
-            if has(link::FUNCTION) {
+            if has(LinkFlags::FUNCTION) {
                 self.chain.frames.extend(codes.frame(&link, frames));
             }
-            if has(link::ENTRY) {
+            if has(LinkFlags::ENTRY) {
                 self.chain.ends.push(self.chain.frames.len());
             }
             if link.anchor != 0 {
                 let call = self.call_at(link.anchor, natives);
                 self.chain.calls.extend(call);
             }
-            if has(link::END | link::BROKEN) {
+            if has(LinkFlags::END | LinkFlags::BROKEN) {
                 let is_closed = self.chain.ends.last() == Some(&self.chain.frames.len());
-                return if has(link::END) && is_closed {
+                return if has(LinkFlags::END) && is_closed {
                     Ok(())
                 } else {
                     Err(Truncation::Unreadable)
@@ -143,7 +143,7 @@ impl Runtime for Python {
 
     fn instruct(&self, probe: &mut Probe) {
         let runtime = self.build.runtime.wrapping_add(self.bias);
-        probe.kind |= kind::PYTHON;
+        probe.kinds |= Kinds::PYTHON;
         probe.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
     }
 

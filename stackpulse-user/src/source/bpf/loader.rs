@@ -18,7 +18,7 @@ use aya_obj::generated::bpf_prog_type::{
 };
 use aya_obj::{EbpfSectionKind, Object, ProgramSection};
 use stackpulse_common::config::Config;
-use stackpulse_common::{Plain, ring};
+use stackpulse_common::ring;
 
 use super::error::{During, Error};
 use super::targets::Runtimes;
@@ -61,7 +61,8 @@ impl Loader {
     pub fn new(config: &Config, rings: u32, verbose: bool) -> Result<Self, Error> {
         let mut object = Object::parse(OBJECT).map_err(unusable)?;
         let level = [if verbose { aya_log::Level::Debug as u8 } else { 0 }];
-        let globals = [("CONFIG", (config.as_bytes(), true)), (aya_log::LEVEL, (&level[..], true))];
+        let globals =
+            [("CONFIG", (bytemuck::bytes_of(config), true)), (aya_log::LEVEL, (&level[..], true))];
         object.patch_map_data(globals.into()).map_err(unusable)?;
         let features = BtfFeatures::new(true, true, true, false, true, true, true, true);
         let btf = object.fixup_and_sanitize_btf(&features).map_err(unusable)?;
@@ -149,7 +150,7 @@ impl Loader {
 
     pub fn runtimes(&mut self) -> Result<Runtimes, Error> {
         let by_pid = Map::HashMap(self.take("RUNTIMES")?.0).try_into().map_err(map_error)?;
-        Ok(Runtimes { by_pid, memo: self.mapped("MEMO")?.into() })
+        Ok(Runtimes { by_pid, memo: std::sync::Arc::new(self.mapped("MEMO")?.into()) })
     }
 }
 

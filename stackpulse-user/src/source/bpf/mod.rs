@@ -11,6 +11,7 @@ mod settings;
 mod sideband;
 mod skeletons;
 mod targets;
+pub mod triggers;
 mod waits;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -21,7 +22,7 @@ use aya::maps::{MapData, RingBuf};
 use aya_log::EbpfLogger;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 use stackpulse_common::config::Config;
 use stackpulse_common::record::kind;
 use stackpulse_common::ring::Bell;
@@ -30,9 +31,9 @@ pub use error::Error;
 pub use kernel::{check_lockdown, check_privileges, check_version};
 pub use settings::Settings;
 pub use targets::{Runtimes, Scope, Targets};
-pub use waits::Purpose;
+pub use waits::ScanPurpose;
 
-use crate::model::{Consumer, Event, LossReason, Mode, State};
+use crate::model::{Consumer, Event, LossReason, State};
 use crate::sys::{bpf, btf::Btf, clock, ksym::Resolver, perf, procfs};
 use courier::Courier;
 use error::During;
@@ -58,6 +59,7 @@ pub struct Capture {
     /// Keeps the tracepoints' programs attached.
     _links: Vec<OwnedFd>,
     period_ns: u64,
+    indices: [usize; 2],
     /// Events that were read and are not yet due.
     events: Vec<(u64, Event)>,
     /// Empty between drains, and only kept for its allocation.
@@ -69,7 +71,7 @@ impl Capture {
     pub fn open(settings: &Settings) -> Result<(Self, Runtimes), Error> {
         check_privileges()?;
         check_version()?;
-        kernel::check_rate(settings.frequency)?;
+        kernel::check_rate(settings.frequency())?;
         Self::assemble(settings).map_err(kernel::explain)
     }
 
@@ -91,7 +93,7 @@ impl Capture {
             ..Config::default()
         };
         (config.pid_level, config.pid_namespace) = kernel::pid_namespace(&btf, &config)?;
-        let times_waits = settings.mode != Mode::Cpu;
+        let times_waits = settings.find(true).is_some();
         let mut loader =
             Loader::new(&config, ring_count + u32::from(times_waits), settings.verbose)?;
 
@@ -125,13 +127,14 @@ impl Capture {
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC).during("create an epoll set")?,
             _links: links,
             period_ns,
+            indices: [false, true].map(|waits| settings.find(waits).unwrap_or(0)),
             events: Vec::new(),
             entries: Vec::new(),
         };
         capture.add(capture.bell.as_fd(), OURS, epoll::EventFlags::IN)?;
         for cpu in cpus {
             let sideband = perf::Sideband::open(cpu).during("open a perf event for mappings")?;
-            if settings.mode != Mode::OffCpu {
+            if settings.find(false).is_some() {
                 let clock = perf::Clock::open(
                     cpu,
                     period_ns,
@@ -159,7 +162,7 @@ impl Capture {
     pub fn start(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.waits.iter_mut().try_for_each(Waits::start)?;
         self.clocks.iter().try_for_each(perf::Clock::start).during("start sampling")?;
-        self.visit(Purpose::Open, consumer)
+        self.scan_threads(ScanPurpose::Open, consumer)
     }
 
     /// Changes the clocks' period, and so the weight of the samples that are drained from now on.
@@ -177,14 +180,18 @@ impl Capture {
     /// Ends sampling, and passes on what is left.
     pub fn stop(&mut self, consumer: &mut impl Consumer) -> Result<(), Error> {
         self.clocks.clear();
-        let visited = self.visit(Purpose::Close, consumer);
+        let visited = self.scan_threads(ScanPurpose::Close, consumer);
         self.waits.iter_mut().for_each(Waits::stop);
         self.drain(consumer);
         visited
     }
 
     /// Visits all threads, if waits are recorded.
-    pub fn visit(&mut self, purpose: Purpose, consumer: &mut impl Consumer) -> Result<(), Error> {
+    pub fn scan_threads(
+        &mut self,
+        purpose: ScanPurpose,
+        consumer: &mut impl Consumer,
+    ) -> Result<(), Error> {
         let Some(waits) = &mut self.waits else { return Ok(()) };
         let mut tour = waits.begin_visit(purpose)?;
         while let Some(waits) = &mut self.waits {
@@ -197,8 +204,8 @@ impl Capture {
         Ok(())
     }
 
-    /// When a visit is due to [`Purpose::Look`] for long waits.
-    pub fn next_look_ns(&self) -> Option<u64> {
+    /// When a visit is due to [`ScanPurpose::LongWaits`] for long waits.
+    pub fn next_scan_ns(&self) -> Option<u64> {
         self.waits.as_ref()?.next_look_ns()
     }
 
@@ -258,6 +265,7 @@ impl Capture {
                             time_ns,
                             cpu,
                             state: wait.state,
+                            trigger: self.indices[1],
                             weight: 0,
                             kernel: Some(kernel),
                         };
@@ -269,7 +277,14 @@ impl Capture {
                     let (state, weight) = (State::Running, self.period_ns);
                     self.courier.deliver(
                         bytes,
-                        Circumstances { time_ns, cpu, state, weight, kernel: None },
+                        Circumstances {
+                            time_ns,
+                            cpu,
+                            state,
+                            trigger: self.indices[0],
+                            weight,
+                            kernel: None,
+                        },
                         consumer,
                     );
                 }

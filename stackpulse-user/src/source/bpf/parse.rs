@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 use stackpulse_common::record::{
     ChunkHead, MAX_KERNEL_FRAMES, RecordHead, SampleHead, chunk, flag,
 };
@@ -16,6 +16,7 @@ pub struct Circumstances<'a> {
     pub time_ns: u64,
     pub cpu: u32,
     pub state: State,
+    pub trigger: usize,
     pub weight: u64,
     /// The kernel stack of a wait, which comes apart.
     pub kernel: Option<&'a [u64]>,
@@ -72,7 +73,7 @@ impl<'a> Record<'a> {
         reads: Option<&RefCell<Vec<[u64; 2]>>>,
         consume: impl FnOnce(&RawSample<'_>) -> T,
     ) -> T {
-        let Circumstances { time_ns, cpu, state, weight, kernel } = circumstances;
+        let Circumstances { time_ns, cpu, state, trigger, weight, kernel } = circumstances;
         let (head, kernel) = (&self.head, kernel.unwrap_or(self.kernel));
         let has = |flag: u32| head.flags & flag != 0;
         let context =
@@ -87,6 +88,7 @@ impl<'a> Record<'a> {
                     cut: has(flag::CUT),
                     go: self.go,
                     interpreted: self.interpreted,
+                    missing_runtimes: stackpulse_common::runtime::Kinds::empty(),
                     reads,
                 }
             });
@@ -105,6 +107,7 @@ impl<'a> Record<'a> {
             comm: (u128::from(head.comm[1]) << 64 | u128::from(head.comm[0])).to_le_bytes(),
             cgroup: head.cgroup,
             state,
+            trigger,
             weight,
             kernel,
             user,

@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 use stackpulse_common::record::{RecordHead, kind};
 use stackpulse_common::ring::{DATA, Position, RingHead, SLACK};
 

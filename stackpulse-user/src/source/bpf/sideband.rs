@@ -1,7 +1,7 @@
 //! From perf's records to events. `linux/perf_event.h` has their layouts.
 
 use perf_event_open_sys::bindings as abi;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use crate::model::{Event, FileId, LossReason, Region, until_nul};
 use crate::sys::{perf, perf_record, procfs};

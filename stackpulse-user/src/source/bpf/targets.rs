@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aya::maps::{HashMap, MapData};
-use stackpulse_common::Plain;
 use stackpulse_common::config::{PID_LIMIT, scope};
 use stackpulse_common::runtime::Runtime;
 
-use crate::sys::shared::Shared;
+use crate::sys::shared::{LazyShared, Shared};
 use crate::sys::{cgroup, procfs};
 
 #[derive(Clone, Debug)]
@@ -105,16 +104,22 @@ impl Targets {
 /// The processes that have a language runtime.
 pub struct Runtimes {
     pub(super) by_pid: HashMap<MapData, u32, [u8; size_of::<Runtime>()]>,
-    /// `stackpulse_common::python` describes it. It is there for the one who reads Python's frames.
-    pub memo: std::sync::Arc<Shared>,
+    pub(super) memo: std::sync::Arc<LazyShared>,
 }
 
 impl Runtimes {
+    /// The memory of a runtime's own BPF array.
+    pub fn mapped(&self, name: &str) -> Option<std::sync::Arc<LazyShared>> {
+        (name == "PYTHON_MEMO").then(|| self.memo.clone())
+    }
+
     /// If the map is full, the process is sampled like a native one.
-    pub fn set(&mut self, pid: u32, runtime: Option<&Runtime>) {
-        let _ = match runtime.and_then(|runtime| runtime.as_bytes().first_chunk()) {
-            Some(bytes) => self.by_pid.insert(pid, bytes, 0),
+    pub fn set(&mut self, pid: u32, runtime: Option<&Runtime>) -> Result<(), aya::maps::MapError> {
+        match runtime {
+            Some(&runtime) => {
+                self.by_pid.insert(pid, bytemuck::cast::<_, [u8; size_of::<Runtime>()]>(runtime), 0)
+            }
             None => self.by_pid.remove(&pid),
-        };
+        }
     }
 }

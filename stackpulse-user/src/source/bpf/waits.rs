@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 use stackpulse_common::record::{RecordHead, SampleHead};
 use stackpulse_common::wait::{Report, Visit, occasion, state};
 
@@ -24,9 +24,9 @@ const MAX_HELD_BYTES: usize = 32 << 20;
 
 /// Why the threads are visited.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum ScanPurpose {
     /// To see the long waits that the hooks passed over.
-    Look,
+    LongWaits,
     /// Also to have every thread's totals.
     Poll,
     /// The same, for a consumer that knows no stack yet. Even the youngest wait counts.
@@ -89,19 +89,19 @@ impl Waits {
         self.links.clear();
     }
 
-    /// When to [`Purpose::Look`]. While every wait is copied as it begins, there is no need.
+    /// When to [`ScanPurpose::LongWaits`]. While every wait is copied as it begins, there is no need.
     pub fn next_look_ns(&self) -> Option<u64> {
         let is_wanted = self.wishes.word(offset_of!(Visit, is_wanted)).load(Relaxed) != 0;
         is_wanted.then_some(self.next_visit_ns)
     }
 
-    pub fn begin_visit(&mut self, purpose: Purpose) -> Result<Tour, Error> {
+    pub fn begin_visit(&mut self, purpose: ScanPurpose) -> Result<Tour, Error> {
         let wish = |field: usize, value: u64| self.wishes.word(field).store(value, Relaxed);
-        let takes_all = matches!(purpose, Purpose::Open | Purpose::Close);
+        let takes_all = matches!(purpose, ScanPurpose::Open | ScanPurpose::Close);
         wish(offset_of!(Visit, is_wanted), 0);
         wish(offset_of!(Visit, least_age_ns), if takes_all { 0 } else { self.period_ns });
-        wish(offset_of!(Visit, polls), (purpose != Purpose::Look).into());
-        wish(offset_of!(Visit, repeats), (purpose == Purpose::Open).into());
+        wish(offset_of!(Visit, polls), (purpose != ScanPurpose::LongWaits).into());
+        wish(offset_of!(Visit, repeats), (purpose == ScanPurpose::Open).into());
         let started_cpu_ns = clock::thread_cpu();
         let file = bpf::iterate(self.programs.visitor.as_fd()).during("visit threads")?.into();
         Ok(Tour { file, started_cpu_ns })

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use linux_perf_data::{Feature, FeatureSet, UserRecordType};
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use super::counter::Counter;
 use super::records::Records;

@@ -6,7 +6,7 @@ use linux_perf_data::linux_perf_event_reader::{
     HardwareEventId, PerfEventAttr, PerfEventType, RecordParseInfo, SamplingPolicy,
     SoftwareCounterType as Software,
 };
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use crate::model::Header;
 

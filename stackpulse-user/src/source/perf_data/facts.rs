@@ -8,7 +8,7 @@ use linux_perf_data::Feature;
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_ID_SIZE;
 use linux_perf_data::linux_perf_event_reader::{CpuMode, RawEventRecord};
 use rustc_hash::FxHashMap;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use super::counter::Counter;
 use super::records::Record;

@@ -5,7 +5,7 @@ use std::io::{self, Read, Take};
 
 use linux_perf_data::UserRecordType;
 use linux_perf_data::linux_perf_event_reader::RecordType;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::Error;

@@ -1,6 +1,6 @@
 //! From perf's order of registers, in `asm/perf_regs.h`, to DWARF's.
 
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use crate::model::{Abi, Arch, REGISTERS};
 

@@ -2,7 +2,7 @@
 
 use linux_perf_data::linux_perf_event_reader::{AttrFlags, CpuMode, SampleFormat as Has};
 use perf_event_open_sys::bindings as abi;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use super::counter::Counter;
 use super::names::Names;
@@ -198,6 +198,7 @@ impl<'a> Sample<'a> {
             comm: thread.comm,
             cgroup: 0,
             state: State::Running,
+            trigger: 0,
             // A late tick of a clock claims two periods. It is still one sample, as in live capture.
             weight: fields
                 .period

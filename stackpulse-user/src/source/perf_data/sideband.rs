@@ -7,7 +7,7 @@ use linux_perf_data::linux_perf_event_reader::{
     CpuMode, EventRecord, Mmap2FileId, RawData, RawEventRecord, RecordType,
 };
 use perf_event_open_sys::bindings::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-use stackpulse_common::Plain;
+use stackpulse_common::FromBytes;
 
 use super::names::Names;
 use super::order::Queued;

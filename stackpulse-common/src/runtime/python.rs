@@ -4,7 +4,7 @@
 //! innermost first. A code object may be freed long before its sample is read, so BPF also copies
 //! its texts, until user space has entered its key in the memo: a direct-mapped table of words.
 
-use crate::plain;
+use bytemuck::{Pod, Zeroable};
 
 /// The size of the memo.
 pub const MEMO_SLOTS: u32 = 1 << 15;
@@ -17,7 +17,7 @@ pub fn memo_slot(key: u64) -> u32 {
 
 /// An interpreter in a process.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Python {
     /// The address of `_PyRuntime`.
     pub runtime: u64,
@@ -26,12 +26,11 @@ pub struct Python {
     /// That of its version.
     pub layout: Layout,
 }
-plain!(Python, 16 + size_of::<Layout>());
 
 /// Byte offsets in CPython's structures, each named `structure_member`. Where a comment says so,
 /// 0 stands for a member that the version lacks.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[expect(missing_docs, reason = "the names say which members they are")]
 pub struct Layout {
     pub runtime_interpreters: u16,
@@ -70,25 +69,30 @@ pub struct Layout {
     pub unicode_data: u8,
     pub reserved: [u8; 3],
 }
-plain!(Layout, 32);
 
-/// The bits of [`Link::flags`].
-pub mod link {
-    /// It runs a function.
-    pub const FUNCTION: u32 = 1;
-    /// It is the outermost frame of one call of the evaluator.
-    pub const ENTRY: u32 = 1 << 1;
-    /// Three [`Text`](super::Text)s follow: the name, the file and the table of lines.
-    pub const DESCRIBED: u32 = 1 << 2;
-    /// It is no frame: the chain has ended as it should.
-    pub const END: u32 = 1 << 3;
-    /// It is no frame: the next one could not be read.
-    pub const BROKEN: u32 = 1 << 4;
+/// What a [`Link`] stands for.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct LinkFlags(u32);
+
+bitflags::bitflags! {
+    impl LinkFlags: u32 {
+        /// It runs a function.
+        const FUNCTION = 1;
+        /// It is the outermost frame of one call of the evaluator.
+        const ENTRY = 1 << 1;
+        /// Three [`Text`]s follow: the name, the file and the table of lines.
+        const DESCRIBED = 1 << 2;
+        /// It is no frame: the chain has ended as it should.
+        const END = 1 << 3;
+        /// It is no frame: the next one could not be read.
+        const BROKEN = 1 << 4;
+    }
 }
 
 /// A frame.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Link {
     /// A hash that differs for a later code object at the same address.
     pub key: u64,
@@ -98,23 +102,21 @@ pub struct Link {
     pub instruction: i32,
     /// The line on which the function starts.
     pub first_line: u32,
-    /// Of [`link`].
-    pub flags: u32,
+    /// What it stands for.
+    pub flags: LinkFlags,
     /// Unused.
     pub reserved: u32,
 }
-plain!(Link, 32);
 
 /// Is followed by its bytes, and padding to a multiple of 8.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Text {
     /// In bytes.
     pub len: u32,
     /// The size of a character; 0 if the text could not be read.
     pub unit: u32,
 }
-plain!(Text, 8);
 
 /// The variables of BPF's loops.
 #[repr(C)]
