@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::output_file::OutputFile;
 use super::target::SymbolArgs;
 use crate::elf::Elf;
-use crate::model::{Batch, Frame, FrameId, FrameKind, Image, ImageId, Naming, Tables};
+use crate::model::{Batch, ElfAddress, Frame, FrameId, FrameKind, Image, ImageId, Naming, Tables};
 use crate::spool::{Damage, Reader, Writer};
 use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Subject};
 use crate::sys::root::open_regular;
@@ -75,7 +75,7 @@ impl Args {
             {
                 queries.entry(image).or_default().push(Query {
                     frame: FrameId(id),
-                    address,
+                    address: ElfAddress(address),
                     is_return,
                     function: None,
                 });

@@ -1,6 +1,6 @@
 //! The Go runtime's own table of functions, which stripping leaves in place. Go 1.18 and later.
 
-use crate::model::until_nul;
+use crate::model::{ElfAddress, until_nul};
 use object::elf as abi;
 
 use super::dynamic::Dynamic;
@@ -25,9 +25,9 @@ pub struct Table {
     /// The unit of steps in address.
     quantum: u64,
     count: usize,
-    text: u64,
+    text: ElfAddress,
     /// What the offsets of inline trees start from.
-    function_data: Option<u64>,
+    function_data: Option<ElfAddress>,
     /// The offsets of the parts.
     names: usize,
     units: usize,
@@ -41,7 +41,7 @@ pub struct Function<'a> {
     table: &'a Table,
     /// The runtime's `_func`, and what follows it.
     record: &'a [u8],
-    pub entry: u64,
+    pub entry: ElfAddress,
 }
 
 /// A function, real or inlined, and the place in it.
@@ -57,8 +57,9 @@ impl Table {
         let word = elf.word();
         let (address, module) = find_module(elf)?;
         let end = module[MODULE_FUNCTIONS].checked_add(module[MODULE_FUNCTIONS + 1])?;
-        let bytes =
-            elf.loaded(address, end.checked_sub(address).filter(|&len| len <= MAX_LEN)?).ok()?;
+        let bytes = elf
+            .loaded(address, ElfAddress(end).offset_from(address).filter(|&len| len <= MAX_LEN)?)
+            .ok()?;
         let field = |index: usize| {
             number(&bytes, 8 + index * word, word)
                 .filter(|&value| value <= MAX_LEN)
@@ -68,7 +69,7 @@ impl Table {
             is_old: number(&bytes, 0, 4)? == MAGIC_1_18,
             quantum: number(&bytes, 6, 1)?,
             count: field(0)?,
-            text: module[MODULE_TEXT],
+            text: ElfAddress(module[MODULE_TEXT]),
             function_data: None,
             names: field(3)?,
             units: field(4)?,
@@ -79,13 +80,16 @@ impl Table {
         };
         table.entry(table.count)?;
         // The place of `gofunc` in `moduledata` moves between versions, so we try the candidates.
-        table.function_data =
-            module[38..].iter().copied().find(|&base| table.has_inline_trees_at(elf, base));
+        table.function_data = module[38..]
+            .iter()
+            .copied()
+            .map(ElfAddress)
+            .find(|&base| table.has_inline_trees_at(elf, base));
         Some(table)
     }
 
-    fn entry(&self, index: usize) -> Option<u64> {
-        Some(self.text.wrapping_add(number(&self.bytes, self.functions + 8 * index, 4)?))
+    fn entry(&self, index: usize) -> Option<ElfAddress> {
+        Some(self.text + number(&self.bytes, self.functions + 8 * index, 4)?)
     }
 
     fn nth(&self, index: usize) -> Option<Function<'_>> {
@@ -97,10 +101,10 @@ impl Table {
         })
     }
 
-    pub fn function(&self, address: u64) -> Option<Function<'_>> {
+    pub fn function(&self, address: ElfAddress) -> Option<Function<'_>> {
         let entries = self.bytes.get(self.functions..)?.as_chunks::<8>().0.get(..self.count)?;
         let offset =
-            address.checked_sub(self.text).filter(|_| Some(address) < self.entry(self.count))?;
+            address.offset_from(self.text).filter(|_| Some(address) < self.entry(self.count))?;
         let index = entries.partition_point(|entry| number(entry, 0, 4) <= Some(offset));
         // C code that Go's linker placed has an entry with a name and no tables.
         self.nth(index.checked_sub(1)?).filter(|function| function.frame_size(address).is_some())
@@ -118,7 +122,7 @@ impl Table {
     }
 
     /// Whether the first inlined call of several functions has a true name if trees start at `base`.
-    fn has_inline_trees_at(&self, elf: &Elf, base: u64) -> bool {
+    fn has_inline_trees_at(&self, elf: &Elf, base: ElfAddress) -> bool {
         let functions = (0..self.count).filter_map(|index| self.nth(index));
         let calls = functions.filter(|function| function.inline_tree().is_some()).take(16);
         calls.into_iter().all(|function| {
@@ -164,19 +168,19 @@ impl<'a> Function<'a> {
     }
 
     /// How far the stack pointer is below its value at the entry.
-    pub fn frame_size(&self, address: u64) -> Option<u32> {
+    pub fn frame_size(&self, address: ElfAddress) -> Option<u32> {
         self.value(self.field(4)?, address)
     }
 
     /// The value at `address` in a table of (change of value, step in address) pairs, unless negative.
-    fn value(&self, offset: u64, address: u64) -> Option<u32> {
+    fn value(&self, offset: u64, address: ElfAddress) -> Option<u32> {
         let mut pairs =
             self.table.bytes.get(self.table.values + offset as usize..).filter(|_| offset != 0)?;
         let (mut value, mut end) = (-1_i32, self.entry);
         for index in 0..1 << 20 {
             let change = varint(&mut pairs).filter(|&change| change != 0 || index == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end.wrapping_add(u64::from(varint(&mut pairs)?) * self.table.quantum);
+            end = end + u64::from(varint(&mut pairs)?) * self.table.quantum;
             if address < end {
                 break;
             }
@@ -195,14 +199,14 @@ impl<'a> Function<'a> {
     }
 
     /// The offsets of an inlined callee's name and of the place of its call.
-    fn inlined_call(&self, elf: &Elf, base: u64, index: u32) -> Option<(u64, u64)> {
+    fn inlined_call(&self, elf: &Elf, base: ElfAddress, index: u32) -> Option<(u64, u64)> {
         let (size, name) = if self.table.is_old { (20, 12) } else { (16, 4) };
-        let address = base.wrapping_add(self.inline_tree()?.1 + u64::from(index) * size);
+        let address = base + self.inline_tree()?.1 + u64::from(index) * size;
         let call = elf.loaded(address, size).ok()?;
         Some((number(&call, name, 4)?, number(&call, name + 4, 4)?))
     }
 
-    fn location(&self, function: &[u8], address: u64) -> Location {
+    fn location(&self, function: &[u8], address: ElfAddress) -> Location {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let file = || {
             let index = self.field(8)? + u64::from(self.value(self.field(5)?, address)?);
@@ -214,11 +218,11 @@ impl<'a> Function<'a> {
     }
 
     /// This function first, then those inlined at `address`.
-    pub fn locations(&self, elf: &Elf, mut address: u64) -> Vec<Location> {
-        let call = |address: u64| {
+    pub fn locations(&self, elf: &Elf, mut address: ElfAddress) -> Vec<Location> {
+        let call = |address: ElfAddress| {
             let index = self.value(self.inline_tree()?.0, address)?;
             let (name, place) = self.inlined_call(elf, self.table.function_data?, index)?;
-            Some((self.table.text_at(self.table.names, name)?, self.entry.wrapping_add(place)))
+            Some((self.table.text_at(self.table.names, name)?, self.entry + place))
         };
         let mut chain = Vec::new();
         while let Some((name, place)) = call(address).filter(|_| chain.len() < MAX_INLINE_DEPTH) {
@@ -245,10 +249,10 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
 
 /// The table's address, and the words of the runtime's `moduledata`. That starts with a pointer to
 /// the table and one to its names, which follow the header. No section need be named for either.
-fn find_module(elf: &Elf) -> Option<(u64, Vec<u64>)> {
+fn find_module(elf: &Elf) -> Option<(ElfAddress, Vec<u64>)> {
     let word = elf.word();
     let header_len = 8 + 8 * word as u64;
-    let is_table = |address: u64, names: u64| {
+    let is_table = |address: ElfAddress, names: u64| {
         let header = elf.loaded(address, header_len).unwrap_or_default();
         matches!(number(&header, 0, 4), Some(MAGIC_1_18 | MAGIC_1_20))
             && number(&header, 8 + 3 * word, word) == Some(names)
@@ -264,16 +268,16 @@ fn find_module(elf: &Elf) -> Option<(u64, Vec<u64>)> {
         });
         let module = likely
             .take(10_000)
-            .find(|module| is_table(module[0], module[1].wrapping_sub(module[0])))?;
-        Some((module[0], module.to_vec()))
+            .find(|module| is_table(ElfAddress(module[0]), module[1].wrapping_sub(module[0])))?;
+        Some((ElfAddress(module[0]), module.to_vec()))
     })
 }
 
 /// A segment's words, as they are when the program is loaded with no bias.
 fn relocated_words(elf: &Elf, segment: &Segment) -> Option<Vec<u64>> {
     let word = elf.word();
-    let start = segment.address.checked_next_multiple_of(word as u64)?;
-    let bytes = elf.loaded(start, segment.file_size).ok()?;
+    let start = segment.address.0.checked_next_multiple_of(word as u64)?;
+    let bytes = elf.loaded(ElfAddress(start), segment.file_size).ok()?;
     let mut words: Vec<u64> =
         bytes.chunks_exact(word).filter_map(|bytes| number(bytes, 0, word)).collect();
     let relative = [abi::R_X86_64_RELATIVE.0, abi::R_AARCH64_RELATIVE.0];

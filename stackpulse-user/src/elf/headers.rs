@@ -11,7 +11,7 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 
 use super::source::{Compression, Source};
 use super::{Elf, Error, Result, number};
-use crate::model::{Abi, BuildId, until_nul};
+use crate::model::{Abi, BuildId, ElfAddress, FileOffset, until_nul};
 
 /// Bounds the notes of one section, and the names of all.
 const MAX_TEXT: u64 = 4 << 20;
@@ -22,10 +22,17 @@ pub struct Segment {
     pub kind: ProgramType,
     pub is_executable: bool,
     pub is_writable: bool,
-    pub offset: u64,
-    pub address: u64,
+    pub offset: FileOffset,
+    pub address: ElfAddress,
     pub file_size: u64,
     pub memory_size: u64,
+}
+
+impl Segment {
+    /// Whether the file has the byte that this segment loads at `address`.
+    pub fn holds(&self, address: ElfAddress) -> bool {
+        address - self.address < self.file_size
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -34,8 +41,8 @@ pub struct Section {
     pub index: u32,
     pub kind: SectionType,
     pub flags: SectionFlags,
-    pub offset: u64,
-    pub address: u64,
+    pub offset: FileOffset,
+    pub address: ElfAddress,
     pub size: u64,
     pub link: u32,
     pub info: u32,
@@ -47,8 +54,8 @@ impl Section {
         self.flags.contains(abi::SHF_EXECINSTR)
     }
 
-    pub fn holds(&self, address: u64) -> bool {
-        address.wrapping_sub(self.address) < self.size
+    pub fn holds(&self, address: ElfAddress) -> bool {
+        address - self.address < self.size
     }
 
     /// How `contents` are compressed, their plain length, and where the data starts.
@@ -103,8 +110,8 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         kind: segment.p_type(LE),
         is_executable: segment.p_flags(LE).contains(abi::PF_X),
         is_writable: segment.p_flags(LE).contains(abi::PF_W),
-        offset: segment.p_offset(LE).into(),
-        address: segment.p_vaddr(LE).into(),
+        offset: FileOffset(segment.p_offset(LE).into()),
+        address: ElfAddress(segment.p_vaddr(LE).into()),
         file_size: segment.p_filesz(LE).into(),
         memory_size: segment.p_memsz(LE).into(),
     });
@@ -117,7 +124,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
             (abi::EM_AARCH64, true) => Some(Abi::Aarch64),
             _ => None,
         },
-        entry: header.e_entry(LE).into(),
+        entry: ElfAddress(header.e_entry(LE).into()),
         segments: segments.collect(),
         // A program runs without section headers, so it is unwound without them too.
         sections: sections(&source, header).unwrap_or_default(),
@@ -128,7 +135,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         source,
     };
     // A JIT has given its code the run-time addresses. A module's data may have senseless ones.
-    if elf.is_relocatable && !elf.sections.iter().any(|it| it.is_code() && it.address != 0) {
+    if elf.is_relocatable && !elf.sections.iter().any(|it| it.is_code() && it.address.0 != 0) {
         lay_out(&mut elf.sections);
     }
     read_notes(&mut elf);
@@ -147,8 +154,8 @@ fn sections<H: FileHeader<Endian = LE>>(source: &Source, header: &H) -> Option<V
             index,
             kind: section.sh_type(LE),
             flags: section.sh_flags(LE),
-            offset: section.sh_offset(LE).into(),
-            address: section.sh_addr(LE).into(),
+            offset: FileOffset(section.sh_offset(LE).into()),
+            address: ElfAddress(section.sh_addr(LE).into()),
             size: section.sh_size(LE).into(),
             link: section.sh_link(LE),
             info: section.sh_info(LE),
@@ -162,7 +169,7 @@ fn sections<H: FileHeader<Endian = LE>>(source: &Source, header: &H) -> Option<V
 fn lay_out(sections: &mut [Section]) {
     let mut next = 0x1000_u64;
     for section in sections.iter_mut().filter(|section| section.flags.contains(abi::SHF_ALLOC)) {
-        section.address = next;
+        section.address = ElfAddress(next);
         next = next.wrapping_add(section.size).wrapping_add(0x100) & !0xf;
     }
 }
@@ -177,7 +184,7 @@ fn read_notes(elf: &mut Elf) {
     for (offset, len) in
         places.chain(in_segments.map(|segment| (segment.offset, segment.file_size))).take(16)
     {
-        let bytes = elf.source.read(offset, len.min(4096)).unwrap_or_default();
+        let bytes = elf.read(offset, len.min(4096)).unwrap_or_default();
         elf.build_id = elf.build_id.take().or_else(|| build_id_in(&bytes));
         elf.is_go |= notes(&bytes).any(|note| note.name() == b"Go");
     }

@@ -21,7 +21,7 @@ pub use plt::Plt;
 pub use source::{Compression, inflate};
 pub use symbols::{Symbol, SymbolTable};
 
-use crate::model::{Abi, BuildId, until_nul};
+use crate::model::{Abi, BuildId, ElfAddress, FileOffset, LoadBias, RuntimeAddress, until_nul};
 use source::Source;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +47,7 @@ pub struct Elf {
     is_relocatable: bool,
     /// `None` for an architecture that we do not know.
     pub abi: Option<Abi>,
-    pub entry: u64,
+    pub entry: ElfAddress,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
     pub build_id: Option<BuildId>,
@@ -95,7 +95,7 @@ impl Elf {
 
     /// A section's contents, decompressed and relocated.
     pub fn contents(&self, section: &Section) -> Result<Vec<u8>> {
-        let mut bytes = self.source.read(section.offset, section.size)?;
+        let mut bytes = self.read(section.offset, section.size)?;
         if let Some((compression, len, start)) = section.compression(&bytes, self.is_64)? {
             bytes = inflate(compression, &bytes[start..], Some(len))?;
         }
@@ -118,35 +118,36 @@ impl Elf {
     }
 
     /// Up to `len` bytes that are loaded at `address`: fewer where their segment ends.
-    pub fn loaded(&self, address: u64, len: u64) -> Result<Vec<u8>> {
+    pub fn loaded(&self, address: ElfAddress, len: u64) -> Result<Vec<u8>> {
         let (offset, most) = self.place_of(address).ok_or(Error::Corrupt("layout"))?;
-        self.source.read(offset, len.min(most))
+        self.read(offset, len.min(most))
     }
 
     /// The offset in the file of what is loaded at `address`, and how far its segment goes on.
-    pub fn place_of(&self, address: u64) -> Option<(u64, u64)> {
-        let holds = |segment: &&Segment| address.wrapping_sub(segment.address) < segment.file_size;
-        let segment = self.loads().find(holds)?;
-        let skip = address.wrapping_sub(segment.address);
-        Some((segment.offset.wrapping_add(skip), segment.file_size - skip))
+    pub fn place_of(&self, address: ElfAddress) -> Option<(FileOffset, u64)> {
+        let segment = self.loads().find(|segment| segment.holds(address))?;
+        let skip = address - segment.address;
+        Some((segment.offset + skip, segment.file_size - skip))
     }
 
-    /// What is added to an ELF address to get a run-time one, given that `len` bytes from file
-    /// offset `offset` are mapped as code at `start`.
+    /// The file's bias, given that `len` bytes from `offset` are mapped as code at `start`.
     ///
     /// Segments can share a page of the file at different addresses, so only an executable one that
     /// overlaps the mapping tells.
-    pub fn bias(&self, start: u64, offset: u64, len: u64) -> Option<u64> {
+    pub fn bias(&self, start: RuntimeAddress, offset: FileOffset, len: u64) -> Option<LoadBias> {
         let overlap = |segment: &&Segment| {
-            let end =
-                segment.offset.saturating_add(segment.file_size).min(offset.saturating_add(len));
-            end.saturating_sub(segment.offset.max(offset))
+            let end = segment
+                .offset
+                .0
+                .saturating_add(segment.file_size)
+                .min(offset.0.saturating_add(len));
+            end.saturating_sub(segment.offset.max(offset).0)
         };
         let segment = self
             .loads()
             .filter(|segment| segment.is_executable && overlap(segment) > 0)
             .max_by_key(overlap)?;
-        Some(start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
+        Some(LoadBias::between(segment.address, start + (segment.offset - offset)))
     }
 
     /// The functions of `.symtab`, or else of the dynamic symbol table.
@@ -155,7 +156,7 @@ impl Elf {
     }
 
     /// The function at `address`.
-    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+    pub fn symbol(&self, address: ElfAddress) -> Option<Symbol> {
         self.symbols().find(self, address)
     }
 
@@ -163,9 +164,13 @@ impl Elf {
         self.go.get_or_init(|| self.is_go.then(|| go::Table::read(self)).flatten()).as_ref()
     }
 
+    fn read(&self, offset: FileOffset, len: u64) -> Result<Vec<u8>> {
+        self.source.read(offset.0, len)
+    }
+
     /// The text that starts at a file offset and ends with a NUL.
-    fn text_at(&self, offset: u64, limit: u64) -> Option<String> {
-        let read = |most: u64| self.source.read(offset, limit.min(most)).ok();
+    fn text_at(&self, offset: FileOffset, limit: u64) -> Option<String> {
+        let read = |most: u64| self.read(offset, limit.min(most)).ok();
         let bytes = read(256).filter(|bytes| bytes.contains(&0)).or_else(|| read(16 << 10))?;
         Some(String::from_utf8_lossy(until_nul(&bytes)).into())
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::dynamic::Dynamic;
 use super::relocate::Relocation;
 use super::{Elf, Section, Symbol, number};
-use crate::model::Abi;
+use crate::model::{Abi, ElfAddress};
 
 /// Finds what a stub calls, by the slot of the GOT that it jumps through.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Plt {
 
 impl Elf {
     /// The section of stubs that holds `address`.
-    pub fn plt_at(&self, address: u64) -> Option<&Section> {
+    pub fn plt_at(&self, address: ElfAddress) -> Option<&Section> {
         let is_plt = |section: &&Section| {
             [".plt", ".plt.sec", ".plt.got", ".iplt"].contains(&&*section.name)
         };
@@ -26,7 +26,7 @@ impl Elf {
 
 impl Plt {
     /// The stub at `address`, under its callee's name. `symbols` is the file with the most names.
-    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: u64) -> Option<Symbol> {
+    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: ElfAddress) -> Option<Symbol> {
         let section = elf.plt_at(address)?;
         let dynamic = Dynamic::of(elf);
         let (start, size, slot) = match elf.abi? {
@@ -36,14 +36,12 @@ impl Plt {
         let relocation = self
             .relocations
             .get_or_insert_with(|| relocations(elf, dynamic.as_ref()))
-            .get(&slot)?;
+            .get(&slot.0)?;
         let name = match relocation.symbol {
             // The slot is filled by a resolver function, which bears the callee's name.
             0 => {
-                symbols
-                    .symbol(relocation.addend)
-                    .filter(|resolver| resolver.address == relocation.addend)?
-                    .name
+                let resolver = ElfAddress(relocation.addend);
+                symbols.symbol(resolver).filter(|symbol| symbol.address == resolver)?.name
             }
             index => dynamic?.symbols()?.name_by_index(elf, index)?,
         };
@@ -67,38 +65,38 @@ fn relocations(elf: &Elf, dynamic: Option<&Dynamic<'_>>) -> FxHashMap<u64, Reloc
 fn x86_stub(
     elf: &Elf,
     section: &Section,
-    address: u64,
+    address: ElfAddress,
     dynamic: Option<&Dynamic<'_>>,
-) -> Option<(u64, u64, u64)> {
+) -> Option<(ElfAddress, u64, ElfAddress)> {
     // A short stub is one jump and a two-byte `nop`.
     let is_short =
         section.entry_size == 8 || elf.loaded(section.address, 8).ok()?.ends_with(&[0x66, 0x90]);
     let size = if is_short { 8 } else { 16 };
-    let start = address - address.wrapping_sub(section.address) % size;
+    let start = address - (address - section.address) % size;
     let code = elf.loaded(start, size).ok()?;
     let at = code.windows(2).position(|opcode| matches!(opcode, [0xff, 0x25 | 0xa3]))?;
     let operand = i64::from(number(&code, at + 2, 4)? as i32);
     let base = match (elf.is_64, code[at + 1]) {
-        (true, _) => start.wrapping_add(at as u64 + 6),
-        (false, 0x25) => 0,
+        (true, _) => start + at as u64 + 6,
+        (false, 0x25) => ElfAddress(0),
         (false, _) => dynamic?.got()?,
     };
-    Some((start, size, base.wrapping_add_signed(operand)))
+    Some((start, size, base + operand as u64))
 }
 
 /// A stub is `adrp x16, page; ldr x17, [x16, offset]; add; br`, maybe with `bti` before or `aut` within.
-fn aarch64_stub(elf: &Elf, address: u64) -> Option<(u64, u64, u64)> {
+fn aarch64_stub(elf: &Elf, address: ElfAddress) -> Option<(ElfAddress, u64, ElfAddress)> {
     const BTI_C: u64 = 0xd503_245f;
-    let word = |at: u64| number(&elf.loaded(at, 4).ok()?, 0, 4);
-    let address = address & !3;
-    let last = if word(address)? == BTI_C { address.wrapping_add(4) } else { address };
-    let is_adrp = |at: &u64| word(*at).is_some_and(|word| word & 0x9f00_001f == 0x9000_0010);
-    let start = (0..5).map(|back| last.wrapping_sub(4 * back)).find(is_adrp)?;
-    let (adrp, load) = (word(start)?, word(start.wrapping_add(4))?);
+    let word = |at: ElfAddress| number(&elf.loaded(at, 4).ok()?, 0, 4);
+    let address = address - address.0 % 4;
+    let last = if word(address)? == BTI_C { address + 4 } else { address };
+    let is_adrp = |at: &ElfAddress| word(*at).is_some_and(|word| word & 0x9f00_001f == 0x9000_0010);
+    let start = (0..5_u64).map(|back| last - 4 * back).find(is_adrp)?;
+    let (adrp, load) = (word(start)?, word(start + 4)?);
     let pages = ((adrp >> 5 & 0x7_ffff) << 45 | (adrp >> 29 & 3) << 43) as i64 >> 31;
     Some((
         start.min(address),
         16,
-        (start & !0xfff).wrapping_add_signed(pages).wrapping_add((load >> 10 & 0xfff) * 8),
+        ElfAddress(start.0 & !0xfff) + pages as u64 + (load >> 10 & 0xfff) * 8,
     ))
 }

@@ -36,9 +36,9 @@ pub fn apply(elf: &Elf, section: &Section, contents: &mut [u8]) -> Result<()> {
     let corrupt = || Error::Corrupt("relocation");
     let place = elf.sections.get(table.link as usize).and_then(|symbols| Place::of(elf, symbols));
     let values: Vec<u64> =
-        place.ok_or_else(corrupt)?.entries(elf)?.iter().map(|entry| entry.address).collect();
-    for relocation in Relocation::parse(&elf.source.read(table.offset, table.size)?, elf.is_64) {
-        let place = section.address.wrapping_add(relocation.offset);
+        place.ok_or_else(corrupt)?.entries(elf)?.iter().map(|entry| entry.address.0).collect();
+    for relocation in Relocation::parse(&elf.read(table.offset, table.size)?, elf.is_64) {
+        let place = (section.address + relocation.offset).0;
         let (size, base) =
             match (elf.abi, abi::RelocationType(relocation.kind)) {
                 (Some(Abi::X86_64), abi::R_X86_64_64)

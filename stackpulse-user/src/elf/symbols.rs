@@ -6,7 +6,7 @@ use object::read::elf::Sym;
 
 use super::dynamic::Dynamic;
 use super::{Elf, Error, Result, Section};
-use crate::model::until_nul;
+use crate::model::{ElfAddress, FileOffset, until_nul};
 
 const MAX_SYMBOLS: u64 = 8 << 20;
 /// Up to this size, one read of all names costs less than a few hundred of single ones.
@@ -17,15 +17,15 @@ const LOOK_BACK: usize = 16;
 /// Where a table and its names are in the file.
 #[derive(Clone, Copy, Default)]
 pub struct Place {
-    pub offset: u64,
+    pub offset: FileOffset,
     pub count: u64,
-    pub names: u64,
+    pub names: FileOffset,
     pub names_len: u64,
 }
 
 #[derive(Clone, Copy)]
 pub struct Entry {
-    pub address: u64,
+    pub address: ElfAddress,
     size: u32,
     name: u32,
     section: u16,
@@ -34,8 +34,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn covers(&self, address: u64) -> bool {
-        address.wrapping_sub(self.address) < self.size.into()
+    fn covers(&self, address: ElfAddress) -> bool {
+        address - self.address < self.size.into()
     }
 
     fn is_code(&self, elf: &Elf) -> bool {
@@ -93,9 +93,8 @@ impl Place {
                 let section = symbol.st_shndx(LE).0;
                 let base = elf.sections.get(usize::from(section)).filter(|_| elf.is_relocatable);
                 Entry {
-                    address: base
-                        .map_or(0, |base| base.address)
-                        .wrapping_add(symbol.st_value(LE).into()),
+                    address: base.map_or(ElfAddress(0), |base| base.address)
+                        + symbol.st_value(LE).into(),
                     size: symbol.st_size(LE).into().try_into().unwrap_or(0),
                     name: symbol.st_name(LE),
                     section,
@@ -105,9 +104,7 @@ impl Place {
             };
             symbols.iter().map(entry).collect()
         }
-        let bytes = elf
-            .source
-            .read(self.offset.wrapping_add(first * entry_size(elf)), count * entry_size(elf))?;
+        let bytes = elf.read(self.offset + first * entry_size(elf), count * entry_size(elf))?;
         Ok(if elf.is_64 {
             convert::<Sym64<LE>>(elf, &bytes)
         } else {
@@ -122,9 +119,7 @@ impl Place {
             Some(rest) => {
                 String::from_utf8_lossy(until_nul(&rest[..rest.len().min(16 << 10)])).into()
             }
-            None => {
-                elf.text_at(self.names.wrapping_add(offset), self.names_len.checked_sub(offset)?)?
-            }
+            None => elf.text_at(self.names + offset, self.names_len.checked_sub(offset)?)?,
         };
         name.truncate(name.find('@').unwrap_or(name.len()));
         (!name.is_empty()).then_some(name)
@@ -144,7 +139,7 @@ fn entry_size(elf: &Elf) -> u64 {
 pub struct Symbol {
     /// As it is in the file, mangled.
     pub name: String,
-    pub address: u64,
+    pub address: ElfAddress,
     /// `None` for a label of assembly code, which is taken to reach to the next symbol.
     pub size: Option<u64>,
 }
@@ -168,7 +163,7 @@ impl SymbolTable {
         let is_complete = elf.section(".symtab").is_some()
             && entries.iter().any(|entry| entry.binding == abi::STB_LOCAL);
         let held_len = if place.names_len <= MAX_HELD_NAMES { place.names_len } else { 0 };
-        let names = elf.source.read(place.names, held_len).unwrap_or_default();
+        let names = elf.read(place.names, held_len).unwrap_or_default();
         Some(Self { place, entries, names, is_complete })
     }
 
@@ -181,17 +176,17 @@ impl SymbolTable {
     }
 
     /// The last few that start at `address` or before it, the nearest first.
-    fn near(&self, address: u64) -> impl Iterator<Item = &Entry> {
+    fn near(&self, address: ElfAddress) -> impl Iterator<Item = &Entry> {
         let count = self.entries.partition_point(|entry| entry.address <= address);
         self.entries[..count].iter().rev().take(LOOK_BACK)
     }
 
     /// Where the innermost function with a size around `address` starts. It reads no name.
-    pub fn start(&self, address: u64) -> Option<u64> {
+    pub fn start(&self, address: ElfAddress) -> Option<ElfAddress> {
         self.near(address).find(|entry| entry.covers(address)).map(|entry| entry.address)
     }
 
-    pub(super) fn find(&self, elf: &Elf, address: u64) -> Option<Symbol> {
+    pub(super) fn find(&self, elf: &Elf, address: ElfAddress) -> Option<Symbol> {
         let near = || self.near(address);
         if let Some(start) = self.start(address) {
             return self.best(elf, near().filter(|it| it.address == start && it.covers(address)));
@@ -240,7 +235,7 @@ impl SymbolTable {
 
 impl Elf {
     /// The function whose whole body is a jump to `target`.
-    pub fn only_jumping_to(&self, target: u64) -> Option<Symbol> {
+    pub fn only_jumping_to(&self, target: ElfAddress) -> Option<Symbol> {
         let jumps = |entry: &&Entry| {
             let code =
                 self.loaded(entry.address, u64::from(entry.size).min(16)).unwrap_or_default();
@@ -249,17 +244,15 @@ impl Elf {
                 [0xeb, near] => (near as i8).into(),
                 _ => return false,
             };
-            entry.address.wrapping_add(entry.size.into()).wrapping_add_signed(distance.into())
-                == target
+            entry.address + u64::from(entry.size) + i64::from(distance) as u64 == target
         };
         self.symbols().best(self, self.symbols().entries.iter().filter(jumps))
     }
 
     /// Shows `visit` the name and the address of each defined symbol, and whether it is code.
-    pub fn each_symbol(&self, mut visit: impl FnMut(&[u8], u64, bool)) {
+    pub fn each_symbol(&self, mut visit: impl FnMut(&[u8], ElfAddress, bool)) {
         let Some(place) = Place::fullest(self) else { return };
-        let text =
-            self.source.read(place.names, place.names_len.min(256 << 20)).unwrap_or_default();
+        let text = self.read(place.names, place.names_len.min(256 << 20)).unwrap_or_default();
         let _ = place.entries_where(self, |entry| {
             if let Some(name) = text.get(entry.name as usize..).filter(|_| entry.section != 0) {
                 visit(until_nul(&name[..name.len().min(1024)]), entry.address, entry.is_code(self));
@@ -269,7 +262,7 @@ impl Elf {
     }
 
     /// The addresses of symbols of any kind, by name. It reads all names, so it is for rare use.
-    pub fn addresses_of<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
+    pub fn addresses_of<const N: usize>(&self, names: [&str; N]) -> [Option<ElfAddress>; N] {
         let mut found = [None; N];
         self.each_symbol(|own, address, _| {
             if let Some(index) = names.iter().position(|name| name.as_bytes() == own) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::files::Files;
-use crate::model::{Event, Region};
+use crate::model::{Event, Region, RuntimeAddress};
 use crate::process::{Class, Mapping, Mappings};
 use crate::source::perf_data::{Error, Item, Reader};
 use crate::sys::root::Root;
@@ -117,8 +117,9 @@ impl AddressSpaces {
     ) -> Result<(), ReadError> {
         self.look_at(self.latest(pid, time_ns));
         while !buffer.is_empty() {
-            let mapping = self.view.1.find(address).ok_or(ReadError::Unmapped { address })?;
-            let len = buffer.len().min((mapping.end - address) as usize);
+            let mapping =
+                self.view.1.find(RuntimeAddress(address)).ok_or(ReadError::Unmapped { address })?;
+            let len = buffer.len().min((mapping.end.0 - address) as usize);
             let len = self.read_mapped(mapping.content, address, &mut buffer[..len])?;
             (address, buffer) = (address + len as u64, &mut buffer[len..]);
         }
@@ -165,7 +166,7 @@ impl AddressSpaces {
             None => self.files.open(region).map_err(missing)?,
         };
         let (_, file) = self.file.insert((entry, file));
-        let offset = region.offset.saturating_add(address - region.start);
+        let offset = region.offset.0.saturating_add(RuntimeAddress(address) - region.start);
         match file.read_at(buffer, offset).map_err(missing)? {
             0 => Err(ReadError::ShortFile { address, path: path() }),
             len => Ok(len),

@@ -101,9 +101,9 @@ impl Files {
 
     /// Our own if it is the recorded one, or else the copy that perf made.
     pub fn vdso(&self, region: &Region) -> io::Result<Vec<u8>> {
-        let is_64_bit = region.start >> 32 != 0;
+        let is_64_bit = !region.is_below_4_gib();
         let Some(id) = region.file.build_id.as_ref().filter(|_| is_64_bit) else {
-            let fits = |own: &Vec<u8>| own.len() as u64 == region.end - region.start;
+            let fits = |own: &Vec<u8>| own.len() as u64 == region.size();
             let own = own_vdso().filter(|own| self.may_be_this_kernel && is_64_bit && fits(own));
             return own.ok_or_else(|| io::Error::other("perf kept no copy of it"));
         };
@@ -136,7 +136,7 @@ fn has_code_of(file: &File, id: &BuildId) -> bool {
 fn own_vdso() -> Option<Vec<u8>> {
     let regions = procfs::regions(std::process::id()).ok()??;
     let region = regions.iter().find(|region| region.path.as_os_str() == "[vdso]")?;
-    let mut bytes = vec![0; (region.end - region.start) as usize];
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start).ok()?;
+    let mut bytes = vec![0; region.size() as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start.0).ok()?;
     Some(bytes)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use stackpulse_common::runtime::{GoContext, Kinds};
 
-use super::{BuildId, LossReason, State, Times, Truncation};
+use super::{BuildId, FileOffset, LossReason, RuntimeAddress, State, Times, Truncation};
 
 /// Takes a source's events and samples, in time order. Times are on the source's own clock.
 pub trait Consumer {
@@ -61,13 +61,24 @@ pub enum Event {
 /// An executable mapping, as the kernel reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
-    pub start: u64,
-    pub end: u64,
-    /// The file offset of `start`.
-    pub offset: u64,
+    pub start: RuntimeAddress,
+    pub end: RuntimeAddress,
+    /// Of the byte at `start`.
+    pub offset: FileOffset,
     pub file: FileId,
     /// Within the process's root. It may also be `[vdso]`, `//anon` and the like.
     pub path: PathBuf,
+}
+
+impl Region {
+    pub fn size(&self) -> u64 {
+        self.end - self.start
+    }
+
+    /// Whether a 32-bit process could have it.
+    pub fn is_below_4_gib(&self) -> bool {
+        self.start.0 >> 32 == 0
+    }
 }
 
 /// Which file is mapped. What is unknown is 0.

@@ -1,5 +1,6 @@
 //! The vocabulary of a recording. Plain data: nothing here touches the system.
 
+mod address;
 mod batch;
 mod event;
 mod frame;
@@ -11,6 +12,7 @@ mod tables;
 mod text;
 mod times;
 
+pub use address::{ElfAddress, FileOffset, LoadBias, RuntimeAddress};
 pub use batch::Batch;
 pub use event::{
     Abi, Consumer, Event, FileId, REGISTERS, RawSample, Region, Span, StackUse, UserContext,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::interner::Interner;
 use super::modules::{Content, Module};
 use super::rule_cache::Site;
-use crate::model::{Abi, FrameId, FrameKind, Truncation};
+use crate::model::{Abi, ElfAddress, FrameId, FrameKind, RuntimeAddress, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::{Address, Runtimes};
 use crate::symbolize::{DebugFiles, Query, Subject};
@@ -29,15 +29,15 @@ impl Code for CodeMap<'_> {
 
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "it runs for every frame")]
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<Site> {
+    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<Site> {
         // A call can be the last instruction of its mapping, and a trampoline the first.
         let holds = |mapping: &&Mapping<Content>| (mapping.start..mapping.end).contains(&pc);
         let found = self.last.filter(holds).or_else(|| self.mappings.find(pc));
-        let found = found.or_else(|| self.mappings.find(pc.wrapping_sub(is_return.into())));
+        let found = found.or_else(|| self.mappings.find(pc.instruction(is_return)));
         self.last = found.filter(|mapping| mapping.since_ns <= self.time_ns);
         match &self.last?.content {
             Content::File { module, bias } => {
-                let key = (pc.wrapping_sub(*bias), is_return);
+                let key = (bias.to_elf(pc), is_return);
                 let known = module.known.borrow().get(key);
                 Some(known.unwrap_or_else(|| self.compile(module, key)))
             }
@@ -53,22 +53,22 @@ impl Code for CodeMap<'_> {
 impl CodeMap<'_> {
     #[cold]
     #[inline(never)]
-    fn compile(&mut self, module: &Module, key: (u64, bool)) -> Site {
+    fn compile(&mut self, module: &Module, key: (ElfAddress, bool)) -> Site {
         let (frame, step) = self.site(module, key, FrameKind::Native);
         module.known.borrow_mut().insert(key, frame, step)
     }
 
     /// A new frame for a place in an interpreter's own code.
     #[cold]
-    pub fn evaluator(&mut self, pc: u64, is_return: bool) -> Option<FrameId> {
+    pub fn evaluator(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<FrameId> {
         let Content::File { module, bias } = &self.mappings.find(pc)?.content else { return None };
-        Some(self.site(module, (pc.wrapping_sub(*bias), is_return), FrameKind::Evaluator).0)
+        Some(self.site(module, (bias.to_elf(pc), is_return), FrameKind::Evaluator).0)
     }
 
     fn site(
         &mut self,
         module: &Module,
-        (address, is_return): (u64, bool),
+        (address, is_return): (ElfAddress, bool),
         kind: FrameKind,
     ) -> (FrameId, Step) {
         let file = &module.file;
@@ -83,7 +83,7 @@ impl CodeMap<'_> {
                 is_return,
                 function: None,
             });
-            let frame = self.interner.frame(kind, image, address, compiled.is_return);
+            let frame = self.interner.frame(kind, image, address.0, compiled.is_return);
             let query = Query {
                 frame,
                 address,
@@ -97,7 +97,7 @@ impl CodeMap<'_> {
                 self.interner
                     .note(format!("stacks end at {path}, which cannot be used: {problem}"));
             }
-            let frame = self.interner.frame(kind, image, address, is_return);
+            let frame = self.interner.frame(kind, image, address.0, is_return);
             (frame, Step { rule: Rule::Stop(Truncation::NoFile), is_return_site: true })
         }
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::code_map::CodeMap;
-use crate::model::{FrameId, StackUse, Truncation, UserContext};
+use crate::model::{FrameId, RuntimeAddress, StackUse, Truncation, UserContext};
 use crate::runtime::{Native, Woven};
 use crate::unwind::{Code, Step, walk};
 
@@ -27,7 +27,7 @@ struct Located<'a, 'b>(&'a mut CodeMap<'b>);
 impl Code for Located<'_, '_> {
     type Frame = Native;
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Native, Rc<Step>)> {
+    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<(Native, Rc<Step>)> {
         let (frame, step) = self.0.at(pc, is_return)?;
         Some((Native { frame, pc, is_return, sp: 0 }, step))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
-use crate::model::{BuildId, FrameId, FrameKind};
+use crate::model::{BuildId, ElfAddress, FrameId, FrameKind};
 use crate::symbolize::kernel::Modules;
 use crate::symbolize::{Query, Subject};
 use crate::sys::ksym::Resolver;
@@ -66,7 +66,10 @@ impl KernelFrames {
             } else {
                 let core = || Subject::Kernel(self.resolver.clone());
                 let subject = module.map_or_else(core, |module| Subject::Module(module.clone()));
-                interner.request(subject, Query { frame, address, is_return, function: None });
+                interner.request(
+                    subject,
+                    Query { frame, address: ElfAddress(address), is_return, function: None },
+                );
             }
             frame
         })

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::host::{Host, LastRoot, Sighting};
 use super::rule_cache::RuleCache;
 use crate::elf::{self, Elf};
-use crate::model::FileId;
+use crate::model::{ElfAddress, FileId, LoadBias};
 use crate::process::Class;
 use crate::symbolize::CodeFile;
 use crate::unwind::Table;
@@ -32,10 +32,10 @@ pub struct Module {
 /// What a mapping holds.
 #[derive(Clone)]
 pub enum Content {
-    /// `bias` is a run-time address less its ELF address, or if the file is unreadable its offset.
+    /// If the file is unreadable, `bias` gives its file offsets in place of ELF addresses.
     File {
         module: Rc<Module>,
-        bias: u64,
+        bias: LoadBias,
     },
     Jit,
     NoCode,
@@ -69,16 +69,17 @@ impl Modules {
             Class::Jit => return Content::Jit,
             Class::JitDump | Class::Special => return Content::NoCode,
             Class::Vdso => {
-                let id = FileId { inode: u64::from(region.start >> 32 == 0), ..FileId::default() };
+                let id = FileId { inode: u64::from(region.is_below_4_gib()), ..FileId::default() };
                 self.get_or_parse(id, sighting, None, || Elf::from_bytes(host.vdso(sighting)?))
             }
             Class::File => self.file(host, sighting, root),
         };
         let found = module.and_then(|module| {
-            let bias =
-                module.file.elf.as_ref().and_then(|elf| {
-                    elf.bias(region.start, region.offset, region.end - region.start)
-                });
+            let bias = module
+                .file
+                .elf
+                .as_ref()
+                .and_then(|elf| elf.bias(region.start, region.offset, region.size()));
             module.last_mapped_ns.set(sighting.time_ns);
             Ok(Content::File { bias: bias.ok_or(elf::Error::Corrupt("list of segments"))?, module })
         });
@@ -89,7 +90,10 @@ impl Modules {
                 let file =
                     CodeFile { elf: None, path: region.path.clone(), build_id: None, root: None };
                 let module = Rc::new(Module::new(file, None, error.to_string()));
-                Content::File { module, bias: region.start.wrapping_sub(region.offset) }
+                Content::File {
+                    module,
+                    bias: LoadBias::between(ElfAddress(region.offset.0), region.start),
+                }
             }
         })
     }

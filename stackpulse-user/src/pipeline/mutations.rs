@@ -9,7 +9,7 @@ use fastrand::Rng;
 use stackpulse_common::runtime::GoContext;
 
 use crate::elf::Elf;
-use crate::model::{Batch, FrameId, Span, UserContext};
+use crate::model::{Batch, ElfAddress, FileOffset, FrameId, RuntimeAddress, Span, UserContext};
 use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Settings, Subject};
 use crate::unwind::{Code, Step, Table, go_tls_offset, walk};
 
@@ -32,8 +32,8 @@ fn build(source: &str, script: &str) -> Vec<u8> {
 impl Code for Table {
     type Frame = ();
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<((), Rc<Step>)> {
-        Some(((), self.compile(pc, is_return, &|| None).step.into()))
+    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<((), Rc<Step>)> {
+        Some(((), self.compile(ElfAddress(pc.0), is_return, &|| None).step.into()))
     }
 }
 
@@ -41,7 +41,7 @@ impl Code for Table {
 fn exercise(bytes: Vec<u8>, addresses: &[u64], rng: &mut Rng) -> usize {
     let Ok(elf) = Elf::from_bytes(bytes).map(Arc::new) else { return 0 };
     go_tls_offset(&elf);
-    elf.bias(rng.u64(..), rng.u64(..8192), rng.u64(..));
+    elf.bias(RuntimeAddress(rng.u64(..)), FileOffset(rng.u64(..8192)), rng.u64(..));
     let mut word = || match rng.u8(..3) {
         0 => addresses[rng.usize(..addresses.len())],
         1 => STACK + 8 * rng.u64(..32),
@@ -65,8 +65,12 @@ fn exercise(bytes: Vec<u8>, addresses: &[u64], rng: &mut Rng) -> usize {
     }
 
     let file = CodeFile { elf: Some(elf), path: "/run".into(), build_id: None, root: None };
-    let query =
-        |&address: &u64| Query { frame: FrameId(0), address, is_return: false, function: None };
+    let query = |&address: &u64| Query {
+        frame: FrameId(0),
+        address: ElfAddress(address),
+        is_return: false,
+        function: None,
+    };
     let (queries, mut batch) = (addresses.iter().map(query).collect::<Vec<_>>(), Batch::default());
     let mut namer = Namer::new(&Settings::default(), Arc::new(DebugFiles::default()));
     namer.name(&Subject::File(Arc::new(file)), &queries, &mut batch);
@@ -78,10 +82,10 @@ fn exercise(bytes: Vec<u8>, addresses: &[u64], rng: &mut Rng) -> usize {
 /// `STACKPULSE_MUTATIONS` multiplies the rounds.
 fn mutate(program: &[u8], parts: &[&str], rounds: u64) {
     let elf = Elf::from_bytes(program.into()).unwrap();
-    let sections = elf.sections.iter().filter(|it| it.size > 0 && it.offset > 0);
+    let sections = elf.sections.iter().filter(|it| it.size > 0 && it.offset.0 > 0);
     let chosen = sections.clone().filter(|it| parts.iter().any(|part| it.name.starts_with(part)));
     let mut ranges: Vec<Range<usize>> =
-        chosen.map(|it| it.offset as usize..(it.offset + it.size) as usize).collect();
+        chosen.map(|it| it.offset.0 as usize..(it.offset.0 + it.size) as usize).collect();
     // Most of what matters in a large section is at its start.
     ranges.extend(ranges.clone().into_iter().map(|it| it.start..it.end.min(it.start + 128)));
     ranges.extend([0..1024, program.len() - 2048..program.len()]);
@@ -98,7 +102,7 @@ fn mutate(program: &[u8], parts: &[&str], rounds: u64) {
         }
         let mut address = || {
             let section = rng.choice(&code).unwrap();
-            section.address + rng.u64(..section.size)
+            section.address.0 + rng.u64(..section.size)
         };
         let addresses: Vec<u64> = (0..12).map(|_| address()).collect();
         let named = std::panic::catch_unwind(move || exercise(bytes, &addresses, &mut rng));

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::FrameId;
+use crate::model::{ElfAddress, FrameId};
 use crate::unwind::Step;
 
 /// Beyond this many addresses of one kind we start afresh.
@@ -14,21 +14,21 @@ pub type Site = (FrameId, Rc<Step>);
 
 #[derive(Default)]
 pub struct RuleCache {
-    /// By ELF address: the interrupted instructions, and apart the far fewer return addresses.
-    sites: [FxHashMap<u64, Site>; 2],
+    /// The interrupted instructions, and apart the far fewer return addresses.
+    sites: [FxHashMap<ElfAddress, Site>; 2],
     /// Thousands of addresses share a few hundred steps, which so stay in the processor's cache.
     steps: FxHashSet<Rc<Step>>,
 }
 
 impl RuleCache {
     #[inline]
-    pub fn get(&self, (address, is_return): (u64, bool)) -> Option<Site> {
+    pub fn get(&self, (address, is_return): (ElfAddress, bool)) -> Option<Site> {
         self.sites[usize::from(is_return)].get(&address).cloned()
     }
 
     pub fn insert(
         &mut self,
-        (address, is_return): (u64, bool),
+        (address, is_return): (ElfAddress, bool),
         frame: FrameId,
         step: Step,
     ) -> Site {

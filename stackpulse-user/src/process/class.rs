@@ -37,14 +37,15 @@ impl Class {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{FileOffset, RuntimeAddress};
 
     #[test]
     fn each_kind_of_path_has_its_class() {
         let class = |path: &str| {
             Class::of(&Region {
-                start: 0,
-                end: 1,
-                offset: 0,
+                start: RuntimeAddress(0),
+                end: RuntimeAddress(1),
+                offset: FileOffset(0),
                 file: <_>::default(),
                 path: path.into(),
             })

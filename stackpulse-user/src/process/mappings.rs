@@ -1,9 +1,11 @@
 //! The executable part of an address space.
 
+use crate::model::RuntimeAddress;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping<T> {
-    pub start: u64,
-    pub end: u64,
+    pub start: RuntimeAddress,
+    pub end: RuntimeAddress,
     /// Samples from before this time must not use it.
     pub since_ns: u64,
     /// It must not depend on `start`, which changes when the mapping is split.
@@ -45,7 +47,7 @@ impl<T: Clone + PartialEq> Mappings<T> {
         self.0.splice(touched, before.into_iter().chain([new]).chain(after));
     }
 
-    pub fn find(&self, address: u64) -> Option<&Mapping<T>> {
+    pub fn find(&self, address: RuntimeAddress) -> Option<&Mapping<T>> {
         self.0
             .get(self.0.partition_point(|mapping| mapping.end <= address))
             .filter(|mapping| mapping.start <= address)
@@ -73,14 +75,16 @@ mod tests {
                 let (start, content) = (rng.usize(..30), rng.u8(..3));
                 let end = start + rng.usize(..10);
                 mappings.insert(Mapping {
-                    start: start as u64,
-                    end: end as u64,
+                    start: RuntimeAddress(start as u64),
+                    end: RuntimeAddress(end as u64),
                     since_ns: 0,
                     content,
                 });
                 owners[start..end].fill(Some(content));
                 assert_eq!(
-                    std::array::from_fn(|at| mappings.find(at as u64).map(|found| found.content)),
+                    std::array::from_fn(|at| mappings
+                        .find(RuntimeAddress(at as u64))
+                        .map(|found| found.content)),
                     owners
                 );
                 assert_eq!(

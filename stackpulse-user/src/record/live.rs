@@ -116,12 +116,12 @@ impl Host for Live {
         // Ours is every 64-bit process's, and cannot have been tampered with.
         // SAFETY: the call has no preconditions.
         let own = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
-        let (owner, address) = if region.start >> 32 == 0 {
-            (tid.to_string(), region.start)
+        let (owner, address) = if region.is_below_4_gib() {
+            (tid.to_string(), region.start.0)
         } else {
             ("self".into(), own)
         };
-        let mut bytes = vec![0; (region.end - region.start).min(1 << 20) as usize];
+        let mut bytes = vec![0; region.size().min(1 << 20) as usize];
         File::open(format!("/proc/{owner}/mem"))?.read_exact_at(&mut bytes, address)?;
         Ok(bytes)
     }

@@ -18,7 +18,7 @@ use stackpulse_common::runtime::Runtime as Probe;
 pub use jit::naming_environment;
 pub use registry::{Mapper, Registry, Runtimes};
 
-use crate::model::{Abi, FrameId, FrameKind, Symbol, Truncation};
+use crate::model::{Abi, FrameId, FrameKind, LoadBias, RuntimeAddress, Symbol, Truncation};
 use crate::symbolize::{CodeFile, Query};
 use crate::unwind::Step;
 
@@ -77,11 +77,7 @@ pub trait Frames {
 /// An executable mapping.
 #[derive(Clone, Copy)]
 pub enum Mapped<'a> {
-    /// `bias` is a run-time address less its ELF address.
-    File {
-        file: &'a Arc<CodeFile>,
-        bias: u64,
-    },
+    File { file: &'a Arc<CodeFile>, bias: LoadBias },
     Generated,
     JitDump(&'a Path),
 }
@@ -92,7 +88,7 @@ type Outcome = Result<(), Truncation>;
 #[derive(Clone, Copy)]
 pub struct Native {
     pub frame: FrameId,
-    pub pc: u64,
+    pub pc: RuntimeAddress,
     pub is_return: bool,
     pub sp: u64,
 }
@@ -109,7 +105,7 @@ pub enum Woven {
 #[derive(Clone, Copy)]
 pub struct Address {
     pub abi: Abi,
-    pub pc: u64,
+    pub pc: RuntimeAddress,
     pub is_return: bool,
     pub time_ns: u64,
 }

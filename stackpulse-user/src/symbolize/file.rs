@@ -9,10 +9,10 @@ use super::demangle::{demangle, original};
 use super::dwarf::{Dwarf, Scope};
 use super::{CodeFile, Query};
 use crate::elf::{self, Compression, Elf, Plt, inflate};
-use crate::model::{Naming, Symbol};
+use crate::model::{ElfAddress, Naming, Symbol};
 
 /// A demangled name, and an address.
-type Function = (Arc<str>, u64);
+type Function = (Arc<str>, ElfAddress);
 
 pub struct FileNames {
     /// The files that have a symbol table, the fullest first.
@@ -20,7 +20,7 @@ pub struct FileNames {
     dwarf: Option<Dwarf>,
     plt: Plt,
     /// By their starts, and whether DWARF knows them.
-    functions: FxHashMap<(u64, bool), Function>,
+    functions: FxHashMap<(ElfAddress, bool), Function>,
     /// Whether a debug file from elsewhere could add something.
     pub wants_debug_file: bool,
 }
@@ -88,7 +88,7 @@ impl FileNames {
                 None => native.push(*query),
             }
         }
-        let addresses: Vec<u64> = native.iter().map(Query::instruction).collect();
+        let addresses: Vec<u64> = native.iter().map(|query| query.instruction().0).collect();
         let scopes = self.dwarf.as_mut().map(|dwarf| {
             dwarf.scopes(&addresses, &|path| Box::new(debug_files.split(file, path)), &file.path)
         });
@@ -150,8 +150,8 @@ impl FileNames {
     }
 }
 
-pub fn offset(query: &Query, function: u64) -> Option<u32> {
-    query.address.checked_sub(function)?.try_into().ok()
+pub fn offset(query: &Query, function: ElfAddress) -> Option<u32> {
+    query.address.offset_from(function)?.try_into().ok()
 }
 
 fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {

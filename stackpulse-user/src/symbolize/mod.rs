@@ -17,7 +17,7 @@ pub use namer::{Namer, Subject};
 pub use perf_cache::perf_cache;
 
 use crate::elf::Elf;
-use crate::model::{BuildId, FrameId};
+use crate::model::{BuildId, ElfAddress, FrameId};
 use crate::sys::root::Root;
 
 /// Where names come from.
@@ -44,15 +44,15 @@ pub struct CodeFile {
 #[derive(Clone, Copy, Debug)]
 pub struct Query {
     pub frame: FrameId,
-    pub address: u64,
+    pub address: ElfAddress,
     pub is_return: bool,
     /// Where unwind tables say that the function starts.
-    pub function: Option<u64>,
+    pub function: Option<ElfAddress>,
 }
 
 impl Query {
     /// An address within the instruction. A return address may lie in the next line or function.
-    fn instruction(&self) -> u64 {
-        self.address.wrapping_sub(self.is_return.into())
+    fn instruction(&self) -> ElfAddress {
+        self.address.instruction(self.is_return)
     }
 }

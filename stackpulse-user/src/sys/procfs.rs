@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::model::{FileId, Region};
+use crate::model::{FileId, FileOffset, Region, RuntimeAddress};
 
 /// The contents of a small file, without the final newline.
 pub fn text(path: impl AsRef<Path>) -> io::Result<String> {
@@ -91,12 +91,18 @@ fn region(line: &[u8]) -> Option<Region> {
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
     let (start, end) = next()?.split_once('-')?;
     next().filter(|access| access.contains('x'))?;
-    let offset = hex(next()?)?;
+    let offset = FileOffset(hex(next()?)?);
     let (major, minor) = next()?.split_once(':')?;
     let device = (hex(major)? as u32, hex(minor)? as u32);
     let file = FileId { device, inode: next()?.parse().ok()?, ..FileId::default() };
     let path = file_path(&unescape(fields.next().unwrap_or_default().trim_ascii_start(), b"\n"));
-    Some(Region { start: hex(start)?, end: hex(end)?, offset, file, path })
+    Some(Region {
+        start: RuntimeAddress(hex(start)?),
+        end: RuntimeAddress(hex(end)?),
+        offset,
+        file,
+        path,
+    })
 }
 
 /// A path as the kernel prints it, without the mark of a deleted file.
@@ -133,7 +139,7 @@ mod tests {
         let line = b"1000-3000 r-xp 00002000 fd:01 77      /a b\\012\xff\\101 (deleted)";
         let region = region(line).unwrap();
         assert_eq!(region.path.as_os_str().as_bytes(), b"/a b\n\xff\\101");
-        assert_eq!((region.start, region.end, region.offset), (0x1000, 0x3000, 0x2000));
+        assert_eq!((region.start.0, region.end.0, region.offset.0), (0x1000, 0x3000, 0x2000));
         assert_eq!((region.file.device, region.file.inode), ((0xfd, 1), 77));
     }
 

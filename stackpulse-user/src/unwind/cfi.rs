@@ -15,7 +15,7 @@ use super::frames::Frames;
 use super::machine::COLUMNS;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Register, Rule};
 use crate::elf::Elf;
-use crate::model::{Abi, Truncation};
+use crate::model::{Abi, ElfAddress, Truncation};
 
 const MAX_LEN: u64 = 256 << 20;
 const MAX_EXPRESSION: usize = 256;
@@ -41,7 +41,7 @@ enum Index {
 /// The rule at an address, and the function around it.
 pub struct Found {
     pub rule: Rule,
-    pub function: Range<u64>,
+    pub function: Range<ElfAddress>,
 }
 
 /// Evaluates `$body` with `$section` as the kind of section that `$cfi` holds.
@@ -67,7 +67,7 @@ impl Cfi {
     pub fn eh_frame(elf: &Arc<Elf>, abi: Abi) -> Option<Self> {
         let mut bases = BaseAddresses::default();
         let header = elf.segment(PT_GNU_EH_FRAME).and_then(|segment| {
-            bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
+            bases = BaseAddresses::default().set_eh_frame_hdr(segment.address.0);
             elf.loaded(segment.address, segment.file_size.min(MAX_LEN)).ok()
         });
         let parsed = header.as_deref().and_then(|bytes| {
@@ -76,13 +76,13 @@ impl Cfi {
         let (address, len) = match elf.section(".eh_frame") {
             Some(section) => (section.address, section.size),
             None => match &parsed {
-                Some(header) => (header.eh_frame_ptr().direct().ok()?, MAX_LEN),
+                Some(header) => (ElfAddress(header.eh_frame_ptr().direct().ok()?), MAX_LEN),
                 None => (search(elf)?, MAX_LEN),
             },
         };
         let (len, is_indexed) = (len.min(MAX_LEN), parsed.is_some_and(|it| it.table().is_some()));
-        let text = elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address);
-        let bases = bases.set_text(text).set_eh_frame(address);
+        let text = elf.sections.iter().find(|it| it.is_code()).map_or(0, |it| it.address.0);
+        let bases = bases.set_text(text).set_eh_frame(address.0);
         if let Some(header) = header.filter(|_| is_indexed) {
             let frames = Frames::unread(elf, address, len.min(elf.place_of(address)?.1) as usize);
             let index = Index::Header(header);
@@ -108,7 +108,7 @@ impl Cfi {
         Self { index: Index::Built(functions), ..cfi }
     }
 
-    pub fn find(&self, address: u64) -> Option<Found> {
+    pub fn find(&self, ElfAddress(address): ElfAddress) -> Option<Found> {
         let offset = match &self.index {
             Index::Built(functions) => {
                 functions[..functions.partition_point(|&(start, _)| start <= address)].last()?.1
@@ -132,8 +132,8 @@ impl Cfi {
         address: u64,
     ) -> Option<Found> {
         let entry = section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()?;
-        let function = Some(entry.initial_address()..entry.end_address())
-            .filter(|range| range.contains(&address))?;
+        let function = Some(ElfAddress(entry.initial_address())..ElfAddress(entry.end_address()))
+            .filter(|_| entry.contains(address))?;
         let caller =
             if entry.is_signal_trampoline() { Caller::Interrupted } else { Caller::Called };
         let mut context = UnwindContext::new();
@@ -169,14 +169,14 @@ impl Cfi {
 
 /// Finds `.eh_frame` by its first entry. A static program has no header that points to it, and may
 /// have lost its section headers too.
-fn search(elf: &Elf) -> Option<u64> {
+fn search(elf: &Elf) -> Option<ElfAddress> {
     let mut segments =
         elf.loads().filter(|segment| elf.sections.is_empty() && !segment.is_writable).take(4);
     segments.find_map(|segment| {
         let bytes = elf.loaded(segment.address, segment.file_size.min(MAX_LEN)).ok()?;
         // A short length, the id and the version of a common entry, and the usual augmentation.
         let is_first = |entry: &[u8]| entry[1..] == *b"\0\0\0\0\0\0\0\x01zR\0";
-        Some(segment.address.wrapping_add(bytes.windows(12).position(is_first)? as u64))
+        Some(segment.address + bytes.windows(12).position(is_first)? as u64)
     })
 }
 

@@ -1,7 +1,7 @@
 //! Checks a chain of addresses that somebody else has unwound.
 
 use super::{Code, Rule};
-use crate::model::Truncation;
+use crate::model::{RuntimeAddress, Truncation};
 
 /// Shows `visit` each frame, from the leaf on, up to the first address that is in no code. A chain
 /// that does not stop at a root is truncated, for the reason `end`.
@@ -13,7 +13,7 @@ pub fn follow<C: Code>(
 ) -> Result<(), Truncation> {
     let mut is_root = false;
     for (depth, &address) in addresses.iter().enumerate() {
-        let Some((frame, step)) = code.at(address, depth > 0) else {
+        let Some((frame, step)) = code.at(RuntimeAddress(address), depth > 0) else {
             return Err(if depth == 0 { Truncation::Unmapped } else { end });
         };
         visit(frame);

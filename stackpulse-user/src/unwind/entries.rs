@@ -1,7 +1,7 @@
 //! Where functions may start, in a file that has neither symbols nor tables for them.
 
 use crate::elf::{Elf, number};
-use crate::model::Abi;
+use crate::model::{Abi, ElfAddress};
 
 /// Larger files are not searched.
 const MAX_LEN: u64 = 32 << 20;
@@ -29,7 +29,7 @@ impl Entries {
             return Self(found);
         };
         let mut note = |address: u64, is_doubtful: bool| {
-            if address.wrapping_sub(code.address) < code.file_size {
+            if code.holds(ElfAddress(address)) {
                 found.push(Entry { address, is_doubtful });
             }
         };
@@ -41,7 +41,7 @@ impl Entries {
                 .filter_map(|bytes| number(bytes, 0, word))
                 .for_each(|it| note(it, true));
             if segment.is_executable {
-                abi.each_reference(&bytes, segment.address, |it| note(it, false));
+                abi.each_reference(&bytes, segment.address.0, |it| note(it, false));
             }
         }
         found.sort_unstable();

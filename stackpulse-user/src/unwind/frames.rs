@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::elf::{Elf, number};
-use crate::model::Abi;
+use crate::model::{Abi, ElfAddress};
 
 const PIECE: usize = 64 << 10;
 const MAX_ENTRY: u64 = 1 << 20;
@@ -17,7 +17,7 @@ pub struct Frames {
 /// Where the bytes come from.
 struct Rest {
     elf: Arc<Elf>,
-    address: u64,
+    address: ElfAddress,
     is_read: Vec<bool>,
 }
 
@@ -31,7 +31,7 @@ impl Frames {
 
     /// An `.eh_frame` that [`Self::fetch`] reads in pieces. A compiler's has several megabytes, and
     /// the rings would overflow while we read them all.
-    pub fn unread(elf: &Arc<Elf>, address: u64, len: usize) -> Self {
+    pub fn unread(elf: &Arc<Elf>, address: ElfAddress, len: usize) -> Self {
         let rest = Rest { elf: elf.clone(), address, is_read: vec![false; len.div_ceil(PIECE)] };
         Self { bytes: vec![0; len], rest: Some(rest) }
     }
@@ -59,7 +59,7 @@ impl Rest {
         let end = start.checked_add(len).filter(|&end| end <= all.len())?;
         for index in (start / PIECE..end.div_ceil(PIECE)).filter(|&index| !self.is_read[index]) {
             let piece = all.chunks_mut(PIECE).nth(index)?;
-            let address = self.address.wrapping_add((index * PIECE) as u64);
+            let address = self.address + (index * PIECE) as u64;
             let read = self.elf.loaded(address, piece.len() as u64).ok()?;
             piece.copy_from_slice(read.get(..piece.len())?);
         }

@@ -6,9 +6,9 @@ use super::arch::aarch64;
 use super::machine::Machine;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Switch};
 use crate::elf::{Elf, go::Function, number};
-use crate::model::{Abi, Truncation};
+use crate::model::{Abi, ElfAddress, Truncation};
 
-pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: u64) -> Option<Rule> {
+pub fn rule(elf: &Elf, abi: Abi, function: &Function<'_>, address: ElfAddress) -> Option<Rule> {
     let size = function.frame_size(address)?;
     if abi == Abi::Aarch64
         && let Some(rule) = aarch64_rule(function, size)

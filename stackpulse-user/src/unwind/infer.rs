@@ -15,7 +15,7 @@ use super::entries::Entry;
 use super::expression::loaded_plus;
 use super::rule::{CFA, Caller, General, Recover, Register};
 use crate::elf::Elf;
-use crate::model::{Abi, REGISTERS};
+use crate::model::{Abi, ElfAddress, REGISTERS};
 
 const MAX_INSTRUCTIONS: usize = 4000;
 const MAX_STORES: usize = 24;
@@ -131,14 +131,13 @@ impl<'a> Analysis<'a> {
 
     fn decode(&mut self, address: u64) -> Option<Instruction> {
         let start = address - address % Self::PAGE;
-        let page = self
-            .pages
-            .entry(start)
-            .or_insert_with(|| self.elf.loaded(start, Self::PAGE + 16).unwrap_or_default());
+        let page = self.pages.entry(start).or_insert_with(|| {
+            self.elf.loaded(ElfAddress(start), Self::PAGE + 16).unwrap_or_default()
+        });
         match page.get((address - start) as usize..).filter(|code| !code.is_empty()) {
             Some(code) => self.abi.decode(code, address),
             // The segment starts within this page.
-            None => self.abi.decode(&self.elf.loaded(address, 16).ok()?, address),
+            None => self.abi.decode(&self.elf.loaded(ElfAddress(address), 16).ok()?, address),
         }
     }
 

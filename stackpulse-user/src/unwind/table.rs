@@ -9,7 +9,7 @@ use super::go;
 use super::infer::{Analysis, FramePointer};
 use super::rule::{Caller, Rule, Step};
 use crate::elf::Elf;
-use crate::model::{Abi, Truncation};
+use crate::model::{Abi, ElfAddress, Truncation};
 
 /// Start-up code without tables lies within this many bytes of the entry point.
 const ENTRY_STUB: u64 = 128;
@@ -31,7 +31,7 @@ pub struct Compiled {
     /// signal's trampoline, is the start of its code.
     pub is_return: bool,
     /// Where the function starts, if a table says so.
-    pub function: Option<u64>,
+    pub function: Option<ElfAddress>,
 }
 
 impl Table {
@@ -48,17 +48,15 @@ impl Table {
     /// `debug_file` is asked, once at most, if the file's own tables fall short.
     pub fn compile(
         &self,
-        pc: u64,
+        pc: ElfAddress,
         is_return: bool,
         debug_file: &dyn Fn() -> Option<Arc<Elf>>,
     ) -> Compiled {
         let before = if is_return { self.before(pc, 8) } else { Vec::new() };
         let follows_call = self.abi.ends_with_call(&before);
         let compiled =
-            |rule: Rule, is_return: bool, is_return_site: bool, function: Option<u64>| Compiled {
-                step: Step { rule, is_return_site },
-                is_return,
-                function,
+            |rule: Rule, is_return: bool, is_return_site: bool, function: Option<ElfAddress>| {
+                Compiled { step: Step { rule, is_return_site }, is_return, function }
             };
         let is_planted = is_return && !follows_call && !self.abi.ends_with_syscall(&before);
         if is_planted {
@@ -70,7 +68,7 @@ impl Table {
                 return compiled(Rule::Root, false, false, Some(pc));
             }
         }
-        match self.by_table(pc.wrapping_sub(is_return.into()), debug_file) {
+        match self.by_table(pc.instruction(is_return), debug_file) {
             Some(Found { rule, function }) => {
                 let is_trampoline =
                     matches!(&rule, Rule::General(rule) if rule.caller == Caller::Interrupted);
@@ -85,25 +83,32 @@ impl Table {
     }
 
     /// The rule that the file's own tables give for the instruction at `address`.
-    pub fn stated_rule(&self, address: u64) -> Option<Rule> {
+    pub fn stated_rule(&self, address: ElfAddress) -> Option<Rule> {
         self.by_table(address, &|| None).map(|found| found.rule)
     }
 
     /// Up to `len` bytes of code that end at `pc`.
-    fn before(&self, pc: u64, len: u64) -> Vec<u8> {
+    fn before(&self, pc: ElfAddress, len: u64) -> Vec<u8> {
         let read = |len: u64| {
-            self.elf.loaded(pc.checked_sub(len)?, len).ok().filter(|code| code.len() as u64 == len)
+            self.elf
+                .loaded(ElfAddress(pc.0.checked_sub(len)?), len)
+                .ok()
+                .filter(|code| code.len() as u64 == len)
         };
         (1..=len).rev().find_map(read).unwrap_or_default()
     }
 
-    fn signal_frame(&self, trampoline: u64) -> Option<Rule> {
+    fn signal_frame(&self, trampoline: ElfAddress) -> Option<Rule> {
         self.abi
             .signal_frame(&self.elf.loaded(trampoline, 16).ok()?)
             .map(|rule| Rule::General(Box::new(rule)))
     }
 
-    fn by_table(&self, address: u64, debug_file: &dyn Fn() -> Option<Arc<Elf>>) -> Option<Found> {
+    fn by_table(
+        &self,
+        address: ElfAddress,
+        debug_file: &dyn Fn() -> Option<Arc<Elf>>,
+    ) -> Option<Found> {
         if let Some(function) = self.elf.go().and_then(|table| table.function(address)) {
             // Only the start of the range is known, or needed.
             return Some(Found {
@@ -121,20 +126,20 @@ impl Table {
         })
     }
 
-    fn by_code(&self, pc: u64, is_return: bool, follows_call: bool) -> Rule {
-        let trampolines = self.abi.within_trampoline().iter().map(|&into| pc.wrapping_sub(into));
+    fn by_code(&self, pc: ElfAddress, is_return: bool, follows_call: bool) -> Rule {
+        let trampolines = self.abi.within_trampoline().iter().map(|&into| pc - into);
         if let Some(rule) = trampolines.into_iter().find_map(|start| self.signal_frame(start)) {
             return rule;
         }
         // V8's builtins are generated code. They call only from within a frame, and many move their
         // return address before they make it.
-        let caller = is_return.then(|| self.elf.symbol(pc.wrapping_sub(1))).flatten();
+        let caller = is_return.then(|| self.elf.symbol(pc - 1)).flatten();
         if caller.is_some_and(|symbol| symbol.name.starts_with("Builtins_")) {
             return Rule::FramePointer;
         }
         let mut analysis = Analysis::new(&self.elf, self.abi);
-        let onward = analysis.until_return(pc, follows_call);
-        if onward.is_none() && pc.wrapping_sub(self.elf.entry) < ENTRY_STUB {
+        let onward = analysis.until_return(pc.0, follows_call);
+        if onward.is_none() && pc - self.elf.entry < ENTRY_STUB {
             return Rule::Root;
         }
         if onward.is_none() && self.abi.marks_outermost(&self.before(pc, LOOK_BACK)) {
@@ -142,14 +147,14 @@ impl Table {
         }
         // A stub has no symbol, and a large file's take long to read. The cold part of a function is
         // entered in the middle of its frame.
-        let symbol = Some(pc.wrapping_sub(is_return.into()))
+        let symbol = Some(pc.instruction(is_return))
             .filter(|&address| self.elf.plt_at(address).is_none())
             .and_then(|address| self.elf.symbol(address))
             .filter(|symbol| !symbol.name.contains(".cold"));
-        let label = symbol.as_ref().map(|it| Entry { address: it.address, is_doubtful: false });
+        let label = symbol.as_ref().map(|it| Entry { address: it.address.0, is_doubtful: false });
         let function = symbol
-            .and_then(|symbol| Some(symbol.address..symbol.address.checked_add(symbol.size?)?));
-        match (function.map(|function| analysis.since_entry(&function, pc)), onward) {
+            .and_then(|symbol| Some(symbol.address.0..symbol.address.checked_add(symbol.size?)?.0));
+        match (function.map(|function| analysis.since_entry(&function, pc.0)), onward) {
             (Some(Ok(rule)), _) | (_, Some(rule)) => Rule::General(Box::new(rule)),
             // The frame pointer would be some caller's, and lead past the frames between.
             (Some(Err(FramePointer::NeverSet)), None) => Rule::Stop(Truncation::NoRule),
@@ -157,8 +162,8 @@ impl Table {
             (None, None) => {
                 let entries = self.entries.get_or_init(|| Entries::find(&self.elf, self.abi));
                 let mut entries =
-                    label.into_iter().chain(entries.before(pc.wrapping_sub(is_return.into())));
-                let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc));
+                    label.into_iter().chain(entries.before(pc.instruction(is_return).0));
+                let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc.0));
                 rule.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
             }
         }

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::{Code, Step, Table, walk};
 use crate::elf::Elf;
-use crate::model::{Abi, Region, Span, UserContext};
+use crate::model::{Abi, Region, RuntimeAddress, Span, UserContext};
 use crate::sys::procfs;
 
 /// How many different stacks a program must show.
@@ -37,18 +37,18 @@ impl Drop for Target {
 impl Code for Target {
     type Frame = u64;
 
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(u64, Rc<Step>)> {
+    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<(u64, Rc<Step>)> {
         let region = self.regions.iter().find(|it| (it.start..it.end).contains(&pc))?.clone();
-        let len = region.end - region.start;
+        let len = region.size();
         if !self.files.contains_key(&region.path) {
             let elf = File::open(&region.path)
-                .map_or_else(|_| Elf::from_bytes(self.read(region.start, len)), Elf::open);
+                .map_or_else(|_| Elf::from_bytes(self.read(region.start.0, len)), Elf::open);
             let elf = Arc::new(elf.ok()?);
             self.files.insert(region.path.clone(), (elf.clone(), Table::new(elf)?));
         }
         let (elf, table) = &self.files[&region.path];
         let bias = elf.bias(region.start, region.offset, len)?;
-        Some((pc, table.compile(pc - bias, is_return, &|| None).step.into()))
+        Some((pc.0, table.compile(bias.to_elf(pc), is_return, &|| None).step.into()))
     }
 }
 

@@ -7,7 +7,7 @@ use super::expression::evaluate;
 use super::go::{self, Then};
 use super::machine::{COLUMNS, Machine};
 use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Step};
-use crate::model::{Abi, StackUse, Truncation, UserContext};
+use crate::model::{Abi, RuntimeAddress, StackUse, Truncation, UserContext};
 
 /// How many steps of a walk may fail to move up the copied stack: leaves, signals and switches of
 /// stacks. Any other step needs a word of the copy for its return address.
@@ -19,7 +19,7 @@ pub trait Code {
     type Frame;
 
     /// `None` if no code is at `pc`.
-    fn at(&mut self, pc: u64, is_return: bool) -> Option<(Self::Frame, Rc<Step>)>;
+    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<(Self::Frame, Rc<Step>)>;
 }
 
 /// Shows `visit` each frame and its stack pointer, from the leaf on.
@@ -51,9 +51,9 @@ fn frames<C: Code>(
     let mut sp_is_bound = false;
     let words = context.memory.iter().map(|span| span.bytes.len() as u64).sum::<u64>() / abi.word();
     for _ in 0..=words + u64::from(MAX_SIDE_STEPS) {
-        let found = code.at(pc, caller != Caller::Interrupted).or_else(|| {
+        let found = code.at(RuntimeAddress(pc), caller != Caller::Interrupted).or_else(|| {
             let mut others = abi.narrower(pc).filter(|_| caller != Caller::Interrupted);
-            others.find_map(|other| code.at(other, true).inspect(|_| pc = other))
+            others.find_map(|other| code.at(RuntimeAddress(other), true).inspect(|_| pc = other))
         });
         let (frame, step) = match found {
             Some((_, step)) if caller == Caller::Inferred && !step.is_return_site => {

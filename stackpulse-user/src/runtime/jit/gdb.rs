@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::index::{Action, Change, Code};
 use super::owner::Owner;
 use crate::elf::{Elf, number};
+use crate::model::{ElfAddress, LoadBias};
 use crate::runtime::per_file::PerFile;
 use crate::symbolize::CodeFile;
 use crate::unwind::Table;
@@ -21,7 +22,7 @@ const MAX_BYTES: u64 = 256 << 20;
 const COMPARED: u64 = 16 << 10;
 
 /// The ELF address of each file's descriptor, if it has one.
-pub type Descriptors = PerFile<Option<u64>>;
+pub type Descriptors = PerFile<Option<ElfAddress>>;
 
 /// The address and the length of an object.
 type Place = (u64, u64);
@@ -46,7 +47,7 @@ struct List {
 pub struct Gdb {
     descriptors: Descriptors,
     /// Files that were not searched yet, with their biases.
-    files: Vec<(Weak<CodeFile>, u64)>,
+    files: Vec<(Weak<CodeFile>, LoadBias)>,
     lists: Vec<List>,
     /// How many objects could not be used.
     pub skipped: u64,
@@ -61,7 +62,7 @@ impl Gdb {
         self.descriptors.clone()
     }
 
-    pub fn mapped(&mut self, file: &Arc<CodeFile>, bias: u64) {
+    pub fn mapped(&mut self, file: &Arc<CodeFile>, bias: LoadBias) {
         let file = Arc::downgrade(file);
         self.files.retain(|(other, _)| other.strong_count() > 0 && !other.ptr_eq(&file));
         self.files.push((file, bias));
@@ -74,7 +75,7 @@ impl Gdb {
             let list = file.upgrade().and_then(|file| {
                 let elf = file.elf.as_ref()?;
                 let find = || elf.addresses_of(["__jit_debug_descriptor"])[0];
-                let address = self.descriptors.get(&file, find)?.wrapping_add(bias);
+                let address = bias.to_runtime(self.descriptors.get(&file, find)?).0;
                 let word = elf.abi?.word() as usize;
                 Some(List { address, word, seen: <_>::default(), objects: <_>::default() })
             });
@@ -161,7 +162,7 @@ fn checksum(owner: &Owner, (address, len): Place) -> u32 {
 fn load(owner: &Owner, (address, len): Place) -> Option<(Vec<Range<u64>>, Code)> {
     let elf = Arc::new(Elf::from_bytes(owner.read(address, len as usize)).ok()?);
     let sections = elf.sections.iter().filter(|section| section.is_code() && section.size > 0);
-    let ranges = sections.filter_map(|it| Some(it.address..it.address.checked_add(it.size)?));
+    let ranges = sections.filter_map(|it| Some(it.address.0..it.address.checked_add(it.size)?.0));
     let file =
         CodeFile { elf: Some(elf.clone()), path: "[jit]".into(), build_id: None, root: None };
     Some((ranges.collect(), Code::Object(Rc::new((Arc::new(file), Table::new(elf.clone())?)))))

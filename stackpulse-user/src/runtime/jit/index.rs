@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::{FrameId, Symbol};
+use crate::model::{ElfAddress, FrameId, Symbol};
 use crate::runtime::Frames;
 use crate::symbolize::{CodeFile, Query};
 use crate::unwind::{Rule, Table};
@@ -81,7 +81,10 @@ impl Placed {
                 frames.set_name(frame, symbol, offset.try_into().ok());
             }
             Code::Object(object) => {
-                frames.look_up(&object.0, Query { frame, address: pc, is_return, function: None });
+                frames.look_up(
+                    &object.0,
+                    Query { frame, address: ElfAddress(pc), is_return, function: None },
+                );
             }
         }
     }
@@ -89,7 +92,8 @@ impl Placed {
     /// What the code's own unwind tables say.
     pub fn rule(&self, (pc, is_return): (u64, bool)) -> Option<Rule> {
         let Code::Object(object) = &self.code else { return None };
-        object.1.stated_rule(pc.wrapping_sub(is_return.into()))
+        // A JIT links its objects at their run-time addresses.
+        object.1.stated_rule(ElfAddress(pc).instruction(is_return))
     }
 
     fn is_function(&self, range: &Range<u64>, code: &Code) -> bool {

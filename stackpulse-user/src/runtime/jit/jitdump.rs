@@ -6,8 +6,8 @@ use std::sync::Arc;
 use stackpulse_common::FromBytes;
 
 use super::index::{Action, Change, Code, Line};
+use super::output::Output;
 use super::perf_map::text;
-use super::source::Output;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_LEN: usize = 40;

@@ -6,6 +6,7 @@
 mod gdb;
 mod index;
 mod jitdump;
+mod output;
 mod owner;
 mod perf_map;
 mod source;
@@ -139,7 +140,7 @@ impl Jit {
 
     #[cold]
     fn add_site(&mut self, at: Address, frames: &mut dyn Frames) -> (FrameId, Rc<Step>) {
-        let key = (at.pc, at.is_return);
+        let key = (at.pc.0, at.is_return);
         // Symbol tables are only searched when nothing else knows the code.
         if self.code_at(key).is_none()
             && self.vm.is_none()
@@ -150,7 +151,7 @@ impl Jit {
             self.changes.make_contiguous().sort_by_key(|change| change.time_ns);
             self.advance(at.time_ns, frames);
         }
-        let frame = frames.add(FrameKind::Jit, "[jit]", at.pc, at.is_return);
+        let frame = frames.add(FrameKind::Jit, "[jit]", at.pc.0, at.is_return);
         let code = self.code_at(key).inspect(|code| code.name(frame, key, frames));
         let (is_named, rule) = (code.is_some(), code.and_then(|code| code.rule(key)));
         let step = step_of(rule.unwrap_or_else(|| self.plain_rule(at)));
@@ -167,7 +168,7 @@ impl Jit {
         if self.vm.as_mut().is_some_and(|vm| vm.omits_frame_pointers(owner)) {
             return Rule::Stop(Truncation::NoRule);
         }
-        generated_rule(at.abi, &owner.read(at.pc, 64), at.is_return)
+        generated_rule(at.abi, &owner.read(at.pc.0, 64), at.is_return)
     }
 
     fn report(&mut self, frames: &mut dyn Frames) {
@@ -229,7 +230,7 @@ impl Runtime for Jit {
         if self.sampled_ns.replace(at.time_ns) != Some(at.time_ns) {
             self.advance(at.time_ns, frames);
         }
-        Some(match self.sites.get(&(at.pc, at.is_return)) {
+        Some(match self.sites.get(&(at.pc.0, at.is_return)) {
             Some(site) => (site.frame, site.step.clone()),
             None => self.add_site(at, frames),
         })

@@ -1,7 +1,7 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE NAME`, the numbers in hex.
 
 use super::index::{Action, Change, Code};
-use super::source::Output;
+use super::output::Output;
 
 const MAX_LINE: usize = 64 << 10;
 /// Longer names are cut.

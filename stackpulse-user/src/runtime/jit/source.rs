@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use super::index::Change;
 use super::jitdump::JitDump;
+use super::output::Output;
 use super::owner::Owner;
 use super::perf_map::PerfMap;
 
@@ -18,15 +19,6 @@ const READ_LEN: u64 = 256 << 10;
 const MAX_CHANGES: usize = 1 << 21;
 /// By this many of the last bytes that were read we see that a file was only added to.
 const OVERLAP: usize = 64;
-
-/// What a format makes of a file's bytes.
-pub struct Output<'a> {
-    pub changes: &'a mut VecDeque<Change>,
-    /// When the bytes were not yet there, and when they were.
-    pub written: (u64, u64),
-    /// Counts malformed records.
-    pub skipped: &'a mut u64,
-}
 
 #[derive(Clone)]
 enum Format {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::owner::Owner;
+use crate::model::{LoadBias, RuntimeAddress};
 use crate::symbolize::CodeFile;
 
 const NODE_FRAMES: &str = "--interpreted-frames-native-stack";
@@ -39,14 +40,14 @@ pub enum Vm {
 #[derive(Clone, Copy)]
 pub enum FramePointers {
     /// The address of the flag, which is set before any code is generated.
-    FlagAt(u64),
+    FlagAt(RuntimeAddress),
     Kept,
     Omitted,
     Unknown,
 }
 
 impl Vm {
-    pub fn detect(file: &CodeFile, bias: u64, owner: &Owner) -> Option<Self> {
+    pub fn detect(file: &CodeFile, bias: LoadBias, owner: &Owner) -> Option<Self> {
         let name = file.path.file_name()?.to_str()?;
         if matches!(name, "node" | "nodejs") || name.starts_with("libnode.so") {
             let lacks = |options: String| !options.replace('_', "-").contains(NODE_FRAMES);
@@ -61,7 +62,7 @@ impl Vm {
             // Options may also come from files, so only the JVM can say.
             _ => elf.addresses_of(["PreserveFramePointer"])[0]
                 .map_or(FramePointers::Unknown, |flag| {
-                    FramePointers::FlagAt(flag.wrapping_add(bias))
+                    FramePointers::FlagAt(bias.to_runtime(flag))
                 }),
         }))
     }
@@ -71,7 +72,7 @@ impl Vm {
         if let Self::HotSpot(state) = self
             && let FramePointers::FlagAt(address) = *state
         {
-            *state = match owner.read(address, 1)[..] {
+            *state = match owner.read(address.0, 1)[..] {
                 [0] => FramePointers::Omitted,
                 [_] => FramePointers::Kept,
                 _ => FramePointers::Unknown,

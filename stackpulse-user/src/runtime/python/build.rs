@@ -8,6 +8,7 @@ use stackpulse_common::runtime::python::Layout;
 
 use super::layout::{LAYOUTS, PUBLISHED};
 use crate::elf::{Elf, number};
+use crate::model::ElfAddress;
 use crate::symbolize::CodeFile;
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -42,11 +43,11 @@ pub enum Role {
 pub struct Build {
     pub minor: u8,
     pub layout: Layout,
-    /// The ELF address of `_PyRuntime`.
-    pub runtime: u64,
+    /// Of `_PyRuntime`.
+    pub runtime: ElfAddress,
     elf: Arc<Elf>,
-    /// By ELF address. It cannot outgrow the file's code.
-    roles: RefCell<FxHashMap<u64, Role>>,
+    /// It cannot outgrow the file's code.
+    roles: RefCell<FxHashMap<ElfAddress, Role>>,
 }
 
 impl Build {
@@ -91,10 +92,10 @@ impl Build {
         Some(build.ok_or_else(|| format!("an unknown build of {major}.{minor}")))
     }
 
-    /// Of the instruction at an ELF address.
-    pub fn role(&self, address: u64) -> Role {
+    /// Of the instruction at `address`.
+    pub fn role(&self, address: ElfAddress) -> Role {
         let mut code = self.elf.segments.iter().filter(|segment| segment.is_executable);
-        if !code.any(|segment| address.wrapping_sub(segment.address) < segment.file_size) {
+        if !code.any(|segment| segment.holds(address)) {
             return Role::Foreign;
         }
         *self.roles.borrow_mut().entry(address).or_insert_with(|| {
@@ -112,7 +113,7 @@ impl Build {
 }
 
 /// `layout` with the offsets that the file itself gives.
-fn published(elf: &Elf, runtime: u64, layout: Layout) -> Option<Layout> {
+fn published(elf: &Elf, runtime: ElfAddress, layout: Layout) -> Option<Layout> {
     let table = elf.loaded(runtime, 128).ok().filter(|table| table.starts_with(b"xdebugpy"))?;
     let [first, next, threads] = PUBLISHED.map(|at| number(&table, at, 8)?.try_into().ok());
     Some(Layout {

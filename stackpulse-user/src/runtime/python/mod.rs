@@ -19,7 +19,7 @@ use stackpulse_common::runtime::{Kinds, Runtime as Probe};
 
 use super::per_file::PerFile;
 use super::{Frames, Native, Outcome, Runtime, Woven};
-use crate::model::{FrameId, Truncation};
+use crate::model::{FrameId, LoadBias, Truncation};
 use crate::symbolize::CodeFile;
 use crate::sys::{clock, shared::LazyShared};
 use build::{Build, Role};
@@ -36,7 +36,7 @@ impl Pythons {
         Self { builds: PerFile::default(), codes: Rc::new(Codes::new(memo).into()) }
     }
 
-    pub(super) fn detect(&self, file: &Arc<CodeFile>, bias: u64) -> Option<Box<dyn Runtime>> {
+    pub(super) fn detect(&self, file: &Arc<CodeFile>, bias: LoadBias) -> Option<Box<dyn Runtime>> {
         let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
         Some(match self.builds.get(file, || Some(Build::read(elf)?.map(Rc::new)))? {
             Ok(build) => {
@@ -67,7 +67,7 @@ impl Runtime for Unknown {
 
 struct Python {
     build: Rc<Build>,
-    bias: u64,
+    bias: LoadBias,
     seed: u64,
     codes: Rc<RefCell<Codes>>,
     /// Only kept for its allocations.
@@ -87,7 +87,7 @@ struct Chain {
 
 impl Python {
     fn role(&self, native: &Native) -> Role {
-        self.build.role(native.pc.wrapping_sub(self.bias).wrapping_sub(native.is_return.into()))
+        self.build.role(self.bias.to_elf(native.pc).instruction(native.is_return))
     }
 
     /// Fills `self.chain`. The error says why outer frames are missing.
@@ -142,7 +142,7 @@ impl Runtime for Python {
     }
 
     fn instruct(&self, probe: &mut Probe) {
-        let runtime = self.build.runtime.wrapping_add(self.bias);
+        let runtime = self.bias.to_runtime(self.build.runtime).0;
         probe.kinds |= Kinds::PYTHON;
         probe.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
     }

@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as abi;
 use stackpulse_common::FromBytes;
 
-use crate::model::{Event, FileId, LossReason, Region, until_nul};
+use crate::model::{Event, FileId, FileOffset, LossReason, Region, RuntimeAddress, until_nul};
 use crate::sys::{perf, perf_record, procfs};
 
 pub struct Reader {
@@ -60,7 +60,13 @@ impl Reader {
                 Event::Map {
                     pid,
                     tid,
-                    region: Region { start, end: start.checked_add(len)?, offset, file, path },
+                    region: Region {
+                        start: RuntimeAddress(start),
+                        end: RuntimeAddress(start).checked_add(len)?,
+                        offset: FileOffset(offset),
+                        file,
+                        path,
+                    },
                 }
             }
             abi::PERF_RECORD_COMM => {

@@ -12,7 +12,7 @@ use stackpulse_common::FromBytes;
 use super::names::Names;
 use super::order::Queued;
 use super::{Facts, Item, text};
-use crate::model::{BuildId, Event, FileId, LossReason, Region};
+use crate::model::{BuildId, Event, FileId, FileOffset, LossReason, Region, RuntimeAddress};
 use crate::sys::procfs;
 
 /// Marks samples that `perf record --filter` dropped on purpose.
@@ -122,6 +122,7 @@ fn region(
 ) -> Option<Region> {
     let path = procfs::file_path(&path.as_slice());
     file.build_id = file.build_id.or_else(|| facts.build_id(&path));
+    let (start, offset) = (RuntimeAddress(start), FileOffset(offset));
     Some(Region { start, end: start.checked_add(len)?, offset, file, path })
 }
 

@@ -22,7 +22,7 @@ use super::dwarf::{Dwarf, Scope};
 use super::file::offset;
 use super::{DebugFiles, Query};
 use crate::elf::Elf;
-use crate::model::{Batch, Naming, Symbol};
+use crate::model::{Batch, ElfAddress, Naming, Symbol};
 use crate::sys::ksym::Resolver;
 use kallsyms::Kallsyms;
 use module_file::ModuleFile;
@@ -63,7 +63,7 @@ impl KernelNames {
             let moved = visible_text.is_none().then(|| moved_symbols(vmlinux.as_deref(), notes));
             let dwarf = vmlinux.filter(|_| self.lines).and_then(|elf| {
                 let text = visible_text.or_else(|| moved.as_ref()?.text())?;
-                let shift = text.wrapping_sub(elf.addresses_of(["_stext"])[0]?);
+                let shift = text.wrapping_sub(elf.addresses_of(["_stext"])[0]?.0);
                 let tell = |error: &_| notes.push(format!("vmlinux gives no lines: {error}"));
                 Some((Dwarf::open(&elf, None).inspect_err(tell).ok()?, shift))
             });
@@ -74,12 +74,12 @@ impl KernelNames {
     pub fn name_core(&mut self, resolver: Option<&Resolver>, queries: &[Query], out: &mut Batch) {
         let Core { moved, dwarf } = self.core(&mut out.notes);
         let function = |query: &Query| match moved {
-            Some(symbols) => symbols.find(query.instruction(), None),
-            None => resolver?.function(query.instruction()),
+            Some(symbols) => symbols.find(query.instruction().0, None),
+            None => resolver?.function(query.instruction().0),
         };
         let functions = queries.iter().map(function).collect();
         let scopes = dwarf.as_mut().map(|(dwarf, shift)| {
-            scopes(dwarf, queries.iter().map(|query| query.instruction().wrapping_sub(*shift)))
+            scopes(dwarf, queries.iter().map(|query| query.instruction().0.wrapping_sub(*shift)))
         });
         combine(queries, functions, scopes, out);
     }
@@ -113,7 +113,7 @@ impl KernelNames {
             for (function, query) in
                 functions.iter_mut().zip(queries).filter(|(function, _)| function.is_none())
             {
-                *function = self.listed.find(query.instruction(), Some(&module.name));
+                *function = self.listed.find(query.instruction().0, Some(&module.name));
             }
         }
         combine(queries, functions, scopes, out);
@@ -157,7 +157,7 @@ fn combine(
                 scopes.clear();
                 (name, Some(0))
             }
-            None => (&*name, offset(query, start)),
+            None => (&*name, offset(query, ElfAddress(start))),
         };
         if scopes.is_empty() {
             scopes.push(Scope::default());
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_function_that_was_interrupted_at_its_start_keeps_its_own_name() {
         let frame = crate::model::FrameId(0);
-        let query = Query { frame, address: 0x110, is_return: true, function: None };
+        let query = Query { frame, address: ElfAddress(0x110), is_return: true, function: None };
         let mut out = Batch::default();
         combine(&[query], vec![Some(("__pfx_vfs_read".into(), 0x100))], None, &mut out);
         let Naming { offset, symbols, .. } = &out.namings[0];

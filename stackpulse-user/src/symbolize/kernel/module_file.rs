@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Function, LoadedModule};
 use crate::elf::{self, Compression, Elf, inflate};
+use crate::model::ElfAddress;
 use crate::symbolize::debug_files::{has_dwarf, open_each};
 use crate::symbolize::dwarf::{Dwarf, Scope};
 use crate::symbolize::{CodeFile, DebugFiles, Query};
@@ -81,15 +82,16 @@ impl ModuleFile {
                     .find(|section| section.name == *name && section.is_code())?;
                 let offset = query
                     .instruction()
+                    .0
                     .checked_sub(*start)
                     .filter(|&offset| offset < section.size)?;
-                Some(section.address.wrapping_add(offset))
+                Some(section.address.0.wrapping_add(offset))
             })
         };
         let addresses: Vec<u64> = queries.iter().map(|query| in_file(query).unwrap_or(0)).collect();
         let function = |(query, &address): (&Query, &u64)| {
-            let symbol = self.elf.symbol(address).filter(|_| address != 0)?;
-            Some((symbol.name, query.instruction().wrapping_sub(address - symbol.address)))
+            let symbol = self.elf.symbol(ElfAddress(address)).filter(|_| address != 0)?;
+            Some((symbol.name, query.instruction().0.wrapping_sub(address - symbol.address.0)))
         };
         let functions = queries.iter().zip(&addresses).map(function).collect();
         (functions, self.dwarf.as_mut().map(|dwarf| super::scopes(dwarf, addresses.into_iter())))

@@ -53,7 +53,7 @@ impl RecordedKernel {
             return vmlinux::build_id().as_ref() == Some(id);
         }
         let Some((core, _)) = self.core() else { return false };
-        let end = core.end.wrapping_sub(list.shift);
+        let end = core.end.0.wrapping_sub(list.shift);
         let (same_place, same_len) = (list.shift == 0, list.ends.contains(&Some(end)));
         match &self.release {
             Some(recorded) => *recorded == release() && (same_place || same_len),
@@ -94,7 +94,7 @@ impl List {
             }
         }
         let [anchor, text, ends @ ..] = found;
-        let shift = core.offset.wrapping_sub(anchor?);
+        let shift = core.offset.0.wrapping_sub(anchor?);
         Some(Self { symbols: Kallsyms::parse(bytes, 0)?, shift, text, ends })
     }
 }
@@ -133,7 +133,7 @@ impl RecordedNames {
         debug_files: &DebugFiles,
         lines: bool,
     ) -> Result<Self, String> {
-        kernel.core().filter(|(core, _)| core.offset != 0).ok_or(
+        kernel.core().filter(|(core, _)| core.offset.0 != 0).ok_or(
             "perf could not see where the kernel was; record as root, or set kernel.kptr_restrict to 0",
         )?;
         let unusable =
@@ -170,7 +170,7 @@ impl RecordedNames {
             let text = list.text?.wrapping_add(list.shift);
             Some((
                 Dwarf::open(&elf, None).ok()?,
-                text.wrapping_sub(elf.addresses_of(["_stext"])[0]?),
+                text.wrapping_sub(elf.addresses_of(["_stext"])[0]?.0),
             ))
         });
         let loaded = is_running.then(Modules::of_running_kernel);
@@ -179,18 +179,18 @@ impl RecordedNames {
             let base = match &loaded {
                 Some(loaded) => loaded.base_of(&name, region.file.build_id.as_ref())?,
                 // Modules move with each boot, so only a list of the recorded boot has them right.
-                None => (list.shift == 0).then_some(region.start)?,
+                None => (list.shift == 0).then_some(region.start.0)?,
             };
-            Some(Module { name, recorded: region.start..region.end, base })
+            Some(Module { name, recorded: region.start.0..region.end.0, base })
         };
         let modules = kernel.mappings.iter().filter_map(module).collect();
         Ok(Self { list: Some(list), modules, dwarf })
     }
 
     pub fn name(&mut self, queries: &[Query], out: &mut Batch) {
-        let functions = queries.iter().map(|query| self.function(query.instruction())).collect();
+        let functions = queries.iter().map(|query| self.function(query.instruction().0)).collect();
         let scopes = self.dwarf.as_mut().map(|(dwarf, shift)| {
-            scopes(dwarf, queries.iter().map(|query| query.instruction().wrapping_sub(*shift)))
+            scopes(dwarf, queries.iter().map(|query| query.instruction().0.wrapping_sub(*shift)))
         });
         combine(queries, functions, scopes, out);
     }
