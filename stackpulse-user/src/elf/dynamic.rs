@@ -2,18 +2,19 @@
 
 use object::elf::{self as abi, DynamicTag};
 
+use super::file::ElfFile;
+use super::number::number;
+use super::raw_symbols::Place;
 use super::relocate::Relocation;
-use super::symbols::Place;
-use super::{Elf, number};
 use crate::model::{ElfAddress, FileOffset};
 
 pub struct Dynamic<'a> {
-    elf: &'a Elf,
+    elf: &'a ElfFile,
     entries: Vec<u8>,
 }
 
 impl<'a> Dynamic<'a> {
-    pub fn of(elf: &'a Elf) -> Option<Self> {
+    pub fn of(elf: &'a ElfFile) -> Option<Self> {
         let segment = elf.segment(abi::PT_DYNAMIC)?;
         Some(Self { elf, entries: elf.read(segment.offset, segment.file_size.min(64 << 10)).ok()? })
     }

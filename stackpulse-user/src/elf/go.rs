@@ -1,10 +1,12 @@
 //! The Go runtime's own table of functions, which stripping leaves in place. Go 1.18 and later.
 
-use crate::model::{ElfAddress, until_nul};
 use object::elf as abi;
 
 use super::dynamic::Dynamic;
-use super::{Elf, Segment, number};
+use super::file::ElfFile;
+use super::layout::Segment;
+use super::number::number;
+use crate::model::{ElfAddress, until_nul};
 
 const MAGIC_1_18: u64 = 0xffff_fff0;
 const MAGIC_1_20: u64 = 0xffff_fff1;
@@ -53,7 +55,7 @@ pub struct Location {
 }
 
 impl Table {
-    pub(super) fn read(elf: &Elf) -> Option<Self> {
+    pub(super) fn read(elf: &ElfFile) -> Option<Self> {
         let word = elf.word();
         let (address, module) = find_module(elf)?;
         let end = module[MODULE_FUNCTIONS].checked_add(module[MODULE_FUNCTIONS + 1])?;
@@ -122,7 +124,7 @@ impl Table {
     }
 
     /// Whether the first inlined call of several functions has a true name if trees start at `base`.
-    fn has_inline_trees_at(&self, elf: &Elf, base: ElfAddress) -> bool {
+    fn has_inline_trees_at(&self, elf: &ElfFile, base: ElfAddress) -> bool {
         let functions = (0..self.count).filter_map(|index| self.nth(index));
         let calls = functions.filter(|function| function.inline_tree().is_some()).take(16);
         calls.into_iter().all(|function| {
@@ -199,7 +201,7 @@ impl<'a> Function<'a> {
     }
 
     /// The offsets of an inlined callee's name and of the place of its call.
-    fn inlined_call(&self, elf: &Elf, base: ElfAddress, index: u32) -> Option<(u64, u64)> {
+    fn inlined_call(&self, elf: &ElfFile, base: ElfAddress, index: u32) -> Option<(u64, u64)> {
         let (size, name) = if self.table.is_old { (20, 12) } else { (16, 4) };
         let address = base + self.inline_tree()?.1 + u64::from(index) * size;
         let call = elf.loaded(address, size).ok()?;
@@ -218,7 +220,7 @@ impl<'a> Function<'a> {
     }
 
     /// This function first, then those inlined at `address`.
-    pub fn locations(&self, elf: &Elf, mut address: ElfAddress) -> Vec<Location> {
+    pub fn locations(&self, elf: &ElfFile, mut address: ElfAddress) -> Vec<Location> {
         let call = |address: ElfAddress| {
             let index = self.value(self.inline_tree()?.0, address)?;
             let (name, place) = self.inlined_call(elf, self.table.function_data?, index)?;
@@ -249,7 +251,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
 
 /// The table's address, and the words of the runtime's `moduledata`. That starts with a pointer to
 /// the table and one to its names, which follow the header. No section need be named for either.
-fn find_module(elf: &Elf) -> Option<(ElfAddress, Vec<u64>)> {
+fn find_module(elf: &ElfFile) -> Option<(ElfAddress, Vec<u64>)> {
     let word = elf.word();
     let header_len = 8 + 8 * word as u64;
     let is_table = |address: ElfAddress, names: u64| {
@@ -274,7 +276,7 @@ fn find_module(elf: &Elf) -> Option<(ElfAddress, Vec<u64>)> {
 }
 
 /// A segment's words, as they are when the program is loaded with no bias.
-fn relocated_words(elf: &Elf, segment: &Segment) -> Option<Vec<u64>> {
+fn relocated_words(elf: &ElfFile, segment: &Segment) -> Option<Vec<u64>> {
     let word = elf.word();
     let start = segment.address.0.checked_next_multiple_of(word as u64)?;
     let bytes = elf.loaded(ElfAddress(start), segment.file_size).ok()?;

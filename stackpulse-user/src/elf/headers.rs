@@ -1,92 +1,21 @@
 //! The headers of an ELF file, of either width.
 
-use std::sync::OnceLock;
-
 use object::LittleEndian as LE;
-use object::elf::{
-    self as abi, FileHeader32, FileHeader64, ProgramType, SectionFlags, SectionType,
-};
+use object::elf::{self as abi, FileHeader32, FileHeader64};
 use object::pod::{Pod, from_bytes, slice_from_all_bytes};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 
-use super::source::{Compression, Source};
-use super::{Elf, Error, Result, number};
+use super::error::{Error, Result};
+use super::file::ElfFile;
+use super::layout::{Section, Segment};
+use super::source::Source;
 use crate::model::{Abi, BuildId, ElfAddress, FileOffset, until_nul};
 
 /// Bounds the notes of one section, and the names of all.
 const MAX_TEXT: u64 = 4 << 20;
 const MAX_NAME: usize = 128;
 
-#[derive(Clone, Debug)]
-pub struct Segment {
-    pub kind: ProgramType,
-    pub is_executable: bool,
-    pub is_writable: bool,
-    pub offset: FileOffset,
-    pub address: ElfAddress,
-    pub file_size: u64,
-    pub memory_size: u64,
-}
-
-impl Segment {
-    /// Whether the file has the byte that this segment loads at `address`.
-    pub fn holds(&self, address: ElfAddress) -> bool {
-        address - self.address < self.file_size
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Section {
-    pub name: String,
-    pub index: u32,
-    pub kind: SectionType,
-    pub flags: SectionFlags,
-    pub offset: FileOffset,
-    pub address: ElfAddress,
-    pub size: u64,
-    pub link: u32,
-    pub info: u32,
-    pub entry_size: u64,
-}
-
-impl Section {
-    pub fn is_code(&self) -> bool {
-        self.flags.contains(abi::SHF_EXECINSTR)
-    }
-
-    pub fn holds(&self, address: ElfAddress) -> bool {
-        address - self.address < self.size
-    }
-
-    /// How `contents` are compressed, their plain length, and where the data starts.
-    pub(super) fn compression(
-        &self,
-        contents: &[u8],
-        is_64: bool,
-    ) -> Result<Option<(Compression, u64, usize)>> {
-        let corrupt = Error::Corrupt("compression header");
-        if let Some(rest) =
-            contents.strip_prefix(b"ZLIB").filter(|_| self.name.starts_with(".zdebug_"))
-        {
-            return Ok(Some((
-                Compression::Zlib,
-                number(rest, 0, 8).ok_or(corrupt)?.swap_bytes(),
-                12,
-            )));
-        }
-        if !self.flags.contains(abi::SHF_COMPRESSED) {
-            return Ok(None);
-        }
-        let word = if is_64 { 8 } else { 4 };
-        match (number(contents, 0, 4), number(contents, word, word), contents.len() >= 3 * word) {
-            (Some(1), Some(len), true) => Ok(Some((Compression::Zlib, len, 3 * word))),
-            (Some(2), Some(len), true) => Ok(Some((Compression::Zstd, len, 3 * word))),
-            _ => Err(corrupt),
-        }
-    }
-}
-
-pub fn parse(source: Source) -> Result<Elf> {
+pub fn parse(source: Source) -> Result<ElfFile> {
     let head = source
         .read(0, 64)
         .map_err(|error| if source.len() < 64 { Error::NotElf } else { error })?;
@@ -102,7 +31,7 @@ fn table<T: Pod>(source: &Source, offset: u64, count: u16) -> Result<Vec<T>> {
     slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| Error::Corrupt("header"))
 }
 
-fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<Elf> {
+fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<ElfFile> {
     let (header, _) = from_bytes::<H>(head).map_err(|()| Error::NotElf)?;
     let segments =
         table::<H::ProgramHeader>(&source, header.e_phoff(LE).into(), header.e_phnum(LE))?;
@@ -115,7 +44,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         file_size: segment.p_filesz(LE).into(),
         memory_size: segment.p_memsz(LE).into(),
     });
-    let mut elf = Elf {
+    let mut elf = ElfFile {
         is_64: header.is_type_64(),
         is_relocatable: header.e_type(LE) == abi::ET_REL,
         abi: match (header.e_machine(LE), header.is_type_64()) {
@@ -130,8 +59,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         sections: sections(&source, header).unwrap_or_default(),
         build_id: None,
         is_go: false,
-        symbols: OnceLock::new(),
-        go: OnceLock::new(),
+
         source,
     };
     // A JIT has given its code the run-time addresses. A module's data may have senseless ones.
@@ -174,7 +102,7 @@ fn lay_out(sections: &mut [Section]) {
     }
 }
 
-fn read_notes(elf: &mut Elf) {
+fn read_notes(elf: &mut ElfFile) {
     let in_sections = elf.sections.iter().filter(|section| section.kind == abi::SHT_NOTE);
     let in_segments = elf
         .segments

@@ -4,93 +4,53 @@
 //! are kept; everything else is read when it is asked for, within the limits in [`source`].
 
 mod dynamic;
+mod error;
+mod file;
 pub mod go;
 mod headers;
+mod layout;
+mod number;
 mod plt;
+mod raw_symbols;
 mod relocate;
 mod source;
 mod symbols;
 
 use std::fs::File;
+use std::ops::Deref;
 use std::sync::OnceLock;
 
-use object::elf::{self as abi, ProgramType};
-
-pub use headers::{Section, Segment, build_id_in};
+pub use error::{Error, Result};
+pub use headers::build_id_in;
+pub use number::number;
 pub use plt::Plt;
 pub use source::{Compression, inflate};
-pub use symbols::{Symbol, SymbolTable};
+pub use symbols::Symbol;
 
-use crate::model::{Abi, BuildId, ElfAddress, FileOffset, LoadBias, RuntimeAddress, until_nul};
+use crate::model::ElfAddress;
+use file::ElfFile;
+use layout::Section;
 use source::Source;
+use symbols::SymbolTable;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("it is not a little-endian ELF file")]
-    NotElf,
-    #[error("its {0} is corrupt")]
-    Corrupt(&'static str),
-    #[error("it claims more data than the limits allow")]
-    TooLarge,
-    #[error("it was changed while in use")]
-    Changed,
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
+/// An [`ElfFile`], with the tables that were read from it.
 pub struct Elf {
-    source: Source,
-    is_64: bool,
-    /// A kernel module. Its sections have no addresses of their own, so we give them some.
-    is_relocatable: bool,
-    /// `None` for an architecture that we do not know.
-    pub abi: Option<Abi>,
-    pub entry: ElfAddress,
-    pub segments: Vec<Segment>,
-    pub sections: Vec<Section>,
-    pub build_id: Option<BuildId>,
-    /// Whether Go's linker left its mark.
-    pub is_go: bool,
+    file: ElfFile,
     symbols: OnceLock<SymbolTable>,
     go: OnceLock<Option<go::Table>>,
 }
 
 impl Elf {
     pub fn open(file: File) -> Result<Self> {
-        headers::parse(Source::file(file)?)
+        Self::new(Source::file(file)?)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        headers::parse(Source::Bytes(bytes))
+        Self::new(Source::Bytes(bytes))
     }
 
-    /// Whether the file was written since it was opened.
-    pub fn has_changed(&self) -> bool {
-        self.source.has_changed()
-    }
-
-    /// Whether the file has no name left. A memfd never had one.
-    pub fn is_deleted(&self) -> bool {
-        self.source.is_deleted()
-    }
-
-    /// The checksum that `.gnu_debuglink` uses.
-    pub fn crc32(&self) -> Result<u32> {
-        self.source.crc32()
-    }
-
-    /// The section of that name, if the file holds its contents.
-    pub fn section(&self, name: &str) -> Option<&Section> {
-        let old_style = name.strip_prefix(".debug_");
-        self.sections
-            .iter()
-            .filter(|section| section.kind != abi::SHT_NOBITS && section.size > 0)
-            .find(|section| {
-                section.name == name
-                    || (old_style.is_some() && section.name.strip_prefix(".zdebug_") == old_style)
-            })
+    fn new(source: Source) -> Result<Self> {
+        Ok(Self { file: headers::parse(source)?, symbols: OnceLock::new(), go: OnceLock::new() })
     }
 
     /// A section's contents, decompressed and relocated.
@@ -109,47 +69,6 @@ impl Elf {
         self.contents(self.section(name)?).ok()
     }
 
-    pub fn segment(&self, kind: ProgramType) -> Option<&Segment> {
-        self.segments.iter().find(|segment| segment.kind == kind)
-    }
-
-    pub fn loads(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(|segment| segment.kind == abi::PT_LOAD)
-    }
-
-    /// Up to `len` bytes that are loaded at `address`: fewer where their segment ends.
-    pub fn loaded(&self, address: ElfAddress, len: u64) -> Result<Vec<u8>> {
-        let (offset, most) = self.place_of(address).ok_or(Error::Corrupt("layout"))?;
-        self.read(offset, len.min(most))
-    }
-
-    /// The offset in the file of what is loaded at `address`, and how far its segment goes on.
-    pub fn place_of(&self, address: ElfAddress) -> Option<(FileOffset, u64)> {
-        let segment = self.loads().find(|segment| segment.holds(address))?;
-        let skip = address - segment.address;
-        Some((segment.offset + skip, segment.file_size - skip))
-    }
-
-    /// The file's bias, given that `len` bytes from `offset` are mapped as code at `start`.
-    ///
-    /// Segments can share a page of the file at different addresses, so only an executable one that
-    /// overlaps the mapping tells.
-    pub fn bias(&self, start: RuntimeAddress, offset: FileOffset, len: u64) -> Option<LoadBias> {
-        let overlap = |segment: &&Segment| {
-            let end = segment
-                .offset
-                .0
-                .saturating_add(segment.file_size)
-                .min(offset.0.saturating_add(len));
-            end.saturating_sub(segment.offset.max(offset).0)
-        };
-        let segment = self
-            .loads()
-            .filter(|segment| segment.is_executable && overlap(segment) > 0)
-            .max_by_key(overlap)?;
-        Some(LoadBias::between(segment.address, start + (segment.offset - offset)))
-    }
-
     /// The functions of `.symtab`, or else of the dynamic symbol table.
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| SymbolTable::read(self).unwrap_or_default())
@@ -163,26 +82,12 @@ impl Elf {
     pub fn go(&self) -> Option<&go::Table> {
         self.go.get_or_init(|| self.is_go.then(|| go::Table::read(self)).flatten()).as_ref()
     }
-
-    fn read(&self, offset: FileOffset, len: u64) -> Result<Vec<u8>> {
-        self.source.read(offset.0, len)
-    }
-
-    /// The text that starts at a file offset and ends with a NUL.
-    fn text_at(&self, offset: FileOffset, limit: u64) -> Option<String> {
-        let read = |most: u64| self.read(offset, limit.min(most)).ok();
-        let bytes = read(256).filter(|bytes| bytes.contains(&0)).or_else(|| read(16 << 10))?;
-        Some(String::from_utf8_lossy(until_nul(&bytes)).into())
-    }
-
-    fn word(&self) -> usize {
-        if self.is_64 { 8 } else { 4 }
-    }
 }
 
-/// The little-endian number of `size` bytes, at most 8, at `offset`.
-pub fn number(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
-    let mut word = [0; 8];
-    word[..size].copy_from_slice(bytes.get(offset..)?.get(..size)?);
-    Some(u64::from_le_bytes(word))
+impl Deref for Elf {
+    type Target = ElfFile;
+
+    fn deref(&self) -> &ElfFile {
+        &self.file
+    }
 }

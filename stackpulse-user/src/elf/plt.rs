@@ -3,8 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::dynamic::Dynamic;
+use super::file::ElfFile;
+use super::layout::Section;
+use super::number::number;
 use super::relocate::Relocation;
-use super::{Elf, Section, Symbol, number};
+use super::symbols::Symbol;
 use crate::model::{Abi, ElfAddress};
 
 /// Finds what a stub calls, by the slot of the GOT that it jumps through.
@@ -14,7 +17,7 @@ pub struct Plt {
     relocations: Option<FxHashMap<u64, Relocation>>,
 }
 
-impl Elf {
+impl ElfFile {
     /// The section of stubs that holds `address`.
     pub fn plt_at(&self, address: ElfAddress) -> Option<&Section> {
         let is_plt = |section: &&Section| {
@@ -25,8 +28,13 @@ impl Elf {
 }
 
 impl Plt {
-    /// The stub at `address`, under its callee's name. `symbols` is the file with the most names.
-    pub fn stub(&mut self, elf: &Elf, symbols: &Elf, address: ElfAddress) -> Option<Symbol> {
+    /// The stub at `address`, under its callee's name. `symbol` looks in the fullest table.
+    pub fn stub(
+        &mut self,
+        elf: &ElfFile,
+        address: ElfAddress,
+        symbol: impl Fn(ElfAddress) -> Option<Symbol>,
+    ) -> Option<Symbol> {
         let section = elf.plt_at(address)?;
         let dynamic = Dynamic::of(elf);
         let (start, size, slot) = match elf.abi? {
@@ -41,7 +49,7 @@ impl Plt {
             // The slot is filled by a resolver function, which bears the callee's name.
             0 => {
                 let resolver = ElfAddress(relocation.addend);
-                symbols.symbol(resolver).filter(|symbol| symbol.address == resolver)?.name
+                symbol(resolver).filter(|found| found.address == resolver)?.name
             }
             index => dynamic?.symbols()?.name_by_index(elf, index)?,
         };
@@ -49,21 +57,21 @@ impl Plt {
     }
 }
 
-fn relocations(elf: &Elf, dynamic: Option<&Dynamic<'_>>) -> FxHashMap<u64, Relocation> {
+fn relocations(elf: &ElfFile, dynamic: Option<&Dynamic<'_>>) -> FxHashMap<u64, Relocation> {
     let all = if let Some(dynamic) = dynamic {
         let by_name =
             dynamic.relocations(false).into_iter().filter(|relocation| relocation.symbol != 0);
         by_name.chain(dynamic.relocations(true)).collect()
     } else {
-        let table = elf.named_contents(".rela.plt").unwrap_or_default();
-        Relocation::parse(&table, elf.is_64).collect::<Vec<Relocation>>()
+        let table = elf.section(".rela.plt").and_then(|it| elf.read(it.offset, it.size).ok());
+        Relocation::parse(&table.unwrap_or_default(), elf.is_64).collect::<Vec<Relocation>>()
     };
     all.into_iter().map(|relocation| (relocation.offset, relocation)).collect()
 }
 
 /// A stub's start, size and slot.
 fn x86_stub(
-    elf: &Elf,
+    elf: &ElfFile,
     section: &Section,
     address: ElfAddress,
     dynamic: Option<&Dynamic<'_>>,
@@ -85,7 +93,7 @@ fn x86_stub(
 }
 
 /// A stub is `adrp x16, page; ldr x17, [x16, offset]; add; br`, maybe with `bti` before or `aut` within.
-fn aarch64_stub(elf: &Elf, address: ElfAddress) -> Option<(ElfAddress, u64, ElfAddress)> {
+fn aarch64_stub(elf: &ElfFile, address: ElfAddress) -> Option<(ElfAddress, u64, ElfAddress)> {
     const BTI_C: u64 = 0xd503_245f;
     let word = |at: ElfAddress| number(&elf.loaded(at, 4).ok()?, 0, 4);
     let address = address - address.0 % 4;

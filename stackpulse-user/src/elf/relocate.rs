@@ -2,8 +2,11 @@
 
 use object::elf as abi;
 
-use super::symbols::Place;
-use super::{Elf, Error, Result, Section, number};
+use super::error::{Error, Result};
+use super::file::ElfFile;
+use super::layout::Section;
+use super::number::number;
+use super::raw_symbols::Place;
 use crate::model::Abi;
 
 #[derive(Clone, Copy)]
@@ -30,7 +33,7 @@ impl Relocation {
 }
 
 /// Applies the relocations that DWARF and `.eh_frame` use.
-pub fn apply(elf: &Elf, section: &Section, contents: &mut [u8]) -> Result<()> {
+pub fn apply(elf: &ElfFile, section: &Section, contents: &mut [u8]) -> Result<()> {
     let is_ours = |table: &&Section| table.kind == abi::SHT_RELA && table.info == section.index;
     let Some(table) = elf.sections.iter().find(is_ours) else { return Ok(()) };
     let corrupt = || Error::Corrupt("relocation");

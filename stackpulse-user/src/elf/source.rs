@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rustix::fs::{AtFlags, StatxFlags, statx};
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 /// The most that is read or decompressed in one piece.
 pub const MAX_LEN: u64 = 2 << 30;

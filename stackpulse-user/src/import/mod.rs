@@ -13,13 +13,12 @@ use std::sync::Arc;
 pub use address_spaces::{AddressSpaces, ReadError};
 
 use crate::model::{Batch, Consumer, Event, Header, Mode, RawSample, Truncation, UserStack};
-use crate::pipeline::KernelFrames;
 use crate::pipeline::Requests;
 use crate::pipeline::{Output, Sink};
 use crate::pipeline::{Pipeline, Progress};
 use crate::source::perf_data::{self, Item, Reader};
-use crate::symbolize::kernel::{KernelFile, RecordedKernel};
-use crate::symbolize::{self, DebugFiles, Subject};
+use crate::symbolize::kernel::{KernelFile, KernelLayout};
+use crate::symbolize::{self, DebugFiles};
 use crate::sys::root::Root;
 use files::Files;
 use host::Recorded;
@@ -46,7 +45,6 @@ pub enum Error {
 
 struct Import {
     pipeline: Pipeline<Recorded>,
-    kernel: Arc<RecordedKernel>,
     /// The time of the latest sample, once there has been one.
     latest_ns: Option<u64>,
     /// The samples whose stacks perf could have recorded more of.
@@ -61,13 +59,9 @@ pub fn import<S: Sink>(
 ) -> Result<Progress, Error> {
     let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
     let files = Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone());
+    let kernel = KernelLayout::recorded(reader.facts.release.clone(), options.kernel_file.clone());
     let mut import = Import {
-        pipeline: Pipeline::new(Recorded(files), KernelFrames::default(), debug_files.clone()),
-        kernel: Arc::new(RecordedKernel {
-            release: reader.facts.release.clone(),
-            file: options.kernel_file.clone(),
-            mappings: Vec::new(),
-        }),
+        pipeline: Pipeline::new(Recorded(files), kernel, debug_files.clone()),
         latest_ns: None,
         shortened: 0,
     };
@@ -108,10 +102,6 @@ impl Import {
                     sample.with_raw(|sample| self.sample(time_ns, sample));
                 }
                 Some((time_ns, Item::Event(event))) => self.event(time_ns, event),
-                // perf lists these before its first sample.
-                Some((_, Item::Kernel(region))) => {
-                    Arc::get_mut(&mut self.kernel).into_iter().for_each(|it| it.add(&region));
-                }
                 Some((_, Item::Data { .. } | Item::Other)) => {}
             }
         }
@@ -154,16 +144,8 @@ impl Import {
         self.shortened += u64::from(is_for_perf && self.pipeline.progress.complete == complete);
     }
 
-    /// The pipeline takes each kernel address for one of the running kernel's.
     fn take(&mut self) -> (Batch, Requests) {
-        let (mut batch, mut requests) = self.pipeline.take(self.latest_ns.unwrap_or(0));
-        for image in batch.images.iter_mut().filter(|image| &*image.path == "[kernel]") {
-            image.build_id = self.kernel.build_id().cloned();
-        }
-        if let Some((subject, _)) = requests.get_mut(&Subject::Kernel(None).key()) {
-            *subject = Subject::RecordedKernel(self.kernel.clone());
-        }
-        (batch, requests)
+        self.pipeline.take(self.latest_ns.unwrap_or(0))
     }
 }
 

@@ -48,12 +48,14 @@ pub enum Event {
     ModuleLoaded,
     /// Something that the user should know of the source.
     Note(String),
+    /// Where the core or a module of a recorded kernel was.
+    KernelMap(Region),
     /// If a sample of that thread off the CPU came just before, it is the stack of this wait.
     Times(Times),
     /// The kernel has made code, such as a BPF program, or with no name has freed it.
     KernelCode {
-        start: u64,
-        end: u64,
+        start: RuntimeAddress,
+        end: RuntimeAddress,
         name: Option<String>,
     },
 }

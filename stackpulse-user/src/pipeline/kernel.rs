@@ -1,4 +1,4 @@
-//! The frame for each kernel address.
+//! The frame for each kernel address. It holds an offset in an image, never the address itself.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,38 +6,46 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
-use crate::model::{BuildId, ElfAddress, FrameId, FrameKind};
-use crate::symbolize::kernel::Modules;
+use crate::model::{FrameId, FrameKind, Region, RuntimeAddress};
+use crate::symbolize::kernel::KernelLayout;
 use crate::symbolize::{Query, Subject};
-use crate::sys::ksym::Resolver;
 
-#[derive(Default)]
+/// The image of code that is in no known one, such as a seccomp filter.
+const UNKNOWN: &str = "[kernel.unknown]";
+/// KASLR moves nothing by less.
+const PAGE: u64 = 4096;
+
 pub struct KernelFrames {
-    build_id: Option<BuildId>,
-    resolver: Option<Arc<Resolver>>,
-    modules: Modules,
+    layout: KernelLayout,
     /// Code that the kernel made while we watched: its end and its name, by its start.
-    generated: BTreeMap<u64, (u64, Arc<str>)>,
-    frames: FxHashMap<(u64, bool), FrameId>,
+    generated: BTreeMap<RuntimeAddress, (RuntimeAddress, Arc<str>)>,
+    /// The page in [`UNKNOWN`] that stands for each real one.
+    unknown_pages: FxHashMap<u64, u64>,
+    frames: FxHashMap<(RuntimeAddress, bool), FrameId>,
 }
 
 impl KernelFrames {
-    pub fn of_running_kernel(resolver: Option<Arc<Resolver>>) -> Self {
-        Self {
-            resolver,
-            build_id: crate::symbolize::kernel::build_id(),
-            modules: Modules::of_running_kernel(),
-            ..Self::default()
-        }
+    pub fn new(layout: KernelLayout) -> Self {
+        let (generated, unknown_pages, frames) = Default::default();
+        Self { layout, generated, unknown_pages, frames }
+    }
+
+    pub fn mapped(&mut self, region: &Region) {
+        self.layout.add_mapping(region);
     }
 
     /// The new module may have the addresses of one that is gone.
     pub fn module_loaded(&mut self) {
-        self.modules.refresh();
-        self.frames.retain(|&(address, _), _| self.modules.find(address).is_none());
+        self.layout.refresh_modules();
+        self.frames.retain(|&(address, _), _| !self.layout.is_in_loaded_module(address));
     }
 
-    pub fn code_changed(&mut self, start: u64, end: u64, name: Option<String>) {
+    pub fn code_changed(
+        &mut self,
+        start: RuntimeAddress,
+        end: RuntimeAddress,
+        name: Option<String>,
+    ) {
         self.frames.retain(|(address, _), _| !(start..=end).contains(address));
         match name {
             Some(name) => self.generated.insert(start, (end, name.into())),
@@ -46,32 +54,54 @@ impl KernelFrames {
     }
 
     pub fn frame(&mut self, interner: &mut Interner, address: u64, is_return: bool) -> FrameId {
-        *self.frames.entry((address, is_return)).or_insert_with(|| {
-            let instruction = address.wrapping_sub(is_return.into());
-            let generated = self
-                .generated
-                .range(..=instruction)
-                .next_back()
-                .filter(|(_, (end, _))| instruction < *end);
-            let module = self.modules.find(instruction).filter(|_| generated.is_none());
-            let image = match module {
-                Some(module) => {
-                    interner.image(&format!("[{}]", module.name), module.details().build_id.clone())
-                }
-                None => interner.image("[kernel]", self.build_id.clone()),
-            };
-            let frame = interner.frame(FrameKind::Kernel, image, address, is_return);
-            if let Some((start, (_, name))) = generated {
-                interner.name(frame, name.clone(), Some((address - start) as u32));
-            } else {
-                let core = || Subject::Kernel(self.resolver.clone());
-                let subject = module.map_or_else(core, |module| Subject::Module(module.clone()));
-                interner.request(
-                    subject,
-                    Query { frame, address: ElfAddress(address), is_return, function: None },
-                );
-            }
+        let key = (RuntimeAddress(address), is_return);
+        self.frames.get(&key).copied().unwrap_or_else(|| {
+            let frame = self.new_frame(interner, key.0.instruction(is_return), is_return);
+            self.frames.insert(key, frame);
             frame
         })
     }
+
+    #[cold]
+    fn new_frame(
+        &mut self,
+        interner: &mut Interner,
+        instruction: RuntimeAddress,
+        is_return: bool,
+    ) -> FrameId {
+        let after = u64::from(is_return);
+        let reported = self.generated.range(..=instruction).next_back();
+        if let Some((&start, (_, name))) = reported.filter(|(_, (end, _))| instruction < *end) {
+            generated_frame(interner, name.clone(), instruction - start + after, is_return)
+        } else if let Some((image, offset)) = self.layout.locate(instruction) {
+            let id = interner.image(&format!("[{}]", image.name()), image.build_id().cloned());
+            let address = offset + after;
+            let frame = interner.frame(FrameKind::Kernel, id, address.0, is_return);
+            let query = Query { frame, address, is_return, function: None };
+            interner.request(Subject::Kernel(image), query);
+            frame
+        } else if let Some(function) = self.layout.generated_function(instruction) {
+            generated_frame(interner, function.name.into(), function.offset + after, is_return)
+        } else {
+            self.layout.problem().into_iter().for_each(|note| interner.note(note));
+            // Numbered in the order in which they are met, pages stay apart and give nothing away.
+            let next = self.unknown_pages.len() as u64 + 1;
+            let page = *self.unknown_pages.entry(instruction.0 / PAGE).or_insert(next);
+            let (image, offset) = (interner.image(UNKNOWN, None), instruction.0 % PAGE + after);
+            interner.frame(FrameKind::Kernel, image, page * PAGE + offset, is_return)
+        }
+    }
+}
+
+/// A BPF program or a trampoline is an image of its own, as in perf.
+fn generated_frame(
+    interner: &mut Interner,
+    name: Arc<str>,
+    offset: u64,
+    is_return: bool,
+) -> FrameId {
+    let image = interner.image(&format!("[{name}]"), None);
+    let frame = interner.frame(FrameKind::Kernel, image, offset, is_return);
+    interner.name(frame, name, offset.try_into().ok());
+    frame
 }

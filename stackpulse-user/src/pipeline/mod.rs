@@ -24,6 +24,7 @@ use crate::model::{
     Thread, ThreadId, Truncation, UserStack, until_nul,
 };
 use crate::symbolize::DebugFiles;
+use crate::symbolize::kernel::KernelLayout;
 use crate::sys::cgroup::container_id;
 use crate::unwind::{follow, walk};
 use code_map::CodeMap;
@@ -31,7 +32,7 @@ use host::Host;
 use interleave::Interleaver;
 use interner::Interner;
 pub use interner::Requests;
-pub use kernel::KernelFrames;
+use kernel::KernelFrames;
 pub use memory_sink::MemorySink;
 pub use output::{Mark, Output, Sink};
 pub use thread_time::ThreadTimes;
@@ -63,7 +64,7 @@ pub struct Pipeline<H> {
 }
 
 impl<H: Host> Pipeline<H> {
-    pub fn new(host: H, kernel: KernelFrames, debug_files: Arc<DebugFiles>) -> Self {
+    pub fn new(host: H, kernel: KernelLayout, debug_files: Arc<DebugFiles>) -> Self {
         Self {
             tracker: Tracker::new(host),
             progress: Progress::default(),
@@ -71,7 +72,7 @@ impl<H: Host> Pipeline<H> {
             launching: None,
             thread_times: None,
             interner: Interner::default(),
-            kernel,
+            kernel: KernelFrames::new(kernel),
             interleaver: Interleaver::default(),
             debug_files,
             frames: Vec::new(),
@@ -154,6 +155,7 @@ impl<H: Host> Consumer for Pipeline<H> {
                 }
             }
             Event::Note(note) => self.note(note),
+            Event::KernelMap(region) => self.kernel.mapped(&region),
             Event::ModuleLoaded => self.kernel.module_loaded(),
             Event::KernelCode { start, end, name } => self.kernel.code_changed(start, end, name),
         }

@@ -12,12 +12,12 @@ use super::launch::Launched;
 use super::live::Live;
 use super::{Error, Options, Target};
 use crate::model::{Arch, Header, Mode};
-use crate::pipeline::KernelFrames;
 use crate::pipeline::ThreadTimes;
 use crate::pipeline::{Output, Sink};
 use crate::pipeline::{Pipeline, Progress};
 use crate::source::bpf::{Capture, ScanPurpose, Settings};
 use crate::symbolize::DebugFiles;
+use crate::symbolize::kernel::KernelLayout;
 use crate::sys::limits::{FileLimit, Priority};
 use crate::sys::{clock, procfs};
 
@@ -84,11 +84,8 @@ impl Recording {
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
         let host = Live::new(capture.targets().clone(), runtimes);
-        let mut pipeline = Pipeline::new(
-            host,
-            KernelFrames::of_running_kernel(capture.resolver()),
-            debug_files.clone(),
-        );
+        let mut pipeline =
+            Pipeline::new(host, KernelLayout::running(capture.resolver()), debug_files.clone());
         for pid in capture.targets().attach(&roots) {
             if pipeline
                 .tracker
@@ -213,7 +210,7 @@ impl Recording {
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
         let mut pipeline = Pipeline::new(
             tracker.host,
-            KernelFrames::of_running_kernel(self.capture.resolver()),
+            KernelLayout::running(self.capture.resolver()),
             debug_files.clone(),
         );
         (pipeline.progress, pipeline.start_ns, pipeline.thread_times) =

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{CodeFile, debuginfod};
+use super::caches::debuginfod_cache;
+use super::code_file::CodeFile;
 use crate::elf::{Elf, number};
 use crate::model::{BuildId, until_nul};
 use crate::sys::root::open_regular;
@@ -63,7 +64,7 @@ impl DebugFiles {
             .into_iter()
             .chain(self.symbol_dirs.iter().map(PathBuf::as_path));
         let linked = trees.map(|tree| tree.join(format!(".build-id/{head}/{tail}.debug")));
-        let paths: Vec<PathBuf> = linked.chain(debuginfod::cached(id)).collect();
+        let paths: Vec<PathBuf> = linked.chain(debuginfod_cache(id)).collect();
         let indexed =
             std::iter::once_with(|| self.index().get(id).cloned().unwrap_or_default()).flatten();
         open_each(near, paths.into_iter().chain(indexed))

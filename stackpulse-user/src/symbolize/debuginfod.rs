@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use super::caches::debuginfod_cache;
 use super::debug_files::supplement_link;
 use crate::elf::Elf;
 use crate::model::BuildId;
@@ -13,16 +14,6 @@ use crate::sys::tls;
 /// How long an empty file in the cache says that no server has that ID.
 const MISS_LIFETIME: Duration = Duration::from_mins(10);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
-
-/// Where the debug file with that ID is, if it has been fetched.
-pub fn cached(id: &BuildId) -> Option<PathBuf> {
-    let usual = || {
-        let caches = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-        Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("debuginfod_client"))
-    };
-    let cache = env::var_os("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(usual)?;
-    Some(cache.join(format!("{id}/debuginfo")))
-}
 
 pub struct Client {
     agent: ureq::Agent,
@@ -55,11 +46,13 @@ impl Client {
     /// Brings the debug file of the program `name`, and its dwz supplement, into the cache.
     /// Returns whether it did, and adds to `notes` what went wrong.
     pub fn fetch(&mut self, id: &BuildId, name: &str, notes: &mut Vec<String>) -> bool {
-        let Some(elf) = cached(id).and_then(|path| self.fetch_one(id, name, &path, notes)) else {
+        let Some(elf) =
+            debuginfod_cache(id).and_then(|path| self.fetch_one(id, name, &path, notes))
+        else {
             return false;
         };
         if let Some((_, id)) = supplement_link(&elf)
-            && let Some(path) = cached(&id)
+            && let Some(path) = debuginfod_cache(&id)
         {
             self.fetch_one(&id, name, &path, notes);
         }
@@ -73,7 +66,7 @@ impl Client {
         name: &str,
         notes: &mut Vec<String>,
     ) -> Option<PathBuf> {
-        let path = cached(id)?.with_file_name("executable");
+        let path = debuginfod_cache(id)?.with_file_name("executable");
         self.fetch_one(id, name, &path, notes);
         Some(path)
     }

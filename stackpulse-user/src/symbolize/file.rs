@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::code_file::CodeFile;
 use super::debug_files::{DebugFiles, Found, has_dwarf};
 use super::demangle::{demangle, original};
 use super::dwarf::{Dwarf, Scope};
-use super::{CodeFile, Query};
+use super::query::Query;
 use crate::elf::{self, Compression, Elf, Plt, inflate};
 use crate::model::{ElfAddress, Naming, Symbol};
 
@@ -88,7 +89,7 @@ impl FileNames {
                 None => native.push(*query),
             }
         }
-        let addresses: Vec<u64> = native.iter().map(|query| query.instruction().0).collect();
+        let addresses: Vec<_> = native.iter().map(Query::instruction).collect();
         let scopes = self.dwarf.as_mut().map(|dwarf| {
             dwarf.scopes(&addresses, &|path| Box::new(debug_files.split(file, path)), &file.path)
         });
@@ -131,12 +132,12 @@ impl FileNames {
     fn jumped_to(&self, query: &Query) -> Option<elf::Symbol> {
         let elf = self.tables.last().filter(|elf| elf.symbols().count() < 40)?;
         let start = query.function?;
-        Some(elf::Symbol { address: start, ..elf.only_jumping_to(start)? })
+        Some(elf::Symbol { address: start, ..elf.symbols().only_jumping_to(elf, start)? })
     }
 
     fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
-        let stub =
-            self.plt.stub(file.elf.as_deref()?, self.tables.first()?, query.instruction())?;
+        let (elf, fullest) = (file.elf.as_deref()?, self.tables.first()?);
+        let stub = self.plt.stub(elf, query.instruction(), |address| fullest.symbol(address))?;
         let symbol = Symbol {
             function: format!("{}@plt", demangle(&stub.name)).into(),
             file: None,

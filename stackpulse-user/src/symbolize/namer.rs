@@ -6,12 +6,14 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::code_file::CodeFile;
+use super::debug_files::DebugFiles;
 use super::debuginfod::Client;
 use super::file::FileNames;
-use super::kernel::{KernelNames, LoadedModule, RecordedKernel, RecordedNames};
-use super::{CodeFile, DebugFiles, Query, Settings};
+use super::kernel::{KernelImage, KernelNames};
+use super::query::Query;
+use super::settings::Settings;
 use crate::model::Batch;
-use crate::sys::ksym::Resolver;
 
 /// Beyond this, the files that were used longest ago are forgotten, and read again if need be.
 const MEMORY_BUDGET: usize = 1 << 30;
@@ -20,10 +22,7 @@ const MEMORY_BUDGET: usize = 1 << 30;
 #[derive(Clone)]
 pub enum Subject {
     File(Arc<CodeFile>),
-    Kernel(Option<Arc<Resolver>>),
-    Module(Arc<LoadedModule>),
-    /// In an import, it takes the place of `Kernel`.
-    RecordedKernel(Arc<RecordedKernel>),
+    Kernel(KernelImage),
 }
 
 impl Subject {
@@ -31,13 +30,12 @@ impl Subject {
     pub fn key(&self) -> usize {
         match self {
             Self::File(file) => Arc::as_ptr(file) as usize,
-            Self::Kernel(_) | Self::RecordedKernel(_) => 0,
-            Self::Module(module) => Arc::as_ptr(module) as usize,
+            Self::Kernel(image) => image.key(),
         }
     }
 }
 
-struct Known {
+struct CachedNames {
     /// Also keeps the key from being used again.
     file: Weak<CodeFile>,
     /// `None` after its parser has failed.
@@ -48,9 +46,8 @@ struct Known {
 pub struct Namer {
     debug_files: Arc<DebugFiles>,
     lines: bool,
-    files: FxHashMap<usize, Known>,
+    files: FxHashMap<usize, CachedNames>,
     kernel: KernelNames,
-    recorded_kernel: Option<RecordedNames>,
     clock: u64,
     downloads: Option<Downloads>,
 }
@@ -91,7 +88,7 @@ impl Namer {
             lines,
             files: FxHashMap::default(),
             kernel,
-            recorded_kernel: None,
+
             clock: 0,
             downloads: Downloads::start(),
         }
@@ -102,18 +99,12 @@ impl Namer {
         // The parsers of other crates run on hostile data. A panic costs one file its names.
         let named = catch_unwind(AssertUnwindSafe(|| match subject {
             Subject::File(file) => self.name_in_file(file, queries, out),
-            Subject::Kernel(resolver) => self.kernel.name_core(resolver.as_deref(), queries, out),
-            Subject::RecordedKernel(kernel) => {
-                let open =
-                    || RecordedNames::open(kernel, &self.debug_files, self.lines, &mut out.notes);
-                self.recorded_kernel.get_or_insert_with(open).name(queries, out);
-            }
-            Subject::Module(module) => self.kernel.name_in_module(module, queries, out),
+            Subject::Kernel(image) => self.kernel.name(image, queries, out),
         }));
         if let (Err(_), Subject::File(file)) = (named, subject) {
             self.files.insert(
                 subject.key(),
-                Known { file: Arc::downgrade(file), names: None, last_used: u64::MAX },
+                CachedNames { file: Arc::downgrade(file), names: None, last_used: u64::MAX },
             );
             out.notes.push(format!(
                 "{} has corrupt symbols, so its frames have no names",
@@ -124,7 +115,7 @@ impl Namer {
 
     fn name_in_file(&mut self, file: &Arc<CodeFile>, queries: &[Query], out: &mut Batch) {
         let key = Arc::as_ptr(file) as usize;
-        let known = self.files.entry(key).or_insert_with(|| {
+        let cached = self.files.entry(key).or_insert_with(|| {
             let names = FileNames::open(file, &self.debug_files, self.lines, &mut out.notes);
             if let Some(downloads) = self.downloads.as_mut().filter(|_| names.wants_debug_file)
                 && !downloads.waiting.contains_key(&key)
@@ -132,11 +123,11 @@ impl Namer {
             {
                 downloads.waiting.insert(key, Vec::new());
             }
-            Known { file: Arc::downgrade(file), names: Some(names), last_used: 0 }
+            CachedNames { file: Arc::downgrade(file), names: Some(names), last_used: 0 }
         });
         self.clock += 1;
-        known.last_used = self.clock;
-        if let Some(names) = &mut known.names {
+        cached.last_used = self.clock;
+        if let Some(names) = &mut cached.names {
             out.namings.append(&mut names.name(file, &self.debug_files, queries));
         }
         if let Some(waiting) =
@@ -178,12 +169,12 @@ impl Namer {
 
     /// Forgets the files that are gone, and those beyond the budget.
     pub fn trim(&mut self) {
-        self.files.retain(|_, known| known.file.strong_count() > 0);
-        let bytes = |known: &Known| known.names.as_ref().map_or(0, FileNames::bytes);
+        self.files.retain(|_, cached| cached.file.strong_count() > 0);
+        let bytes = |cached: &CachedNames| cached.names.as_ref().map_or(0, FileNames::bytes);
         while self.files.len() > 1 && self.files.values().map(bytes).sum::<usize>() > MEMORY_BUDGET
         {
             let oldest =
-                self.files.iter().min_by_key(|(_, known)| known.last_used).map(|(&key, _)| key);
+                self.files.iter().min_by_key(|(_, cached)| cached.last_used).map(|(&key, _)| key);
             self.files.retain(|&key, _| Some(key) != oldest);
         }
     }

@@ -1,6 +1,7 @@
 //! Checks a chain of addresses that somebody else has unwound.
 
-use super::{Code, Rule};
+use super::rule::Rule;
+use super::walk::Code;
 use crate::model::{RuntimeAddress, Truncation};
 
 /// Shows `visit` each frame, from the leaf on, up to the first address that is in no code. A chain

@@ -92,7 +92,7 @@ impl Reader {
                 return Some((0, Event::Lost { reason: LossReason::Sideband, count }));
             }
             abi::PERF_RECORD_KSYMBOL => {
-                let (start, len) = (u64::take(body)?, u32::take(body)?);
+                let (start, len) = (RuntimeAddress(u64::take(body)?), u32::take(body)?);
                 let (_kind, flags) = (u16::take(body)?, u16::take(body)?);
                 let is_new = u32::from(flags) & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0;
                 let name = is_new.then(|| String::from_utf8_lossy(until_nul(body)).into());

@@ -23,9 +23,6 @@ pub enum Item<'a> {
         pid: u32,
         region: Region,
     },
-    /// The code of the kernel or of a module. The kernel's `offset` is the address of the symbol
-    /// whose name ends its path, as in `[kernel.kallsyms]_text`.
-    Kernel(Region),
     Other,
 }
 

@@ -128,7 +128,7 @@ fn region(
 
 fn mapping((pid, tid): (i32, i32), mode: CpuMode, is_code: bool, region: Region) -> Item<'static> {
     match mode {
-        CpuMode::Kernel => Item::Kernel(region),
+        CpuMode::Kernel => Item::Event(Event::KernelMap(region)),
         CpuMode::GuestKernel | CpuMode::GuestUser => Item::Other,
         _ if is_code => Item::Event(Event::Map { pid: pid as u32, tid: tid as u32, region }),
         _ => Item::Data { pid: pid as u32, region },
@@ -137,7 +137,7 @@ fn mapping((pid, tid): (i32, i32), mode: CpuMode, is_code: bool, region: Region)
 
 fn kernel_code(mut body: &[u8]) -> Option<Event> {
     let body = &mut body;
-    let (start, len) = (u64::take(body)?, u32::take(body)?);
+    let (start, len) = (RuntimeAddress(u64::take(body)?), u32::take(body)?);
     let (_kind, flags) = (u16::take(body)?, u16::take(body)?);
     let name = (u32::from(flags) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0).then(|| text(body));
     Some(Event::KernelCode { start, end: start.checked_add(len.into())?, name })

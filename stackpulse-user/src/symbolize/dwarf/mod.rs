@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::debug_files::as_path;
 use crate::elf::{self, Elf};
-use crate::model::Symbol;
+use crate::model::{ElfAddress, Symbol};
 use functions::{Functions, Level};
 use lines::Lines;
 use ranges::Ranges;
@@ -89,7 +89,7 @@ impl Dwarf {
     /// For each address: the real function, then those inlined there. `program` is the file's path.
     pub fn scopes(
         &mut self,
-        addresses: &[u64],
+        addresses: &[ElfAddress],
         split_files: &SplitFiles<'_>,
         program: &Path,
     ) -> Vec<Vec<Scope>> {
@@ -97,7 +97,7 @@ impl Dwarf {
         let wanted = addresses
             .iter()
             .enumerate()
-            .filter_map(|(index, &address)| Some((*self.units.find(address)?, index)));
+            .filter_map(|(index, &address)| Some((*self.units.find(address.0)?, index)));
         let mut wanted: Vec<(usize, usize)> = wanted.collect();
         wanted.sort_unstable();
         let main = Reader::new(&self.sections, self.supplement.as_ref());
@@ -125,14 +125,14 @@ impl Dwarf {
             for &(_, index) in group {
                 // Each function is at the call of the next, and the last is at the address itself.
                 let levels = match &other {
-                    Some((reader, full)) => levels(functions, reader, full, addresses[index]),
-                    None => levels(functions, &main, &unit, addresses[index]),
+                    Some((reader, full)) => levels(functions, reader, full, addresses[index].0),
+                    None => levels(functions, &main, &unit, addresses[index].0),
                 };
                 let places = levels
                     .iter()
                     .skip(1)
                     .map(|level| level.call)
-                    .chain([lines.find(addresses[index])]);
+                    .chain([lines.find(addresses[index].0)]);
                 let places: Vec<Option<(u32, u32)>> = places.collect();
                 let mut names = levels.into_iter().map(|level| level.name);
                 let scope = |place: Option<(u32, u32)>| Scope {

@@ -1,10 +1,11 @@
 //! depmod's index, which leads from a module's name to its file.
 
-use crate::model::until_nul;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::vmlinux::release;
+use crate::model::until_nul;
 use crate::symbolize::debug_files::as_path;
 
 const MAGIC: [u8; 6] = [0xb0, 0x07, 0xf4, 0x57, 0, 2];
@@ -26,7 +27,7 @@ struct Damaged;
 
 impl Index {
     pub fn of_running_kernel() -> Self {
-        Self::in_folder(Path::new("/lib/modules").join(super::release()))
+        Self::in_folder(Path::new("/lib/modules").join(release()))
     }
 
     fn in_folder(folder: PathBuf) -> Self {

@@ -4,8 +4,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
-use super::Function;
+use super::naming::Function;
+use crate::model::RuntimeAddress;
 use crate::sys::clock;
+
+pub const HIDDEN_CURE: &str =
+    "set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG";
 
 const PATH: &str = "/proc/kallsyms";
 const MAX_LEN: u64 = 256 << 20;
@@ -38,10 +42,10 @@ pub fn fields(line: &[u8]) -> Option<(u64, u8, &[u8])> {
 }
 
 /// The address of `_stext`, which is among the first lines, unless the kernel hides it.
-pub fn running_text() -> Option<u64> {
+pub fn running_text() -> Option<RuntimeAddress> {
     let mut lines = BufReader::new(File::open(PATH).ok()?).split(b'\n').map_while(Result::ok);
     let text = lines.find_map(|line| fields(&line).filter(|it| it.2 == b"_stext").map(|it| it.0));
-    text.filter(|&address| address != 0)
+    text.filter(|&address| address != 0).map(RuntimeAddress)
 }
 
 pub fn are_addresses_visible() -> bool {
@@ -92,13 +96,12 @@ impl Kallsyms {
         }
     }
 
-    /// The address of `_stext`.
-    pub fn text(&self) -> Option<u64> {
-        (!self.text.is_empty()).then_some(self.text.start)
-    }
-
     /// The function at `address`, which is known to be in `module`, or in none.
-    pub fn find(&self, address: u64, module: Option<&str>) -> Option<Function> {
+    pub fn find(
+        &self,
+        RuntimeAddress(address): RuntimeAddress,
+        module: Option<&str>,
+    ) -> Option<Function> {
         let Entry(start, at) =
             *self.entries[..self.entries.partition_point(|entry| entry.0 <= address)].last()?;
         let line =
@@ -109,7 +112,8 @@ impl Kallsyms {
             Some("bpf") => true,
             Some(owner) => Some(owner) == module || owner.starts_with("__builtin__"),
         };
-        holds.then(|| (line.split('\t').next().unwrap_or_default().into(), start))
+        let name = line.split('\t').next().unwrap_or_default();
+        holds.then(|| Function { name: name.into(), offset: address - start })
     }
 }
 
@@ -131,7 +135,7 @@ ffffffffc0100000 t bpf_prog_1_filter\t[bpf]
     fn no_address_takes_a_neighbours_name() {
         let symbols = Kallsyms::parse(LIST.as_bytes(), 0).unwrap();
         let name = |address: u64, module| {
-            symbols.find(0xffff_ffff_0000_0000 + address, module).map(|(name, _)| name)
+            symbols.find(RuntimeAddress(0xffff_ffff_0000_0000 + address), module).map(|it| it.name)
         };
         assert_eq!(name(0x8100_00ff, None).unwrap(), "first");
         assert_eq!(name(0xc000_0010, Some("fixture")).unwrap(), "spin");
@@ -163,7 +167,8 @@ ffffffffc0100000 t bpf_prog_1_filter\t[bpf]
         let named = (0..2000).filter_map(|seed| {
             let (mut rng, mut list) = (fastrand::Rng::with_seed(seed), LIST.as_bytes().to_vec());
             list[rng.usize(..LIST.len())] = rng.u8(..);
-            Kallsyms::parse(&list[..], rng.u64(..16))?.find(0xffff_ffff_8100_0080, None)
+            Kallsyms::parse(&list[..], rng.u64(..16))?
+                .find(RuntimeAddress(0xffff_ffff_8100_0080), None)
         });
         assert!((1..2000).contains(&named.count()));
     }

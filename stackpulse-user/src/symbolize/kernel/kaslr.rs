@@ -4,20 +4,30 @@ use std::fs::File;
 use std::io::Read;
 
 use super::kallsyms::{Kallsyms, fields};
-use super::vmlinux::system_map;
+use super::vmlinux::{release, system_map};
 use crate::elf::Elf;
+use crate::model::RuntimeAddress;
 
 /// How many symbols must have moved by the same distance for a map to be this kernel's.
 const MIN_ANCHORS: usize = 3;
 
-/// The symbols, and where they came from.
-pub fn moved_symbols(vmlinux: Option<&Elf>) -> Option<(Kallsyms, String)> {
-    // The notes for crash dumps, at the start of /proc/kcore, have the true addresses of a few symbols.
+/// The true addresses of a few symbols. The notes at the start of `/proc/kcore` have them for crash
+/// dumps: <https://docs.kernel.org/admin-guide/kdump/vmcoreinfo.html>. `None` unless we are root.
+fn running_anchors() -> Option<Vec<(String, u64)>> {
     let mut notes = Vec::new();
     File::open("/proc/kcore").ok()?.take(64 << 10).read_to_end(&mut notes).ok()?;
-    let anchors = anchors(&String::from_utf8_lossy(&notes));
+    Some(anchors(&String::from_utf8_lossy(&notes)))
+}
 
-    let release = super::release();
+/// The address of `_stext`.
+pub fn hidden_text() -> Option<RuntimeAddress> {
+    let (_, address) = running_anchors()?.into_iter().find(|(name, _)| name == "_stext")?;
+    Some(RuntimeAddress(address))
+}
+
+/// The symbols, and where they came from.
+pub fn moved_symbols(vmlinux: Option<&Elf>) -> Option<(Kallsyms, String)> {
+    let (anchors, release) = (running_anchors()?, release());
     let places = ["/usr/lib/debug/boot/System.map-", "/boot/System.map-"]
         .map(|start| format!("{start}{release}"));
     let places = places

@@ -4,12 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Function, LoadedModule};
+use super::modules::LoadedModule;
+use super::naming::{Function, scopes};
 use crate::elf::{self, Compression, Elf, inflate};
-use crate::model::ElfAddress;
-use crate::symbolize::debug_files::{has_dwarf, open_each};
+use crate::model::{ElfAddress, RuntimeAddress};
+use crate::symbolize::code_file::CodeFile;
+use crate::symbolize::debug_files::{DebugFiles, has_dwarf, open_each};
 use crate::symbolize::dwarf::{Dwarf, Scope};
-use crate::symbolize::{CodeFile, DebugFiles, Query};
 use crate::sys::root::open_regular;
 
 const MAX_PACKED_LEN: u64 = 256 << 20;
@@ -66,35 +67,30 @@ impl ModuleFile {
         Some(Self { elf, dwarf: dwarf.flatten() })
     }
 
-    /// Each query's function, at its run-time address, and its scopes.
+    /// The function and the scopes at each address.
     pub fn look_up(
         &mut self,
         module: &LoadedModule,
-        queries: &[Query],
+        addresses: &[RuntimeAddress],
     ) -> (Vec<Option<Function>>, Option<Vec<Vec<Scope>>>) {
         // The kernel places each section on its own, so only an offset in a section means something.
-        let in_file = |query: &Query| {
+        let in_file = |address: &RuntimeAddress| {
             module.details().sections.iter().find_map(|(name, start)| {
-                let section = self
-                    .elf
-                    .sections
-                    .iter()
-                    .find(|section| section.name == *name && section.is_code())?;
-                let offset = query
-                    .instruction()
-                    .0
-                    .checked_sub(*start)
-                    .filter(|&offset| offset < section.size)?;
-                Some(section.address.0.wrapping_add(offset))
+                let mut sections = self.elf.sections.iter();
+                let section = sections.find(|it| it.name == *name && it.is_code())?;
+                let offset = address.offset_from(*start).filter(|&offset| offset < section.size)?;
+                Some(section.address + offset)
             })
         };
-        let addresses: Vec<u64> = queries.iter().map(|query| in_file(query).unwrap_or(0)).collect();
-        let function = |(query, &address): (&Query, &u64)| {
-            let symbol = self.elf.symbol(ElfAddress(address)).filter(|_| address != 0)?;
-            Some((symbol.name, query.instruction().0.wrapping_sub(address - symbol.address.0)))
+        let addresses: Vec<Option<ElfAddress>> = addresses.iter().map(in_file).collect();
+        let function = |&address: &Option<ElfAddress>| {
+            let symbol = self.elf.symbol(address?)?;
+            Some(Function { name: symbol.name, offset: address? - symbol.address })
         };
-        let functions = queries.iter().zip(&addresses).map(function).collect();
-        (functions, self.dwarf.as_mut().map(|dwarf| super::scopes(dwarf, addresses.into_iter())))
+        let functions = addresses.iter().map(function).collect();
+        // DWARF has no code at address 0.
+        let addresses = addresses.into_iter().map(Option::unwrap_or_default);
+        (functions, self.dwarf.as_mut().map(|dwarf| scopes(dwarf, addresses)))
     }
 }
 

@@ -6,8 +6,12 @@ use std::sync::Arc;
 
 use crate::elf::{Elf, build_id_in};
 use crate::model::BuildId;
-use crate::symbolize::debug_files::{has_dwarf, open_each};
-use crate::symbolize::{CodeFile, DebugFiles};
+use crate::symbolize::code_file::CodeFile;
+use crate::symbolize::debug_files::{DebugFiles, has_dwarf, open_each};
+
+pub fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into()
+}
 
 pub fn build_id() -> Option<BuildId> {
     build_id_in(&std::fs::read("/sys/kernel/notes").ok()?)
@@ -21,7 +25,7 @@ pub fn find(debug_files: &DebugFiles) -> Option<Arc<Elf>> {
         "/lib/modules/{}/build/vmlinux",
         "/boot/vmlinux-{}",
     ];
-    let (id, release) = (build_id()?, super::release());
+    let (id, release) = (build_id()?, release());
     let kernel = CodeFile { elf: None, path: PathBuf::new(), build_id: None, root: None };
     let installed = open_each(&kernel, PLACES.map(|place| place.replace("{}", &release).into()));
     let mut candidates =

@@ -1,6 +1,7 @@
 //! AArch64. A call leaves its return address in x30, the link register.
 
-use super::{Arch, Effect, Flow, Instruction};
+use super::description::Arch;
+use super::instruction::{Effect, Flow, Instruction};
 use crate::unwind::rule::{Caller, General, Offsets, Recover, Register};
 
 const FP: Register = 29;

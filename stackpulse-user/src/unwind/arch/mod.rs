@@ -1,57 +1,15 @@
 //! What differs between architectures. All are built on every host, to read each other's files.
 
 pub(super) mod aarch64;
+mod description;
+mod instruction;
 mod x86;
+
+pub use instruction::{Effect, Flow, Instruction};
 
 use super::rule::{General, Offsets, Register};
 use crate::model::Abi;
-
-/// What an instruction does, as far as frames are concerned.
-pub struct Instruction {
-    pub len: u64,
-    /// In order.
-    pub effects: Vec<Effect>,
-    pub flow: Flow,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Add { to: Register, from: Register, amount: i64 },
-    Load { to: Register, base: Register, offset: i64 },
-    Store { from: Register, base: Register, offset: i64 },
-    Clobber(Register),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    Next,
-    Call,
-    Jump(u64),
-    /// Goes there, or on.
-    Branch(u64),
-    /// Returns, or leaves that to a function of another library.
-    Return,
-    /// Traps, or goes where we cannot tell.
-    Stop,
-}
-
-/// One architecture.
-struct Arch {
-    sp: Register,
-    fp: Register,
-    pc: Register,
-    return_address: Register,
-    /// The registers that a call leaves as they were.
-    preserved: &'static [Register],
-    /// Offsets in a signal's trampoline at which its frame is still whole.
-    within_trampoline: &'static [u64],
-    decode: fn(&[u8], u64) -> Option<Instruction>,
-    ends_with_call: fn(&[u8]) -> bool,
-    ends_with_syscall: fn(&[u8]) -> bool,
-    marks_outermost: fn(&[u8]) -> bool,
-    signal_frame: fn(&[u8]) -> Option<General>,
-    go_frame: fn(i32) -> Option<Offsets>,
-}
+use description::Arch;
 
 impl Abi {
     #[inline]

@@ -5,7 +5,8 @@ use iced_x86::{
     OpKind,
 };
 
-use super::{Arch, Effect, Flow, Instruction};
+use super::description::Arch;
+use super::instruction::{Effect, Flow, Instruction};
 use crate::unwind::rule::{Caller, General, Offsets, Recover, Register};
 
 pub const X86_64: Arch = Arch {
