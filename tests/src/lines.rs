@@ -39,15 +39,22 @@ pub fn of_addr2line(text: &str) -> HashMap<u64, Vec<String>> {
     all
 }
 
-/// The section of code that `address` is in, and its offset. `folder` is a module's `sections`.
-pub fn in_section(folder: &Path, address: u64) -> (String, u64) {
-    let place = |entry: fs::DirEntry| {
+/// The section of code at an offset in a module, and the offset in that. `folder` is the module's
+/// `sections`.
+pub fn in_section(folder: &Path, offset: u64) -> (String, u64) {
+    /// Where the offsets of start-up code begin.
+    const INIT: u64 = 1 << 30;
+    let section = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok().filter(|name| name.contains(".text"))?;
         let start = u64::from_str_radix(&fs::read_to_string(entry.path()).ok()?[2..18], 16).ok()?;
-        Some((name, address.checked_sub(start)?))
+        (name.starts_with(".init") == (offset >= INIT)).then_some((start, name))
     };
-    let places = fs::read_dir(folder).expect("a folder of sections").flatten().filter_map(place);
-    places.min_by_key(|&(_, offset)| offset).expect("a section below the address")
+    let sections = fs::read_dir(folder).expect("a folder of sections").flatten();
+    let mut sections: Vec<(u64, String)> = sections.filter_map(section).collect();
+    sections.sort();
+    let address = sections[0].0 + offset % INIT;
+    let (start, name) = sections.into_iter().rfind(|&(start, _)| start <= address).unwrap();
+    (name, address - start)
 }
 
 /// The locations of a pprof file that have an image.

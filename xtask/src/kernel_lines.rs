@@ -18,7 +18,6 @@ set -e
 /sbin/modprobe -a lz4hc_compress zram
 echo lz4hc >/sys/block/zram0/comp_algorithm; echo 64M >/sys/block/zram0/disksize
 for module in lz4hc_compress zram; do cp -r /sys/module/$module/sections /out/$module; done
-grep -m1 ' _stext$' /proc/kallsyms >/out/text
 for hidden in 0 2; do
     echo $hidden >/proc/sys/kernel/kptr_restrict
     time -f "kptr_restrict=$hidden: %e s, of which %U s in user mode; peak RSS %M KB" \
@@ -40,7 +39,7 @@ pub fn run() -> Result<()> {
         let line = list.lines().find(|line| line.ends_with(" _stext")).context("no _stext")?;
         anyhow::Ok(u64::from_str_radix(&line[..16], 16)?)
     };
-    let shift = text(&out.join("text"))? - text(find("System.map-*")?.as_ref())?;
+    let text = text(find("System.map-*")?.as_ref())?;
     let [open, hidden] = ["0.pb.gz", "2.pb.gz"].map(|name| lines::of_pprof(&out.join(name)));
 
     let mut wrong = 0;
@@ -49,12 +48,9 @@ pub fn run() -> Result<()> {
         let place = |address| lines::in_section(&out.join(module), address);
         wrong += compare(module, &find(&format!("{module}.ko"))?, ours, place)?;
     }
-    // Modules and BPF programs lie above this, and have no names while addresses are hidden.
-    let in_core = |location: &&Location| {
-        (0xffff_ffff_8000_0000..0xffff_ffff_c000_0000).contains(&location.address)
-    };
+    let in_core = |location: &&Location| location.image == "[kernel]";
     for (title, all) in [("vmlinux", &open), ("vmlinux, with hidden addresses", &hidden)] {
-        let place = |address| (String::new(), address - shift);
+        let place = |offset| (String::new(), text + offset);
         wrong += compare(title, &find("vmlinux-*")?, all.iter().filter(in_core), place)?;
     }
     ensure!(wrong == 0, "{wrong} addresses differ");

@@ -12,7 +12,7 @@ use super::target::SymbolArgs;
 use crate::elf::Elf;
 use crate::model::{Batch, ElfAddress, Frame, FrameId, FrameKind, Image, ImageId, Naming, Tables};
 use crate::spool::{Damage, Reader, Writer};
-use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Subject};
+use crate::symbolize::{CodeFile, CodeImage, DebugFiles, Namer, Query};
 use crate::sys::root::open_regular;
 
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ impl Args {
         let (mut namer, mut batch) = (Namer::new(&settings, debug_files.clone()), Batch::default());
         for (image, queries) in queries {
             if let Some(file) = locate(&tables.images[image.index()], &debug_files) {
-                namer.name(&Subject::File(Arc::new(file)), &queries, &mut batch);
+                namer.name(&CodeImage::File(Arc::new(file)), &queries, &mut batch);
                 namer.trim();
             }
         }

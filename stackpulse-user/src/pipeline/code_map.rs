@@ -9,7 +9,7 @@ use super::rule_cache::Site;
 use crate::model::{Abi, ElfAddress, FrameId, FrameKind, RuntimeAddress, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::{Address, Runtimes};
-use crate::symbolize::{DebugFiles, Query, Subject};
+use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::unwind::{Code, Compiled, Rule, Step};
 
 /// The code of one process at one time.
@@ -90,7 +90,7 @@ impl CodeMap<'_> {
                 is_return: compiled.is_return,
                 function: compiled.function,
             };
-            self.interner.request(Subject::File(Arc::clone(file)), query);
+            self.interner.request(CodeImage::File(Arc::clone(file)), query);
             (frame, compiled.step)
         } else {
             if let Some(problem) = module.problem.take() {

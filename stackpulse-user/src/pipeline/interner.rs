@@ -8,14 +8,14 @@ use crate::model::{
     Batch, BuildId, Frame, FrameId, FrameKind, Image, ImageId, Naming, StackId, StackNode, Symbol,
     Thread, ThreadId, Truncation,
 };
-use crate::symbolize::{Query, Subject};
+use crate::symbolize::{CodeImage, Query};
 
 /// Beyond this we forget the stacks, and write again those that come back.
 const MAX_STACKS: usize = 1 << 19;
 const MAX_NOTES: usize = 100;
 
-/// Frames to name, by [`Subject::key`].
-pub type Requests = FxHashMap<usize, (Subject, Vec<Query>)>;
+/// Frames to name, by [`CodeImage::key`].
+pub type Requests = FxHashMap<usize, (CodeImage, Vec<Query>)>;
 
 #[derive(Default)]
 pub struct Interner {
@@ -66,8 +66,8 @@ impl Interner {
     }
 
     /// Has the namer name a frame.
-    pub fn request(&mut self, subject: Subject, query: Query) {
-        self.requests.entry(subject.key()).or_insert_with(|| (subject, Vec::new())).1.push(query);
+    pub fn request(&mut self, image: CodeImage, query: Query) {
+        self.requests.entry(image.key()).or_insert_with(|| (image, Vec::new())).1.push(query);
     }
 
     /// Names a frame whose function is known already.

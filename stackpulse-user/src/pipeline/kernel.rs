@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::interner::Interner;
 use crate::model::{FrameId, FrameKind, Region, RuntimeAddress};
 use crate::symbolize::kernel::KernelLayout;
-use crate::symbolize::{Query, Subject};
+use crate::symbolize::{CodeImage, Query};
 
 /// The image of code that is in no known one, such as a seccomp filter.
 const UNKNOWN: &str = "[kernel.unknown]";
@@ -78,7 +78,7 @@ impl KernelFrames {
             let address = offset + after;
             let frame = interner.frame(FrameKind::Kernel, id, address.0, is_return);
             let query = Query { frame, address, is_return, function: None };
-            interner.request(Subject::Kernel(image), query);
+            interner.request(CodeImage::Kernel(image), query);
             frame
         } else if let Some(function) = self.layout.generated_function(instruction) {
             generated_frame(interner, function.name.into(), function.offset + after, is_return)

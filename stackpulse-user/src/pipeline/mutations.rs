@@ -10,7 +10,7 @@ use stackpulse_common::runtime::GoContext;
 
 use crate::elf::Elf;
 use crate::model::{Batch, ElfAddress, FileOffset, FrameId, RuntimeAddress, Span, UserContext};
-use crate::symbolize::{CodeFile, DebugFiles, Namer, Query, Settings, Subject};
+use crate::symbolize::{CodeFile, CodeImage, DebugFiles, Namer, Query, Settings};
 use crate::unwind::{Code, Step, Table, go_tls_offset, walk};
 
 const STACK: u64 = 0x7000_0000;
@@ -73,7 +73,7 @@ fn exercise(bytes: Vec<u8>, addresses: &[u64], rng: &mut Rng) -> usize {
     };
     let (queries, mut batch) = (addresses.iter().map(query).collect::<Vec<_>>(), Batch::default());
     let mut namer = Namer::new(&Settings::default(), Arc::new(DebugFiles::default()));
-    namer.name(&Subject::File(Arc::new(file)), &queries, &mut batch);
+    namer.name(&CodeImage::File(Arc::new(file)), &queries, &mut batch);
     assert!(!batch.notes.iter().any(|note| note.contains("corrupt symbols")), "a parser panicked");
     batch.namings.len()
 }

@@ -8,7 +8,7 @@ use super::modules::Content;
 use crate::model::{FrameId, FrameKind, Naming, Region, Symbol};
 use crate::process::{Class, Mappings};
 use crate::runtime::{Frames, Mapped, Mapper, Registry, Runtimes};
-use crate::symbolize::{CodeFile, Query, Subject};
+use crate::symbolize::{CodeFile, CodeImage, Query};
 
 /// Shows a process's runtimes a new mapping, and tells the host if it has brought another.
 pub fn show(
@@ -47,7 +47,7 @@ impl Frames for Interner {
     }
 
     fn look_up(&mut self, file: &Arc<CodeFile>, query: Query) {
-        self.request(Subject::File(file.clone()), query);
+        self.request(CodeImage::File(file.clone()), query);
     }
 
     fn tell(&mut self, note: String) {

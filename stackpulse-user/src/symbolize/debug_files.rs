@@ -143,7 +143,7 @@ impl DebugFiles {
                         folders.push(entry.path());
                     } else if let Some(id) = open_regular(entry.path())
                         .ok()
-                        .and_then(|file| Elf::open(file).ok()?.build_id)
+                        .and_then(|file| Elf::open(file).ok()?.build_id.clone())
                     {
                         index.entry(id).or_default().push(entry.path());
                     }

@@ -2,6 +2,7 @@
 
 mod caches;
 mod code_file;
+mod code_image;
 mod debug_files;
 pub mod debuginfod;
 mod demangle;
@@ -14,7 +15,8 @@ mod settings;
 
 pub use caches::perf_cache;
 pub use code_file::CodeFile;
+pub use code_image::CodeImage;
 pub use debug_files::DebugFiles;
-pub use namer::{Namer, Subject};
+pub use namer::Namer;
 pub use query::Query;
 pub use settings::Settings;

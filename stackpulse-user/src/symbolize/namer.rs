@@ -7,33 +7,17 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::code_file::CodeFile;
+use super::code_image::CodeImage;
 use super::debug_files::DebugFiles;
 use super::debuginfod::Client;
 use super::file::FileNames;
-use super::kernel::{KernelImage, KernelNames};
+use super::kernel::KernelNames;
 use super::query::Query;
 use super::settings::Settings;
 use crate::model::Batch;
 
 /// Beyond this, the files that were used longest ago are forgotten, and read again if need be.
 const MEMORY_BUDGET: usize = 1 << 30;
-
-/// What a frame's address lies in.
-#[derive(Clone)]
-pub enum Subject {
-    File(Arc<CodeFile>),
-    Kernel(KernelImage),
-}
-
-impl Subject {
-    /// Tells subjects apart while they live.
-    pub fn key(&self) -> usize {
-        match self {
-            Self::File(file) => Arc::as_ptr(file) as usize,
-            Self::Kernel(image) => image.key(),
-        }
-    }
-}
 
 struct CachedNames {
     /// Also keeps the key from being used again.
@@ -95,15 +79,15 @@ impl Namer {
     }
 
     /// Adds namings and notes to `out`.
-    pub fn name(&mut self, subject: &Subject, queries: &[Query], out: &mut Batch) {
+    pub fn name(&mut self, image: &CodeImage, queries: &[Query], out: &mut Batch) {
         // The parsers of other crates run on hostile data. A panic costs one file its names.
-        let named = catch_unwind(AssertUnwindSafe(|| match subject {
-            Subject::File(file) => self.name_in_file(file, queries, out),
-            Subject::Kernel(image) => self.kernel.name(image, queries, out),
+        let named = catch_unwind(AssertUnwindSafe(|| match image {
+            CodeImage::File(file) => self.name_in_file(file, queries, out),
+            CodeImage::Kernel(image) => self.kernel.name(image, queries, out),
         }));
-        if let (Err(_), Subject::File(file)) = (named, subject) {
+        if let (Err(_), CodeImage::File(file)) = (named, image) {
             self.files.insert(
-                subject.key(),
+                image.key(),
                 CachedNames { file: Arc::downgrade(file), names: None, last_used: u64::MAX },
             );
             out.notes.push(format!(
@@ -156,12 +140,12 @@ impl Namer {
                 self.downloads.take_if(|_| wait);
                 return;
             };
-            let subject = Subject::File(file);
-            let queries = downloads.waiting.remove(&subject.key()).unwrap_or_default();
+            let image = CodeImage::File(file);
+            let queries = downloads.waiting.remove(&image.key()).unwrap_or_default();
             out.notes.append(&mut notes);
             if came {
-                self.files.remove(&subject.key());
-                self.name(&subject, &queries, out);
+                self.files.remove(&image.key());
+                self.name(&image, &queries, out);
             }
             wait = false;
         }

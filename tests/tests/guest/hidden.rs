@@ -17,12 +17,12 @@ fn record_hidden(machine: &mut Machine) -> (Folded, String) {
 }
 
 #[test]
-fn debians_stub_of_a_map_gives_plain_addresses() {
+fn debians_stub_of_a_map_gives_plain_offsets() {
     let mut machine = Machine::with("syscall");
     assert!(machine.sh("cat /boot/System.map-*").contains("The real System.map"));
     let (folded, warning) = record_hidden(&mut machine);
-    assert!(warning.contains("show as addresses"), "{warning}");
-    folded.at_least(100.0, r";drain;([^;\[]+;)*(\[kernel\]\+0x[0-9a-f]{16}_\[k\];?)+$");
+    assert!(warning.contains("show as offsets"), "{warning}");
+    folded.at_least(100.0, r";drain;([^;\[]+;)*(\[kernel\]\+0x[0-9a-f]{1,7}_\[k\];?)+$");
 }
 
 #[test]

@@ -22,4 +22,4 @@ pub use kallsyms::are_addresses_visible;
 pub use layout::KernelLayout;
 pub use names::KernelNames;
 pub use recorded::KernelFile;
-pub use vmlinux::find as find_vmlinux;
+pub use vmlinux::{find as find_vmlinux, release};
