@@ -8,7 +8,7 @@ use fxprof_processed_profile::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::model::{Mode, State, printable};
+use crate::model::{State, printable};
 use crate::profile::{Context, Kind, Profile, Tree};
 
 const MILLISECOND: u64 = 1_000_000;
@@ -26,7 +26,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let stacks = add_stacks(profile, &threads, &mut output);
 
     // Weights are whole samples or milliseconds. What is rounded off goes to a thread's next sample.
-    let step = if measure.mode == Mode::Cpu { measure.period } else { MILLISECOND };
+    let step = if measure.counts_samples() { measure.period } else { MILLISECOND };
     let mut carried = vec![step / 2; profile.threads.len()];
     for event in &profile.timeline.events {
         let Context { thread, state, .. } = profile.entries[event.entry as usize].context;
@@ -56,7 +56,7 @@ fn add_threads(profile: &Profile, output: &mut fx::Profile) -> FxHashMap<u32, Th
         let track = *tracks.entry((thread.pid, thread.tid)).or_insert_with(|| {
             let track = output.add_thread(process, thread.tid, start, thread.pid == thread.tid);
             output.set_thread_name(track, &printable(&thread.name));
-            if profile.measure.mode != Mode::Cpu {
+            if profile.measure.has_waits() {
                 output.set_thread_samples_weight_type(track, WeightType::TracingMs);
             }
             track
@@ -86,7 +86,7 @@ fn add_stacks(
     let frames = profile.functions.iter().map(|function| fx::FrameInfo {
         frame: fx::Frame::Label(output.intern_string(&printable(&function.name))),
         category_pair: match function.kind {
-            Kind::Native => native,
+            Kind::Native | Kind::Unknown(_) => native,
             Kind::Kernel => kernel,
             Kind::Jit => jit,
             Kind::Interpreted => interpreted,

@@ -14,7 +14,6 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::model::Mode;
 use crate::profile::{Detail, Measure, Profile};
 use flame::Flame;
 
@@ -98,11 +97,10 @@ impl Format {
 
 /// The type and unit of weights, as pprof and OTLP name them.
 fn value_type(measure: &Measure) -> (&str, &str) {
-    match measure.mode {
+    match &*measure.name {
         _ if !measure.is_time() => (&measure.unit, "count"),
-        Mode::Cpu => ("cpu", &measure.unit),
-        Mode::Wall => ("wall", &measure.unit),
-        Mode::OffCpu => ("off_cpu", &measure.unit),
+        "off-cpu" => ("off_cpu", &measure.unit),
+        name => (name, &measure.unit),
     }
 }
 

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::strings::Strings;
 use super::{signed, value_type};
-use crate::model::{Mode, Thread, printable};
+use crate::model::{Thread, printable};
 use crate::profile::{Entry, Interner, Kind, Profile};
 
 /// The body of an `ExportProfilesServiceRequest`, with a resource for each process. `ProfilesData`
@@ -85,7 +85,7 @@ impl Tables<'_> {
     fn process(&mut self, entries: &[&Entry]) -> otlp::ResourceProfiles {
         let Profile { measure, facts, .. } = self.profile;
         // Backends know a CPU profile as samples counted, with a period in CPU time.
-        let counts = measure.mode == Mode::Cpu;
+        let counts = measure.counts_samples();
         let samples = entries.iter().map(|entry| {
             let (thread, weight) = (self.profile.thread(entry), entry.total.weight);
             let mut attribute_indices = vec![

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 pub use address_spaces::{AddressSpaces, ReadError};
 
-use crate::model::{Batch, Consumer, Event, Header, Mode, RawSample, Truncation, UserStack};
+use crate::model::{
+    Batch, Consumer, Event, Header, RawSample, RecordingId, Stream, Truncation, UserStack,
+};
 use crate::pipeline::Requests;
 use crate::pipeline::{Output, Sink};
 use crate::pipeline::{Pipeline, Progress};
@@ -159,11 +161,10 @@ fn header(reader: &Reader, options: &Options, start_ns: u64) -> Header {
         ("version", Some(env!("CARGO_PKG_VERSION").into())),
     ];
     Header {
-        mode: Mode::Cpu,
+        id: RecordingId::random(),
         arch: reader.arch,
         start_unix_ns: facts.unix_at(start_ns),
-        period: counter.period(),
-        unit: counter.unit().into(),
+        streams: vec![Stream::of_perf_event(counter.unit(), counter.period())],
         labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
     }
 }

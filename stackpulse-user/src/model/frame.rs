@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{FrameId, ImageId, coded_enum};
+use super::coded::coded_enum;
+use super::ids::{FrameId, ImageId};
 
 /// The contents of an ELF file's `NT_GNU_BUILD_ID` note. It displays as hex.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +33,7 @@ impl Image {
 
 coded_enum! {
     /// Where a frame's code comes from.
-    FrameKind {
+    FrameKind("kind") {
         /// An executable or a library.
         Native = 0, "native";
         /// The kernel, a module or a BPF program.
@@ -48,7 +49,7 @@ coded_enum! {
 
 coded_enum! {
     /// Why a stack does not reach its root.
-    Truncation {
+    Truncation("reason") {
         /// The stack is deeper than what was copied.
         StackLimit = 0, "stack-limit";
         /// Unwinding needed memory that was not copied.
@@ -67,6 +68,10 @@ coded_enum! {
         NotRecorded = 7, "not-recorded";
         /// The stack's outer part was in a damaged block of the spool.
         Damaged = 8, "damaged";
+        /// A file or the process did not answer in time, as on a hung mount.
+        Stalled = 9, "stalled";
+        /// Too many samples were waiting for their files.
+        Backlog = 10, "backlog";
     }
 }
 
@@ -86,6 +91,9 @@ impl Truncation {
             Self::Unsupported => "a process of an unsupported architecture",
             Self::NotRecorded => "the callers were not recorded",
             Self::Damaged => "the spool is damaged",
+            Self::Stalled => "a file or the process did not answer in time; look for a hung mount",
+            Self::Backlog => "too many samples were waiting for their files; lower the frequency",
+            Self::Unknown(_) => "a reason that a later stackpulse knows; upgrade to read it",
         }
     }
 }
@@ -96,7 +104,8 @@ pub enum Frame {
     Code {
         kind: FrameKind,
         image: ImageId,
-        /// The ELF address in a file; the run-time address in the kernel and in JIT code.
+        /// The ELF address in a file, and the run-time address in JIT code. In the kernel, the
+        /// offset from the image's start: the kernel's text, a module's base or a BPF program.
         address: u64,
         /// The address follows a call, so the call itself is at `address - 1`.
         is_return: bool,
@@ -105,13 +114,42 @@ pub enum Frame {
     Truncated(Truncation),
 }
 
-/// A function, and the place in it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A function, and the place in it. The function's identity is its name, its linkage name and its
+/// [own file](Self::function_file), within the frame's image.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Symbol {
+    /// Demangled.
     pub function: Arc<str>,
+    /// The file of `line`.
     pub file: Option<Arc<str>>,
     /// 0 if unknown.
     pub line: u32,
+    /// The mangled name in full, without a clone's suffix such as `.cold`. A spool stores it once
+    /// for each function, at about the cost of the name itself. So leave it out where it tells no
+    /// more than `function`, and where it changes with each build, as Rust's hashes do.
+    pub linkage_name: Option<Arc<str>>,
+    /// The file that the function is declared in, if that is not `file`.
+    pub declared_in: Option<Arc<str>>,
+    /// The line at which the function is declared. 0 if unknown.
+    pub start_line: u32,
+}
+
+impl Symbol {
+    /// A function of which only the name is known.
+    pub fn named(function: impl Into<Arc<str>>) -> Self {
+        let (file, line, linkage_name, declared_in, start_line) = Default::default();
+        Self { function: function.into(), file, line, linkage_name, declared_in, start_line }
+    }
+
+    /// The file that the function is declared in. If nothing is known of the declaration, `file`
+    /// is not taken for it: the line may come from an included file.
+    pub fn function_file(&self) -> Option<&Arc<str>> {
+        self.declared_in.as_ref().or(self.file.as_ref().filter(|_| self.start_line != 0))
+    }
+
+    pub fn distinct_linkage_name(&self) -> Option<&Arc<str>> {
+        self.linkage_name.as_ref().filter(|name| **name != self.function)
+    }
 }
 
 /// The names of a frame. A later naming replaces an earlier one.

@@ -1,22 +1,14 @@
 //! What is known about a recording before its first sample.
 
-use super::coded_enum;
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 
-coded_enum! {
-    /// Which of a thread's time is recorded.
-    Mode {
-        /// Time on a CPU.
-        Cpu = 0, "cpu";
-        /// All of it.
-        Wall = 1, "wall";
-        /// Time off the CPU.
-        OffCpu = 2, "off-cpu";
-    }
-}
+use super::coded::coded_enum;
+use super::stream::Stream;
 
 coded_enum! {
     /// The architecture of the recorded host.
-    Arch {
+    Arch("arch") {
         X86_64 = 0, "x86_64";
         Aarch64 = 1, "aarch64";
     }
@@ -29,22 +21,38 @@ impl Arch {
     pub const HOST: Self = Self::Aarch64;
 }
 
+/// Spools with one id hold the same samples, as a spool and its copy with better names do. It
+/// displays as 32 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RecordingId(pub u128);
+
+impl RecordingId {
+    pub fn random() -> Self {
+        // The standard hasher has 128 bits of key from the kernel, and another key each time.
+        let keys = RandomState::new();
+        Self(u128::from(keys.hash_one(0)) << 64 | u128::from(keys.hash_one(1)))
+    }
+}
+
+impl fmt::Display for RecordingId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
-    pub mode: Mode,
+    pub id: RecordingId,
     pub arch: Arch,
     /// The wall clock, in nanoseconds since 1970, at sample time 0.
     pub start_unix_ns: u64,
-    /// The weight of an ordinary sample, in `unit`. Never 0.
-    pub period: u64,
-    /// What weights count: [`Header::NANOSECONDS`], or an event such as `cycles`.
-    pub unit: String,
+    /// By [`StreamId`](super::StreamId). Never empty.
+    pub streams: Vec<Stream>,
     /// Facts about the whole recording: `host`, `kernel`, `target`, `version`.
     pub labels: Vec<(String, String)>,
 }
 
 impl Header {
-    pub const NANOSECONDS: &str = "nanoseconds";
     /// Starts the key of a label that the user chose.
     pub const USER_LABEL: &str = "label.";
 }

@@ -1,6 +1,10 @@
 //! The definitions of a recording, gathered from its batches.
 
-use super::{Batch, Frame, FrameId, Image, Naming, StackId, StackNode, Thread};
+use super::batch::Batch;
+use super::frame::{Frame, Image, Naming};
+use super::ids::{FrameId, StackId};
+use super::label::LabelSet;
+use super::sample::{Link, StackNode, Thread};
 
 /// What ids refer to. It grows with distinct stacks, not with samples.
 #[derive(Debug, Default)]
@@ -9,6 +13,8 @@ pub struct Tables {
     pub frames: Vec<Frame>,
     pub stacks: Vec<StackNode>,
     pub threads: Vec<Thread>,
+    pub label_sets: Vec<LabelSet>,
+    pub links: Vec<Link>,
     namings: Vec<Option<Naming>>,
 }
 
@@ -19,6 +25,8 @@ impl Tables {
         self.frames.append(&mut batch.frames);
         self.stacks.append(&mut batch.stacks);
         self.threads.append(&mut batch.threads);
+        self.label_sets.append(&mut batch.label_sets);
+        self.links.append(&mut batch.links);
         self.namings.resize(self.frames.len(), None);
         for naming in batch.namings.drain(..) {
             let index = naming.frame.index();

@@ -72,11 +72,7 @@ impl Interner {
 
     /// Names a frame whose function is known already.
     pub fn name(&mut self, frame: FrameId, function: Arc<str>, offset: Option<u32>) {
-        self.batch.namings.push(Naming {
-            frame,
-            offset,
-            symbols: vec![Symbol { function, file: None, line: 0 }],
-        });
+        self.batch.namings.push(Naming { frame, offset, symbols: vec![Symbol::named(function)] });
     }
 
     /// Allocates nothing for a stack that it has seen. `None` if there is no frame.

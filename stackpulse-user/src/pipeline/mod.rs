@@ -21,7 +21,7 @@ mod tracker;
 
 use crate::model::{
     Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, State,
-    Thread, ThreadId, Truncation, UserStack, until_nul,
+    StreamId, Thread, ThreadId, Truncation, UserStack, until_nul,
 };
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
@@ -120,7 +120,8 @@ impl<H: Host> Pipeline<H> {
     }
 
     fn lose(&mut self, time_ns: u64, reason: LossReason, count: u64) {
-        let loss = Loss { time_ns: time_ns.saturating_sub(self.start_ns), reason, count };
+        let loss =
+            Loss { time_ns: time_ns.saturating_sub(self.start_ns), stream: None, reason, count };
         self.progress.lost += loss.samples();
         match self.interner.batch.losses.iter_mut().find(|known| known.reason == reason) {
             Some(known) => known.count = known.count.saturating_add(count),
@@ -217,7 +218,11 @@ impl<H: Host> Consumer for Pipeline<H> {
         if let Some(stack) = interner.stack(frames) {
             let (time_ns, RawSample { cpu, state, weight, .. }) =
                 (sample.time_ns.saturating_sub(self.start_ns), *sample);
-            let unwound = Sample { time_ns, thread, stack, cpu, state, weight };
+            let unwound = Sample {
+                cpu,
+                state,
+                ..Sample::new(StreamId::FIRST, time_ns, thread, stack, weight)
+            };
             match &mut self.thread_times {
                 Some(thread_times) => thread_times.add(sample.tid, unwound),
                 None => interner.batch.samples.push(unwound),

@@ -105,6 +105,7 @@ impl Output {
         {
             held.losses.push(Loss {
                 time_ns: first.time_ns,
+                stream: None,
                 reason: LossReason::Unwritten,
                 count: batch.samples.len() as u64,
             });

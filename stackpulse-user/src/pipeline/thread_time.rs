@@ -83,7 +83,7 @@ impl ThreadTimes {
         if sample.state == State::Running {
             let account = self.accounts.entry(tid).or_default();
             account.heard_ns = sample.time_ns;
-            account.books[State::Running as usize].estimates.push(sample);
+            account.books[usize::from(State::Running.code())].estimates.push(sample);
         } else {
             self.fresh = Some((tid, sample));
         }
@@ -158,7 +158,7 @@ impl Account {
             let weight = wait.spent[part].saturating_sub(paid[part]);
             let sample =
                 Sample { time_ns: end_ns.saturating_sub(weight), state, weight, ..*sample };
-            let book = &mut self.books[state as usize];
+            let book = &mut self.books[usize::from(state.code())];
             book.exact += wait.spent[part];
             paid[part] += weight;
             if wait.odds == 1 {
@@ -184,7 +184,10 @@ mod tests {
     const MS: u64 = 1_000_000;
 
     fn sample(stack: u32, state: State, weight: u64) -> Sample {
-        Sample { time_ns: 0, thread: ThreadId(0), stack: StackId(stack), cpu: 0, state, weight }
+        Sample {
+            state,
+            ..Sample::new(crate::model::StreamId::FIRST, 0, ThreadId(0), StackId(stack), weight)
+        }
     }
 
     fn times(occasion: Occasion, totals: [u64; 4], wait: Option<Wait>) -> Times {

@@ -13,6 +13,8 @@ pub enum Kind {
     Interpreted,
     /// Not code: `[truncated]`, `[sleeping]` and the like.
     Marker,
+    /// Code of a kind that a later release knows.
+    Unknown(u8),
 }
 
 impl Kind {
@@ -23,6 +25,7 @@ impl Kind {
             Self::Jit => "jit",
             Self::Interpreted => "interpreted",
             Self::Marker => "marker",
+            Self::Unknown(code) => FrameKind::Unknown(code).name(),
         }
     }
 }
@@ -34,6 +37,7 @@ impl From<FrameKind> for Kind {
             FrameKind::Kernel => Self::Kernel,
             FrameKind::Jit => Self::Jit,
             FrameKind::Interpreted => Self::Interpreted,
+            FrameKind::Unknown(code) => Self::Unknown(code),
         }
     }
 }

@@ -37,14 +37,14 @@ pub fn load_sources(
     facts.narrowed_from_unix_ns = filter.from.or(filter.to).map(|_| inputs[0].header.start_unix_ns);
 
     let first = inputs.iter().find(|input| input.may_overlap(&range)).unwrap_or(&inputs[0]);
-    let mut measure = Measure::of(&first.header);
+    let mut measure = Measure(first.header.streams[0].clone());
     facts.start_unix_ns = range.start.max(first.header.start_unix_ns);
     facts.labels.clone_from(&first.header.labels);
     inputs.retain(|input| input.may_overlap(&range));
     for input in &inputs {
-        let other = Measure::of(&input.header);
+        let other = Measure(input.header.streams[0].clone());
         measure.check_comparable(&other, [&inputs[0].path, &input.path])?;
-        measure.period = measure.period.min(other.period);
+        measure.0.period = measure.period.min(other.period);
     }
 
     let (mut merger, mut covered) = (Merger::new(filter, measure, detail), facts.start_unix_ns);

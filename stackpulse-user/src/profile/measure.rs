@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::iter::Sum;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Deref};
 use std::path::Path;
 
 use super::Error;
-use crate::model::{Header, Mode};
+use crate::model::{Mode, Stream};
 
 /// Some samples. Sums saturate, because a spool can claim any weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -43,39 +43,44 @@ impl Sum for Total {
     }
 }
 
-/// It displays as what was measured: `CPU time`, `off-CPU time`, `cycles`.
+/// The stream that a profile is of. Of merged recordings, it has the smallest period. It displays as
+/// what was measured: `CPU time`, `off-CPU time`, `cycles`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Measure {
-    pub mode: Mode,
-    pub unit: String,
-    /// The weight of an ordinary sample. Of merged recordings, the smallest.
-    pub period: u64,
+pub struct Measure(pub Stream);
+
+impl Deref for Measure {
+    type Target = Stream;
+
+    fn deref(&self) -> &Stream {
+        &self.0
+    }
 }
 
 impl Measure {
-    pub fn of(header: &Header) -> Self {
-        Self { mode: header.mode, unit: header.unit.clone(), period: header.period.max(1) }
-    }
-
-    pub fn is_time(&self) -> bool {
-        self.unit == Header::NANOSECONDS
+    /// What JSON gives as `mode`. Events are sampled on a CPU.
+    pub fn mode_name(&self) -> &str {
+        if self.event().is_some() { Mode::Cpu.name() } else { &self.name }
     }
 
     /// Refuses to add or compare weights that mean different things.
     pub fn check_comparable(&self, other: &Self, paths: [&Path; 2]) -> Result<(), Error> {
         let describe = |it: &Self, path: &Path| {
-            format!("{} mode ({}, in {})", it.mode.name(), path.display(), it.unit)
+            format!("{} mode ({}, in {})", it.mode_name(), path.display(), it.unit)
         };
-        if (self.mode, &self.unit) == (other.mode, &other.unit) {
+        if (&self.name, &self.unit) == (&other.name, &other.unit) {
             Ok(())
         } else {
             Err(Error::Mixed(describe(self, paths[0]), describe(other, paths[1])))
         }
     }
 
-    /// A folded line's count: ordinary samples in `cpu` mode, microseconds in the others.
+    /// A folded line's count: ordinary samples, microseconds, or else the unit itself.
     pub fn count(&self, weight: u64) -> u64 {
-        let step = if self.mode == Mode::Cpu { self.period } else { 1000 };
+        let step = match (self.counts_samples(), self.is_time()) {
+            (true, _) => self.period,
+            (false, true) => 1000,
+            (false, false) => 1,
+        };
         weight.saturating_add(step / 2) / step
     }
 
@@ -93,11 +98,6 @@ impl Measure {
 
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.mode {
-            _ if !self.is_time() => &self.unit,
-            Mode::Cpu => "CPU time",
-            Mode::Wall => "wall-clock time",
-            Mode::OffCpu => "off-CPU time",
-        })
+        f.write_str(self.title())
     }
 }

@@ -123,8 +123,8 @@ impl<'a> Merger<'a> {
         let symbols = if let Some(naming) = naming {
             &naming.symbols[..]
         } else {
-            let function = format!("{}+{address:#x}", file.name()).into();
-            unnamed = [Symbol { function, file: None, line: 0 }];
+            let function = format!("{}+{address:#x}", file.name());
+            unnamed = [Symbol::named(function)];
             &unnamed
         };
 

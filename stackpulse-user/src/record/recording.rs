@@ -11,7 +11,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use super::launch::Launched;
 use super::live::Live;
 use super::{Error, Options, Target};
-use crate::model::{Arch, Header, Mode};
+use crate::model::{Arch, Header, Mode, RecordingId, Stream};
 use crate::pipeline::ThreadTimes;
 use crate::pipeline::{Output, Sink};
 use crate::pipeline::{Pipeline, Progress};
@@ -289,11 +289,10 @@ fn header(options: &Options, period: u64, start_ns: u64) -> Header {
         ("version", env!("CARGO_PKG_VERSION").into()),
     ];
     Header {
-        mode: options.mode,
+        id: RecordingId::random(),
         arch: Arch::HOST,
         start_unix_ns: clock::unix_at(start_ns),
-        period,
-        unit: Header::NANOSECONDS.into(),
+        streams: vec![Stream::of_mode(options.mode, period)],
         labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
     }
 }

@@ -22,7 +22,7 @@ pub enum Ink {
 /// The colour of a function.
 pub fn ink(kind: Kind) -> Ink {
     match kind {
-        Kind::Native => Ink::Plain,
+        Kind::Native | Kind::Unknown(_) => Ink::Plain,
         Kind::Kernel => Ink::Yellow,
         Kind::Jit | Kind::Interpreted => Ink::Cyan,
         Kind::Marker => Ink::Faint,

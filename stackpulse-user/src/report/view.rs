@@ -41,7 +41,7 @@ pub fn caption(profile: &Profile) -> String {
 pub fn describe(profile: &Profile) -> Value {
     let Total { samples, weight } = profile.total();
     json!({
-        "mode": profile.measure.mode.name(),
+        "mode": profile.measure.mode_name(),
         "unit": profile.measure.unit,
         "period": profile.measure.period,
         "duration_ns": profile.facts.duration_ns,

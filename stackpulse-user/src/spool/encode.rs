@@ -4,99 +4,82 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::layout::{MAX_LABELS, MAX_SYMBOLS, TRUNCATED, tag};
+use super::sections::Sections;
 use super::varint::Put;
-use super::{MAX_SYMBOLS, MAX_TEXT, TRUNCATED, tag};
-use crate::model::{Batch, Frame, Header, Image, Naming, Sample, StackNode, Thread};
+use crate::model::{
+    Batch, Frame, Image, LabelSet, Link, Naming, Sample, StackNode, Symbol, Thread,
+};
 
-/// A block is closed once it is this long. With one more section it stays below the format's limit.
-const BLOCK_LEN: usize = 1 << 20;
+/// A function's name, linkage name + 1 and file + 1, as strings, and its start line.
+type Function = [u32; 4];
+
+pub struct Encoder {
+    sections: Sections,
+    strings: FxHashMap<Arc<str>, u32>,
+    functions: FxHashMap<Function, u32>,
+    written: Counts,
+}
 
 #[derive(Default)]
-pub struct Encoder {
-    /// The header's section, which starts every block so that none is needed to read another.
-    header: Vec<u8>,
-    blocks: Vec<Vec<u8>>,
-    strings: FxHashMap<Arc<str>, u32>,
-    /// How many of each were written.
+struct Counts {
     images: u32,
     frames: u32,
     stacks: u32,
     threads: u32,
+    label_sets: u32,
+    links: u32,
 }
 
 impl Encoder {
-    pub fn new(header: &Header) -> Self {
-        let mut body = Vec::new();
-        for number in [header.mode as u64, header.arch as u64, header.start_unix_ns, header.period]
-        {
-            body.number(number);
-        }
-        put_text(&mut body, &header.unit);
-        for (key, value) in header.labels.iter().take(64) {
-            put_text(&mut body, key);
-            put_text(&mut body, value);
-        }
-        let mut section = Vec::new();
-        section.number(tag::HEADER);
-        section.bytes(&body);
-        Self { header: section, ..Self::default() }
+    /// `header` is the body of that section.
+    pub fn new(header: Vec<u8>) -> Self {
+        let (strings, functions, written) = Default::default();
+        Self { sections: Sections::new(header), strings, functions, written }
     }
 
     /// One block or more.
     pub fn encode(&mut self, batch: &Batch) -> Vec<Vec<u8>> {
-        self.blocks.push(self.header.clone());
+        self.sections.begin_block(batch.summary.is_some());
         self.new_strings(batch);
         // The chunk sizes keep a section of the longest items within a few megabytes.
         batch.images.chunks(128).for_each(|chunk| self.images(chunk));
         batch.frames.chunks(1 << 16).for_each(|chunk| self.frames(chunk));
         batch.stacks.chunks(1 << 16).for_each(|chunk| self.stacks(chunk));
         batch.threads.chunks(1 << 14).for_each(|chunk| self.threads(chunk));
-        batch.namings.chunks(1 << 10).for_each(|chunk| self.namings(chunk));
+        batch.label_sets.chunks(1 << 10).for_each(|chunk| self.label_sets(chunk));
+        batch.links.chunks(1 << 16).for_each(|chunk| self.links(chunk));
+        batch.namings.chunks(1 << 9).for_each(|chunk| self.namings(chunk));
         batch.samples.chunks(1 << 16).for_each(|chunk| self.samples(chunk));
+        for change in &batch.periods {
+            let fields = [change.time_ns, change.stream.0.into(), change.period];
+            self.sections.add_numbers(tag::PERIOD, &fields);
+        }
         for loss in &batch.losses {
-            self.numbers(tag::LOSSES, &[loss.time_ns, loss.reason as u64, loss.count]);
+            let stream = loss.stream.map_or(0, |stream| u64::from(stream.0) + 1);
+            let fields = [loss.time_ns, loss.reason.code().into(), loss.count, stream];
+            self.sections.add_numbers(tag::LOSS, &fields);
         }
         for note in &batch.notes {
             let mut body = Vec::new();
-            put_text(&mut body, note);
-            self.section(tag::NOTES, &body);
+            body.text(note);
+            self.sections.add(tag::NOTE, &body);
         }
         if let Some(summary) = batch.summary {
-            self.numbers(tag::SUMMARY, &[summary.duration_ns, summary.profiler_cpu_ns]);
+            let fields = [summary.duration_ns, summary.profiler_cpu_ns];
+            self.sections.add_numbers(tag::SUMMARY, &fields);
         }
-        std::mem::take(&mut self.blocks)
-    }
-
-    fn section(&mut self, tag: u64, body: &[u8]) {
-        let open = self.blocks.pop_if(|block| block.len() < self.header.len() + BLOCK_LEN);
-        let mut block = open.unwrap_or_else(|| self.header.clone());
-        block.number(tag);
-        block.bytes(body);
-        self.blocks.push(block);
-    }
-
-    fn numbers(&mut self, tag: u64, numbers: &[u64]) {
-        let mut body = Vec::new();
-        for &number in numbers {
-            body.number(number);
-        }
-        self.section(tag, &body);
-    }
-
-    /// A section whose items are stored field by field, which compresses far better.
-    fn columns<const N: usize>(&mut self, tag: u64, mut body: Vec<u8>, columns: &[Vec<u8>; N]) {
-        for column in columns {
-            body.bytes(column);
-        }
-        self.section(tag, &body);
+        self.sections.take_blocks()
     }
 
     fn new_strings(&mut self, batch: &Batch) {
-        let symbols = batch.namings.iter().flat_map(|naming| &naming.symbols);
-        let of_symbols = symbols.flat_map(|symbol| symbol.file.iter().chain([&symbol.function]));
+        let labels = batch.label_sets.iter().flat_map(LabelSet::pairs);
+        let texts = (batch.threads.iter().flat_map(thread_texts))
+            .chain(labels.flat_map(|(key, value)| [key, value]))
+            .chain(batch.namings.iter().flat_map(|naming| &naming.symbols).flat_map(symbol_texts));
         let mut first = self.strings.len() as u32;
         let mut new = Vec::new();
-        for text in batch.threads.iter().flat_map(thread_texts).chain(of_symbols) {
+        for text in texts {
             if !self.strings.contains_key(text) {
                 self.strings.insert(text.clone(), self.strings.len() as u32);
                 new.push(text);
@@ -104,81 +87,142 @@ impl Encoder {
         }
         for chunk in new.chunks(256) {
             let mut body = definitions(&mut first, chunk.len());
-            for text in chunk {
-                put_text(&mut body, text);
-            }
-            self.section(tag::STRINGS, &body);
+            chunk.iter().for_each(|text| body.text(text));
+            self.sections.add(tag::STRINGS, &body);
         }
+    }
+
+    fn optional_string(&self, text: Option<&Arc<str>>) -> u32 {
+        text.map_or(0, |text| self.strings[text] + 1)
     }
 
     fn images(&mut self, images: &[Image]) {
-        let mut body = definitions(&mut self.images, images.len());
+        let mut body = definitions(&mut self.written.images, images.len());
         for image in images {
-            put_text(&mut body, &image.path);
+            body.text(&image.path);
             body.bytes(image.build_id.as_ref().map_or(&[], |id| &id.0));
         }
-        self.section(tag::IMAGES, &body);
+        self.sections.add(tag::IMAGES, &body);
     }
 
     fn frames(&mut self, frames: &[Frame]) {
-        let body = definitions(&mut self.frames, frames.len());
+        let body = definitions(&mut self.written.frames, frames.len());
         let [mut kinds, mut images, mut addresses]: [Vec<u8>; 3] = Default::default();
         let mut previous = 0;
         for frame in frames {
             match *frame {
                 Frame::Code { kind, image, address, is_return } => {
-                    kinds.number((kind as u64) << 1 | u64::from(is_return));
+                    kinds.number(u64::from(kind.code()) << 1 | u64::from(is_return));
                     images.number(image.0);
                     addresses.delta(&mut previous, address);
                 }
                 Frame::Truncated(reason) => {
                     kinds.number(TRUNCATED << 1);
-                    images.number(reason as u64);
+                    images.number(reason.code());
                 }
             }
         }
-        self.columns(tag::FRAMES, body, &[kinds, images, addresses]);
+        self.sections.add_columns(tag::FRAMES, body, &[kinds, images, addresses]);
     }
 
     fn stacks(&mut self, stacks: &[StackNode]) {
-        let ids = self.stacks..;
-        let body = definitions(&mut self.stacks, stacks.len());
+        let ids = self.written.stacks..;
+        let body = definitions(&mut self.written.stacks, stacks.len());
         let [mut callers, mut frames]: [Vec<u8>; 2] = Default::default();
         for (id, node) in ids.zip(stacks) {
             callers.number(node.caller.map_or(0, |caller| id - caller.0));
             frames.number(node.frame.0);
         }
-        self.columns(tag::STACKS, body, &[callers, frames]);
+        self.sections.add_columns(tag::STACKS, body, &[callers, frames]);
     }
 
     fn threads(&mut self, threads: &[Thread]) {
-        let mut body = definitions(&mut self.threads, threads.len());
+        let mut body = definitions(&mut self.written.threads, threads.len());
         for thread in threads {
             body.number(thread.pid);
             body.number(thread.tid);
-            for text in thread_texts(thread) {
-                body.number(self.strings[text]);
-            }
+            thread_texts(thread).into_iter().for_each(|text| body.number(self.strings[text]));
         }
-        self.section(tag::THREADS, &body);
+        self.sections.add(tag::THREADS, &body);
     }
 
+    fn label_sets(&mut self, sets: &[LabelSet]) {
+        let body = definitions(&mut self.written.label_sets, sets.len());
+        let [mut sizes, mut keys, mut values]: [Vec<u8>; 3] = Default::default();
+        for set in sets {
+            sizes.number(set.pairs().len().min(MAX_LABELS) as u64);
+            for (key, value) in set.pairs().iter().take(MAX_LABELS) {
+                keys.number(self.strings[key]);
+                values.number(self.strings[value]);
+            }
+        }
+        self.sections.add_columns(tag::LABEL_SETS, body, &[sizes, keys, values]);
+    }
+
+    fn links(&mut self, links: &[Link]) {
+        let body = definitions(&mut self.written.links, links.len());
+        let [mut roles, mut threads, mut stacks]: [Vec<u8>; 3] = Default::default();
+        for link in links {
+            roles.number(link.role.code());
+            threads.number(link.thread.0);
+            stacks.number(link.stack.0);
+        }
+        self.sections.add_columns(tag::LINKS, body, &[roles, threads, stacks]);
+    }
+
+    /// Also defines the functions that the namings are the first to use.
     fn namings(&mut self, namings: &[Naming]) {
         let [mut frames, mut offsets, mut depths, mut functions, mut files, mut lines]: [Vec<u8>;
             6] = Default::default();
-        let mut previous = 0;
+        let (first, mut new, mut previous) = (self.functions.len() as u32, Vec::new(), 0);
         for naming in namings {
             let symbols = &naming.symbols[..naming.symbols.len().min(MAX_SYMBOLS)];
             frames.delta(&mut previous, naming.frame.0);
             offsets.number(naming.offset.map_or(0, |offset| u64::from(offset) + 1));
             depths.number(symbols.len() as u64);
             for symbol in symbols {
-                functions.number(self.strings[&symbol.function]);
-                files.number(symbol.file.as_ref().map_or(0, |file| self.strings[file] + 1));
-                lines.number(symbol.line);
+                let function @ [_, _, own_file, start_line] = self.function(symbol);
+                functions.number(*self.functions.entry(function).or_insert_with(|| {
+                    new.push(function);
+                    first + new.len() as u32 - 1
+                }));
+                let file = self.optional_string(symbol.file.as_ref());
+                files.number(if file == own_file { 0 } else { file + 1 });
+                lines.delta(&mut start_line.into(), symbol.line);
             }
         }
-        self.columns(tag::NAMINGS, Vec::new(), &[frames, offsets, depths, functions, files, lines]);
+        if !new.is_empty() {
+            self.new_functions(first, &new);
+        }
+        let columns = [frames, offsets, depths, functions, files, lines];
+        self.sections.add_columns(tag::NAMINGS, Vec::new(), &columns);
+    }
+
+    fn function(&self, symbol: &Symbol) -> Function {
+        [
+            self.strings[&symbol.function],
+            self.optional_string(symbol.distinct_linkage_name()),
+            self.optional_string(symbol.declared_in.as_ref().or(symbol.file.as_ref())),
+            symbol.start_line,
+        ]
+    }
+
+    fn new_functions(&mut self, mut first: u32, functions: &[Function]) {
+        let body = definitions(&mut first, functions.len());
+        let (mut names, mut previous) = (Vec::new(), 0);
+        functions.iter().for_each(|function| names.delta(&mut previous, function[0]));
+        // A linkage name is mostly the string after its function's name.
+        let linkage_name = |&[name, linkage_name, ..]: &Function| match linkage_name {
+            0 => 0,
+            id => super::varint::zigzag(name.into(), id.into()) + 1,
+        };
+        let columns = [
+            names,
+            optional_column(functions, |function| function[2].into()),
+            optional_column(functions, |function| function[3].into()),
+            optional_column(functions, linkage_name),
+        ];
+        self.sections.add_columns(tag::FUNCTIONS, body, &columns);
     }
 
     fn samples(&mut self, samples: &[Sample]) {
@@ -190,11 +234,32 @@ impl Encoder {
             threads.number(sample.thread.0);
             stacks.number(sample.stack.0);
             cpus.number(sample.cpu);
-            states.number(sample.state as u64);
+            states.number(sample.state.code());
             weights.delta(&mut weight, sample.weight);
         }
-        self.columns(tag::SAMPLES, Vec::new(), &[times, threads, stacks, cpus, states, weights]);
+        let columns = [
+            times,
+            threads,
+            stacks,
+            cpus,
+            states,
+            weights,
+            optional_column(samples, |it| it.stream.0.into()),
+            optional_column(samples, |it| it.duration_ns),
+            optional_column(samples, |it| it.labels.map_or(0, |id| id.index() as u64 + 1)),
+            optional_column(samples, |it| it.link.map_or(0, |id| id.index() as u64 + 1)),
+            optional_column(samples, |it| it.count.wrapping_sub(1).into()),
+        ];
+        self.sections.add_columns(tag::SAMPLES, Vec::new(), &columns);
     }
+}
+
+/// A column without the zeros at its end, so that a field that no item uses takes no room.
+fn optional_column<T>(items: &[T], field: impl Fn(&T) -> u64) -> Vec<u8> {
+    let used = items.iter().rposition(|item| field(item) != 0).map_or(0, |last| last + 1);
+    let mut column = Vec::new();
+    items[..used].iter().for_each(|item| column.number(field(item)));
+    column
 }
 
 /// Starts a section that defines `count` ids from `next` on.
@@ -209,6 +274,7 @@ fn thread_texts(thread: &Thread) -> [&Arc<str>; 5] {
     [&thread.name, &thread.process, &thread.executable, &thread.cgroup, &thread.container]
 }
 
-fn put_text(out: &mut Vec<u8>, text: &str) {
-    out.bytes(&text.as_bytes()[..text.floor_char_boundary(MAX_TEXT)]);
+fn symbol_texts(symbol: &Symbol) -> impl Iterator<Item = &Arc<str>> {
+    let files = symbol.file.iter().chain(&symbol.declared_in);
+    files.chain([&symbol.function]).chain(symbol.distinct_linkage_name())
 }

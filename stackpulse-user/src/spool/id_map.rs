@@ -1,6 +1,6 @@
 //! From the ids in a file, which have gaps where blocks are damaged, to ids without gaps.
 
-use super::Malformed;
+use super::varint::Malformed;
 
 #[derive(Default)]
 pub struct IdMap {

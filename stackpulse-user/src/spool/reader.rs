@@ -4,19 +4,35 @@ use std::io::Read;
 
 use super::block::Unpacker;
 use super::decode::Decoder;
-use super::{Error, MAGIC, VERSION, is_spool};
+use super::layout::{MAGIC, VERSION, is_spool};
 use crate::model::{Batch, Header};
 
 /// Keeps a reader's memory in proportion to the file. No recording comes near these.
 const FREE_BURDEN: u64 = 64 << 20;
 const BURDEN_PER_BYTE: u64 = 2000;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("this is {0}, not a stackpulse spool")]
+    Foreign(&'static str),
+    #[error(
+        "this spool has format version {0}, and version {VERSION} is the newest known; upgrade stackpulse"
+    )]
+    Newer(u32),
+    #[error("this spool is cut or damaged, and no block with its header is intact")]
+    NothingIntact,
+    #[error("this spool would take far more memory than a recording of its size can; it is forged")]
+    Bloated,
+}
+
 /// What a reader had to leave out so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Damage {
     /// Bytes in no intact block, those of a cut last block included.
     pub bytes: u64,
-    /// Blocks with a right checksum and senseless contents.
+    /// Blocks with a right checksum that made no sense, or came before any intact header.
     pub blocks: u64,
 }
 
@@ -41,10 +57,13 @@ impl<R: Read> Reader<R> {
         }
         let (mut blocks, mut decoder, mut malformed) =
             (Unpacker::new(input)?, Decoder::default(), 0);
-        let block = blocks.next()?.ok_or(Error::NothingIntact)?;
-        malformed += u64::from(decoder.decode(block).is_err());
-        let header = decoder.header.clone().ok_or(Error::NothingIntact)?;
-        Ok(Self { blocks, decoder, header, malformed })
+        loop {
+            let block = blocks.next()?.ok_or(Error::NothingIntact)?;
+            malformed += u64::from(decoder.decode(block).is_err());
+            if let Some(header) = decoder.header.clone() {
+                return Ok(Self { blocks, decoder, header, malformed });
+            }
+        }
     }
 
     pub fn header(&self) -> &Header {
@@ -53,14 +72,15 @@ impl<R: Read> Reader<R> {
 
     /// The next batch, or `None` at the end. Its ids are valid, however damaged the file is.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
-        while self.decoder.batch.is_empty() {
-            if self.decoder.burden > FREE_BURDEN + self.blocks.intact * BURDEN_PER_BYTE {
+        while self.decoder.definitions.batch.is_empty() {
+            if self.decoder.definitions.burden > FREE_BURDEN + self.blocks.intact * BURDEN_PER_BYTE
+            {
                 return Err(Error::Bloated);
             }
             let Some(block) = self.blocks.next()? else { return Ok(None) };
             self.malformed += u64::from(self.decoder.decode(block).is_err());
         }
-        Ok(Some(std::mem::take(&mut self.decoder.batch)))
+        Ok(Some(std::mem::take(&mut self.decoder.definitions.batch)))
     }
 
     pub fn damage(&self) -> Damage {

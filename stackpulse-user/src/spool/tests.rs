@@ -6,16 +6,19 @@ use fastrand::Rng;
 
 use super::block::Packer;
 use super::encode::Encoder;
+use super::layout::tag;
 use super::*;
 use crate::model::*;
 
 fn header() -> Header {
     Header {
-        mode: Mode::Wall,
+        id: RecordingId(u128::MAX - 1),
         arch: Arch::Aarch64,
         start_unix_ns: 1 << 60,
-        period: 1000,
-        unit: Header::NANOSECONDS.into(),
+        streams: vec![
+            Stream::of_mode(Mode::Wall, 1000),
+            Stream::new("allocated", "bytes", 1 << 19).with("later", "é"),
+        ],
         labels: vec![("host".into(), "é".into())],
     }
 }
@@ -24,13 +27,50 @@ fn text(rng: &mut Rng) -> Arc<str> {
     (0..rng.usize(..6)).map(|_| rng.char(..)).collect::<String>().into()
 }
 
+/// Half of them are codes that no release knows yet.
+fn code(rng: &mut Rng) -> u64 {
+    if rng.bool() { rng.u64(..6) } else { rng.u64(..256) }
+}
+
+fn symbol(rng: &mut Rng) -> Symbol {
+    let (function, file) = (text(rng), rng.bool().then(|| text(rng)));
+    Symbol {
+        linkage_name: rng.bool().then(|| text(rng)).filter(|name| *name != function),
+        declared_in: rng.bool().then(|| text(rng)).filter(|own| Some(own) != file.as_ref()),
+        start_line: rng.u32(..) * rng.u32(..2),
+        line: rng.u32(..),
+        function,
+        file,
+    }
+}
+
+/// A sample of the `n`th batch. Each optional field is missing from most.
+fn sample(rng: &mut Rng, n: u32) -> Sample {
+    let mut sometimes = |limit: u32| (rng.u8(..6) == 0).then(|| rng.u32(..=limit));
+    Sample {
+        stream: StreamId(sometimes(1).unwrap_or(0) as u16),
+        duration_ns: sometimes(u32::MAX).map_or(0, |root| u64::from(root).pow(2)),
+        count: sometimes(3).map_or(1, |count| count.wrapping_sub(1)),
+        labels: sometimes(n).map(LabelSetId::new),
+        link: sometimes(n).map(LinkId::new),
+        time_ns: rng.u64(..1 << 50) * 1000,
+        thread: ThreadId(rng.u32(..=n)),
+        stack: StackId(rng.u32(..n * 8 + 8)),
+        cpu: rng.u32(..),
+        state: State::from_code(code(rng)).unwrap(),
+        weight: rng.u64(..),
+    }
+}
+
 /// Six batches, each of which refers to the ones before.
 fn recording(rng: &mut Rng) -> Vec<Batch> {
     let batch = |n: u32| Batch {
         images: vec![Image { path: text(rng), build_id: rng.bool().then(|| BuildId([7].into())) }],
         frames: (0..8)
-            .map(|_| match rng.u64(..6) {
-                5 => Frame::Truncated(Truncation::from_code(rng.u64(..8)).unwrap()),
+            .map(|_| match code(rng) {
+                5 | layout::TRUNCATED => {
+                    Frame::Truncated(Truncation::from_code(code(rng)).unwrap())
+                }
                 kind => Frame::Code {
                     kind: FrameKind::from_code(kind).unwrap(),
                     image: ImageId(rng.u32(..=n)),
@@ -54,25 +94,26 @@ fn recording(rng: &mut Rng) -> Vec<Batch> {
         namings: vec![Naming {
             frame: FrameId(rng.u32(..=n * 8)),
             offset: rng.bool().then(|| rng.u32(..)),
-            symbols: (0..rng.usize(..4))
-                .map(|_| Symbol {
-                    function: text(rng),
-                    file: rng.bool().then(|| text(rng)),
-                    line: rng.u32(..),
-                })
-                .collect(),
+            symbols: (0..rng.usize(..4)).map(|_| symbol(rng)).collect(),
         }],
-        samples: (0..10)
-            .map(|_| Sample {
-                time_ns: rng.u64(..1 << 50) * 1000,
-                thread: ThreadId(rng.u32(..=n)),
-                stack: StackId(rng.u32(..n * 8 + 8)),
-                cpu: rng.u32(..),
-                state: State::from_code(rng.u64(..4)).unwrap(),
-                weight: rng.u64(..),
-            })
-            .collect(),
-        losses: vec![Loss { time_ns: rng.u64(..), reason: LossReason::RingFull, count: 3 }],
+        label_sets: vec![(0..rng.usize(..4)).map(|_| (text(rng), text(rng))).collect()],
+        links: vec![Link {
+            role: LinkRole::from_code(code(rng)).unwrap(),
+            thread: ThreadId(rng.u32(..=n)),
+            stack: StackId(rng.u32(..n * 8 + 8)),
+        }],
+        samples: (0..10).map(|_| sample(rng, n)).collect(),
+        periods: vec![PeriodChange {
+            time_ns: rng.u64(..),
+            stream: StreamId(rng.u16(..2)),
+            period: rng.u64(1..),
+        }],
+        losses: vec![Loss {
+            time_ns: rng.u64(..),
+            stream: rng.bool().then(|| StreamId(rng.u16(..2))),
+            reason: LossReason::from_code(code(rng)).unwrap(),
+            count: 3,
+        }],
         notes: vec![text(rng).to_string()],
         summary: (n == 5).then_some(Summary { duration_ns: 1, profiler_cpu_ns: 2 }),
     };
@@ -96,8 +137,13 @@ fn read(bytes: &[u8]) -> Result<(Vec<Batch>, Damage), Error> {
         batches.push(batch.clone());
         tables.absorb(&mut batch);
         for sample in batch.samples {
+            let link = sample.link.map(|id| tables.links[id.index()]);
+            assert!(sample.stream.index() < reader.header().streams.len());
+            assert!(sample.labels.is_none_or(|id| id.index() < tables.label_sets.len()));
             assert!(sample.thread.index() < tables.threads.len());
-            for frame in tables.walk(sample.stack) {
+            assert!(link.is_none_or(|link| link.thread.index() < tables.threads.len()));
+            let stacks = link.map(|link| link.stack).into_iter().chain([sample.stack]);
+            for frame in stacks.flat_map(|stack| tables.walk(stack)) {
                 if let Frame::Code { image, .. } = tables.frames[frame.index()] {
                     assert!(image.index() < tables.images.len());
                 }
@@ -152,7 +198,7 @@ fn forged_blocks_with_right_checksums_give_valid_ids() {
     let mut refused = 0;
     for seed in 0..1000 {
         let mut rng = Rng::with_seed(seed);
-        let (mut bytes, mut encoder) = (write(&[]), Encoder::new(&header()));
+        let (mut bytes, mut encoder) = (write(&[]), Encoder::new(header::encode(&header())));
         for mut block in recording(&mut rng).iter().flat_map(|batch| encoder.encode(batch)) {
             for _ in 0..rng.usize(..4) {
                 let at = rng.usize(..block.len());

@@ -1,12 +1,29 @@
 //! LEB128 numbers, and byte strings that start with their length.
 
-use super::Malformed;
+/// Longer texts are cut when they are written.
+const MAX_TEXT: usize = 16 << 10;
+
+/// A block whose checksum is right but whose contents make no sense.
+#[derive(Debug)]
+pub struct Malformed;
+
+/// `value - base`, coded so that a small step in either direction is a small number.
+pub fn zigzag(base: u64, value: u64) -> u64 {
+    let step = value.wrapping_sub(base) as i64;
+    ((step << 1) ^ (step >> 63)) as u64
+}
+
+#[inline]
+pub fn unzigzag(base: u64, step: u64) -> u64 {
+    base.wrapping_add((step >> 1) ^ (step & 1).wrapping_neg())
+}
 
 pub trait Put {
     fn number(&mut self, value: impl Into<u64>);
-    /// Writes `value - previous`, so that a small step in either direction is short.
+    /// Writes the step from `previous` to `value`, which then is the previous one.
     fn delta(&mut self, previous: &mut u64, value: impl Into<u64>);
     fn bytes(&mut self, bytes: &[u8]);
+    fn text(&mut self, text: &str);
 }
 
 impl Put for Vec<u8> {
@@ -21,13 +38,16 @@ impl Put for Vec<u8> {
 
     fn delta(&mut self, previous: &mut u64, value: impl Into<u64>) {
         let value = value.into();
-        let step = value.wrapping_sub(std::mem::replace(previous, value)) as i64;
-        self.number(((step << 1) ^ (step >> 63)) as u64);
+        self.number(zigzag(std::mem::replace(previous, value), value));
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
         self.number(bytes.len() as u64);
         self.extend_from_slice(bytes);
+    }
+
+    fn text(&mut self, text: &str) {
+        self.bytes(&text.as_bytes()[..text.floor_char_boundary(MAX_TEXT)]);
     }
 }
 
@@ -60,10 +80,24 @@ impl<'a> Cursor<'a> {
         self.number()?.try_into().map_err(|_| Malformed)
     }
 
+    pub fn at_most(&mut self, limit: usize) -> Result<usize, Malformed> {
+        Some(self.number()? as usize).filter(|&number| number <= limit).ok_or(Malformed)
+    }
+
+    /// An optional field, or the next of an optional column.
+    #[inline]
+    pub fn number_or_zero(&mut self) -> Result<u64, Malformed> {
+        if self.is_empty() { Ok(0) } else { self.number() }
+    }
+
+    #[inline]
+    pub fn small_or_zero(&mut self) -> Result<u32, Malformed> {
+        if self.is_empty() { Ok(0) } else { self.small() }
+    }
+
     #[inline]
     pub fn delta(&mut self, previous: &mut u64) -> Result<u64, Malformed> {
-        let zigzag = self.number()?;
-        *previous = previous.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        *previous = unzigzag(*previous, self.number()?);
         Ok(*previous)
     }
 
@@ -73,6 +107,18 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn text(&mut self) -> Result<&'a str, Malformed> {
-        str::from_utf8(self.bytes()?).map_err(|_| Malformed)
+        let len = self.at_most(MAX_TEXT)?;
+        str::from_utf8(self.0.split_off(..len).ok_or(Malformed)?).map_err(|_| Malformed)
+    }
+
+    /// The first `N` columns. Those that are missing are empty, and any further ones are skipped.
+    pub fn columns<const N: usize>(mut self) -> Result<[Self; N], Malformed> {
+        let mut columns = [const { Cursor(&[]) }; N];
+        for column in &mut columns {
+            if !self.is_empty() {
+                column.0 = self.bytes()?;
+            }
+        }
+        Ok(columns)
     }
 }

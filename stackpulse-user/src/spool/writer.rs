@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use super::block::Packer;
 use super::encode::Encoder;
-use super::{MAGIC, VERSION};
+use super::header;
+use super::layout::{MAGIC, MAX_HEADER, VERSION};
 use crate::model::{Batch, Header};
 
 /// Appends batches. Nothing is buffered: the output is a whole spool after every call.
@@ -16,8 +17,12 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(mut output: W, header: &Header) -> io::Result<Self> {
+        let body = header::encode(header);
+        if body.len() > MAX_HEADER || u16::try_from(header.streams.len()).is_err() {
+            return Err(io::Error::other("the recording has too many labels or streams"));
+        }
         output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        let mut writer = Self { output, encoder: Encoder::new(header), packer: Packer::new()? };
+        let mut writer = Self { output, encoder: Encoder::new(body), packer: Packer::new()? };
         writer.write(&Batch::default())?;
         Ok(writer)
     }

@@ -138,11 +138,7 @@ impl FileNames {
     fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
         let (elf, fullest) = (file.elf.as_deref()?, self.tables.first()?);
         let stub = self.plt.stub(elf, query.instruction(), |address| fullest.symbol(address))?;
-        let symbol = Symbol {
-            function: format!("{}@plt", demangle(&stub.name)).into(),
-            file: None,
-            line: 0,
-        };
+        let symbol = Symbol::named(format!("{}@plt", demangle(&stub.name)));
         Some(Naming {
             frame: query.frame,
             offset: offset(query, stub.address),
@@ -158,9 +154,9 @@ pub fn offset(query: &Query, function: ElfAddress) -> Option<u32> {
 fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
     let function = elf.go()?.function(query.instruction())?;
     let symbol = |at: elf::go::Location| Symbol {
-        function: at.function.into(),
         file: at.file.map(Into::into),
         line: at.line,
+        ..Symbol::named(at.function)
     };
     let symbols = function.locations(elf, query.instruction()).into_iter().map(symbol).collect();
     Some(Naming { frame: query.frame, offset: offset(query, function.entry), symbols })

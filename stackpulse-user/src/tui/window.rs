@@ -108,7 +108,8 @@ impl Window {
             ..Facts::default()
         };
         self.losses.iter().for_each(|loss| facts.add_loss(loss));
-        let mut merger = Merger::new(filter, Measure::of(&self.header), Detail::Totals);
+        let mut merger =
+            Merger::new(filter, Measure(self.header.streams[0].clone()), Detail::Totals);
         merger.add(&self.tables, tally);
         merger.finish(facts)
     }

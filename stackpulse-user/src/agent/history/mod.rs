@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 
 use super::Shared;
 use super::segment::Segment;
-use crate::model::{Batch, FrameId, Header, Loss, LossReason, State, Summary, Tables};
+use crate::model::{Batch, FrameId, Header, Loss, LossReason, RecordingId, State, Summary, Tables};
 use crate::record::{Mark, Sink};
 use crate::sys::clock;
 
@@ -106,9 +106,13 @@ impl History {
 
     fn begin(&mut self) {
         let start_unix_ns = self.header.start_unix_ns.wrapping_add(self.now_ns);
-        let header = Header { start_unix_ns, ..self.header.clone() };
-        let loss =
-            Loss { time_ns: self.now_ns, reason: LossReason::Unwritten, count: self.unwritten };
+        let header = Header { id: RecordingId::random(), start_unix_ns, ..self.header.clone() };
+        let loss = Loss {
+            time_ns: self.now_ns,
+            stream: None,
+            reason: LossReason::Unwritten,
+            count: self.unwritten,
+        };
         let losses = Vec::from_iter((loss.count > 0).then_some(loss));
         let first = Batch { notes: self.notes.clone(), losses, ..Batch::default() };
         let created = self.shared.folder.create(start_unix_ns, |file| {

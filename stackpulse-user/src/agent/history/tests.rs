@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::*;
 use crate::agent::{Retention, Settings};
 use crate::model::{
-    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, Symbol,
-    Thread, ThreadId,
+    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, Stream,
+    StreamId, Symbol, Thread, ThreadId,
 };
 use crate::profile::{self, Detail, Filter, Moment, Profile};
 use crate::spool::Rotated;
@@ -29,8 +29,8 @@ fn history(folder: &Path) -> History {
         backends: Vec::new(),
         listen: None,
     };
-    let (mode, arch, unit) = (Mode::Cpu, Arch::HOST, Header::NANOSECONDS.into());
-    let header = Header { mode, arch, start_unix_ns: START, period: 1, unit, labels: Vec::new() };
+    let (id, streams) = (RecordingId(1), vec![Stream::of_mode(Mode::Cpu, 1)]);
+    let header = Header { id, arch: Arch::HOST, start_unix_ns: START, streams, labels: Vec::new() };
     let mut history = History::new(&header, Shared::new(settings, || ORIGIN.get()).unwrap());
     let (kind, image) = (FrameKind::Native, ImageId(0));
     let definitions = Batch {
@@ -50,7 +50,8 @@ fn history(folder: &Path) -> History {
 fn run(history: &mut History, seconds: std::ops::Range<u64>, stack: u32) {
     for second in seconds {
         let (thread, stack, state) = (ThreadId(0), StackId(stack), State::Running);
-        let sample = Sample { time_ns: second * SECOND, thread, stack, cpu: 0, state, weight: 1 };
+        let sample =
+            Sample { state, ..Sample::new(StreamId::FIRST, second * SECOND, thread, stack, 1) };
         history.write(Batch { samples: vec![sample], ..Batch::default() }).unwrap();
         history.reach(Mark::Time((second + 1) * SECOND));
     }
@@ -69,7 +70,7 @@ fn a_spool_stays_open_for_its_late_names_and_holds_no_others() {
     run(&mut history, 60..70, 3);
     assert_eq!(history.shared.folder.count_from(0), 0);
     let naming = |id: u32| {
-        let symbols = vec![Symbol { function: format!("f{id}").into(), file: None, line: 0 }];
+        let symbols = vec![Symbol::named(format!("f{id}"))];
         Naming { frame: FrameId(id), offset: None, symbols }
     };
     history.write(Batch { namings: (0..10).map(naming).collect(), ..Batch::default() }).unwrap();

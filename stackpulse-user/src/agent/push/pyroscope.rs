@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use crate::model::{Mode, Thread, printable};
+use crate::model::{Thread, printable};
 use crate::profile::{Entry, Profile};
 
 /// The server's default limit.
@@ -20,10 +20,10 @@ pub fn series(profile: &Profile) -> impl Iterator<Item = (Labels, Profile)> {
         let thread = profile.thread(entry);
         groups.entry((profile.facts.service(thread), &thread.container)).or_default().push(*entry);
     }
-    let name = match profile.measure.mode {
-        Mode::Cpu => "process_cpu",
-        Mode::Wall => "wall",
-        Mode::OffCpu => "off_cpu",
+    let name = match profile.measure.mode_name() {
+        "cpu" => "process_cpu",
+        "off-cpu" => "off_cpu",
+        other => other,
     };
     groups.into_iter().map(move |((service, container), entries)| {
         let host = profile.facts.label("host").unwrap_or_default();

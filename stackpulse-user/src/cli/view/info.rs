@@ -69,7 +69,7 @@ fn to_json(profile: &Profile) -> Value {
         })
     });
     json!({
-        "mode": profile.measure.mode.name(),
+        "mode": profile.measure.mode_name(),
         "period": profile.measure.period,
         "unit": profile.measure.unit,
         "samples": total.samples,
@@ -101,7 +101,7 @@ fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(out)?;
     let mode =
-        format!("{}, a sample every {}", measure.mode.name(), measure.amount(measure.period));
+        format!("{}, a sample every {}", measure.mode_name(), measure.amount(measure.period));
     let known = [("mode".into(), mode), ("start".into(), facts.start())];
     for (key, value) in known.iter().chain(&facts.labels) {
         writeln!(out, "  {:8} {}", printable(key), printable(value))?;

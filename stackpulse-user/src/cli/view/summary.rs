@@ -86,5 +86,9 @@ fn explain(reason: LossReason) -> &'static str {
         LossReason::Throttled => "samples were throttled by the kernel; lower the frequency",
         LossReason::Unwritten => "samples could not be written; check the disk",
         LossReason::Sideband => "reports of mappings were lost; the processes were read again",
+        LossReason::Backlog => {
+            "samples found no room to wait for their files; look for a hung mount"
+        }
+        LossReason::Unknown(_) => "samples were lost for a reason that a later stackpulse knows",
     }
 }

@@ -6,7 +6,6 @@ use prost::Message;
 
 use super::strings::Strings;
 use super::{signed, value_type};
-use crate::model::Mode;
 use crate::profile::{Interner, Profile};
 
 /// The profile as a protocol buffer, not compressed.
@@ -103,7 +102,7 @@ fn samples(profile: &Profile, strings: &mut Strings) -> impl Iterator<Item = pro
     });
     let threads: Vec<_> = threads.collect();
     profile.entries.iter().map(move |entry| {
-        let state = if profile.measure.mode == Mode::Cpu { "" } else { entry.context.state.name() };
+        let state = if profile.measure.has_waits() { entry.context.state.name() } else { "" };
         let labels =
             threads[entry.context.thread as usize].into_iter().chain([label("state", state)]);
         proto::Sample {

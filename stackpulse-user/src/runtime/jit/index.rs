@@ -74,9 +74,9 @@ impl Placed {
                     |line: &Line| u64::from(line.offset) + u64::from(is_return) <= offset;
                 let line = lines.get(lines.partition_point(is_before).saturating_sub(1));
                 let symbol = Symbol {
-                    function: name.clone(),
                     file: line.map(|line| line.file.clone()),
                     line: line.map_or(0, |line| line.number),
+                    ..Symbol::named(name.clone())
                 };
                 frames.set_name(frame, symbol, offset.try_into().ok());
             }

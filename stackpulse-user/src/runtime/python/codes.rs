@@ -53,7 +53,12 @@ impl Description {
 
     fn symbol(&self, instruction: i32) -> Symbol {
         let line = lines::line(self.minor, &self.lines, self.first_line, instruction);
-        Symbol { function: self.name.clone(), file: Some(self.file.clone()), line }
+        Symbol {
+            file: Some(self.file.clone()),
+            line,
+            start_line: self.first_line as u32,
+            ..Symbol::named(self.name.clone())
+        }
     }
 
     /// From 3.13 on, a frame of this code lies under each inlined call of `__init__`.

@@ -8,7 +8,7 @@ use linux_perf_data::linux_perf_event_reader::{
 };
 use stackpulse_common::FromBytes;
 
-use crate::model::Header;
+use crate::model::Stream;
 
 #[derive(Clone)]
 pub struct Counter {
@@ -60,7 +60,7 @@ impl Counter {
 
     /// What its weights count.
     pub fn unit(&self) -> &str {
-        if self.is_clock() { Header::NANOSECONDS } else { self.plain_name() }
+        if self.is_clock() { Stream::NANOSECONDS } else { self.plain_name() }
     }
 
     /// The weight of an ordinary sample. Where the kernel varies the period to keep up a frequency,

@@ -65,7 +65,7 @@ impl Recorded<'_> {
                 general.copy_from_slice(&own[..REGISTERS]);
                 (Abi::Aarch64, own[AARCH64_PC], own[AARCH64_SP])
             }
-            (Arch::Aarch64, true) => return None,
+            (Arch::Aarch64, true) | (Arch::Unknown(_), _) => return None,
         };
         // `syscall` leaves its return address in rcx. Elsewhere the registers do not tell.
         let follows_syscall = abi == Abi::X86_64 && own[X86_CX] == pc;

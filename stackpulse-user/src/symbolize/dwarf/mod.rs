@@ -34,7 +34,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn into_symbol(self) -> Option<Symbol> {
-        Some(Symbol { function: self.name?, file: self.file, line: self.line })
+        Some(Symbol { file: self.file, line: self.line, ..Symbol::named(self.name?) })
     }
 }
 
