@@ -9,6 +9,7 @@ mod folder;
 mod governor;
 mod history;
 mod metrics;
+mod prometheus;
 mod push;
 mod segment;
 mod server;

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::thread::Builder;
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::{Shared, prometheus};
 
 const MAX_CONNECTIONS: usize = 16;
 const MAX_HEAD: usize = 16 << 10;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn start(address: SocketAddr, shared: Arc<Shared>) -> io::Result<()> {
     let listener = TcpListener::bind(address)?;
     log::info!("Metrics are at http://{}/metrics", listener.local_addr()?);
     let accept_all = move || {
-        // Each connection holds a clone.
+        // Each connection holds a clone, so the reference count is the number that are open.
         let slots = Arc::new(shared);
         for connection in listener.incoming() {
             match connection {
@@ -33,16 +33,16 @@ pub(super) fn start(address: SocketAddr, shared: Arc<Shared>) -> io::Result<()> 
     Builder::new().name("server".into()).spawn(accept_all).map(drop)
 }
 
-fn answer(mut connection: TcpStream, shared: &Shared) -> io::Result<()> {
+fn answer(mut connection: TcpStream, shared: &Arc<Shared>) -> io::Result<()> {
     let head = read_head(&mut connection)?;
     let mut words = head.split(' ');
     let (method, path) = (words.next(), words.next().and_then(|target| target.split('?').next()));
     let (status, body) = match path {
         _ if !matches!(method, Some("GET" | "HEAD")) => ("405 Method Not Allowed", String::new()),
-        Some("/metrics") => ("200 OK", shared.metrics.render(&shared.folder)),
-        Some("/healthz") => match shared.metrics.illness() {
+        Some("/metrics") => ("200 OK", prometheus::render(shared).map_err(io::Error::other)?),
+        Some("/healthz") => match shared.metrics.problem() {
             None => ("200 OK", "ok\n".into()),
-            Some(illness) => ("503 Service Unavailable", format!("{illness}\n")),
+            Some(problem) => ("503 Service Unavailable", format!("{problem}\n")),
         },
         _ => ("404 Not Found", "There are /metrics and /healthz.\n".into()),
     };
@@ -52,7 +52,7 @@ fn answer(mut connection: TcpStream, shared: &Shared) -> io::Result<()> {
         body.len(),
         if method == Some("HEAD") { "" } else { &body }
     );
-    connection.set_write_timeout(Some(PATIENCE))?;
+    connection.set_write_timeout(Some(TIMEOUT))?;
     connection.write_all(response.as_bytes())
 }
 
@@ -60,7 +60,7 @@ fn read_head(connection: &mut TcpStream) -> io::Result<String> {
     let (start, mut head, mut buffer) = (Instant::now(), String::new(), [0; 1024]);
     while !head.contains("\n\r\n") && !head.contains("\n\n") {
         // A timeout of zero is an error, which ends the connection.
-        connection.set_read_timeout(Some(PATIENCE.saturating_sub(start.elapsed())))?;
+        connection.set_read_timeout(Some(TIMEOUT.saturating_sub(start.elapsed())))?;
         match connection.read(&mut buffer)? {
             len @ 1.. if head.len() < MAX_HEAD => head += &String::from_utf8_lossy(&buffer[..len]),
             _ => return Err(io::ErrorKind::InvalidData.into()),

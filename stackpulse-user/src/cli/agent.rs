@@ -2,31 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, anyhow, ensure};
 use humantime::format_duration;
 use signal_hook::consts::SIGUSR1;
 
+use super::config::Config;
 use super::ending::Ending;
 use super::signals::Signals;
 use super::target;
-use super::values::{duration, size};
+use super::values::{address, age, folder_size, label, percent, rotation};
 use crate::agent::{Agent, Backend, Protocol, Retention, Settings};
-use crate::model::{Header, printable};
+use crate::model::printable;
 use crate::record::Options;
 
 const FREQUENCY: u32 = 19;
+const MAX_OVERHEAD: f64 = 0.01;
+const ROTATE: Duration = Duration::from_mins(1);
+const MAX_AGE: Duration = Duration::from_hours(7 * 24);
+const MAX_SIZE: u64 = 1 << 30;
 /// Pyroscope allows 30, with those that we and it add.
 const MAX_LABELS: usize = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(mut_arg("frequency", |it| it.help("Samples a second of CPU time [default: 19]")))]
+// The file can name the target too.
+#[command(mut_group("Choice", |it| it.required(false)))]
 pub struct Args {
     /// Read options from this TOML file; those on the command line win
     #[arg(long, value_name = "FILE")]
@@ -35,8 +42,9 @@ pub struct Args {
     #[arg(long)]
     check: bool,
     /// Lower the rate while the cost is above this share of the profiled CPU time, or of one CPU
-    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = percent)]
-    max_overhead: f64,
+    /// [default: 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    max_overhead: Option<f64>,
     /// Serve /metrics and /healthz; a port alone is on 127.0.0.1
     #[arg(long, value_name = "[IP:]PORT", value_parser = address)]
     listen: Option<SocketAddr>,
@@ -52,17 +60,17 @@ pub struct Args {
 #[command(next_help_heading = "History")]
 struct HistoryArgs {
     /// The folder for the spools
-    #[arg(long, value_name = "DIR")]
-    dir: PathBuf,
-    /// Start a new spool this often; SIGUSR1 starts one now
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = rotation)]
-    rotate: Duration,
-    /// Delete the spools that are older than this
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = age)]
-    max_age: Duration,
-    /// Delete the oldest spools to stay within this size
-    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = folder_size)]
-    max_size: u64,
+    #[arg(long, value_name = "DIR", required_unless_present = "config")]
+    dir: Option<PathBuf>,
+    /// Start a new spool this often; SIGUSR1 starts one now [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = rotation)]
+    rotate: Option<Duration>,
+    /// Delete the spools that are older than this [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = age)]
+    max_age: Option<Duration>,
+    /// Delete the oldest spools to stay within this size [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = folder_size)]
+    max_size: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -72,13 +80,13 @@ struct PushArgs {
     #[arg(long, value_name = "URL")]
     pyroscope: Option<String>,
     /// Send it the `Name: value` lines of this file, such as credentials
-    #[arg(long, value_name = "FILE", requires = "pyroscope")]
+    #[arg(long, value_name = "FILE")]
     pyroscope_headers: Option<PathBuf>,
     /// Push to this OTLP/HTTP endpoint
     #[arg(long, value_name = "URL")]
     otlp: Option<String>,
     /// Send it the `Name: value` lines of this file
-    #[arg(long, value_name = "FILE", requires = "otlp")]
+    #[arg(long, value_name = "FILE")]
     otlp_headers: Option<PathBuf>,
     /// Label all profiles; `service` and `host` replace the names that are found; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
@@ -87,9 +95,10 @@ struct PushArgs {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (options, check) = (self.target.options(FREQUENCY), self.check);
+        let check = self.check;
         // systemd does not restart us after an error of usage.
-        let Ok(settings) = self.settings().inspect_err(|error| log::error!("{error:#}")) else {
+        let Ok((options, settings)) = self.resolve().inspect_err(|error| log::error!("{error:#}"))
+        else {
             return Ok(ExitCode::from(2));
         };
         let description = describe(&options, &settings);
@@ -109,25 +118,52 @@ impl Args {
         ending.map_or(Ok(ExitCode::SUCCESS), Ending::code)
     }
 
-    fn settings(self) -> anyhow::Result<Settings> {
-        let HistoryArgs { dir: folder, rotate, max_age: age, max_size: bytes } = self.history;
-        let PushArgs { pyroscope, pyroscope_headers, otlp, otlp_headers, label } = self.push;
+    /// Joins the command line, the file and the defaults, in that order of precedence.
+    fn resolve(mut self) -> anyhow::Result<(Options, Settings)> {
+        let file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        if file.verbose {
+            log::set_max_level(log::LevelFilter::Debug);
+        }
+        self.target.fill_from(&file).map_err(|problem| match &self.config {
+            Some(path) => anyhow!("{}: {problem}", path.display()),
+            None => anyhow!("there is no target; give --pid, --cgroup, --all or `-- COMMAND`"),
+        })?;
+        Ok((self.target.options(FREQUENCY), self.settings(file)?))
+    }
+
+    fn settings(self, file: Config) -> anyhow::Result<Settings> {
+        let Self { history, push, config, .. } = self;
+        let folder = history.dir.or(file.dir).with_context(|| {
+            let path = config.unwrap_or_default();
+            format!("{}: there is no folder for the spools; give `dir`", path.display())
+        })?;
+        let rotate = history.rotate.or(file.rotate).unwrap_or(ROTATE);
         ensure!(
             folder.is_dir() || !folder.exists(),
             "{} is not a folder; choose another with --dir",
             folder.display()
         );
-        let labels = Vec::from_iter(BTreeMap::from_iter(label));
+        // Labels add up, and the later of two with one name wins.
+        let labels =
+            Vec::from_iter(file.label.into_iter().chain(push.label).collect::<BTreeMap<_, _>>());
         ensure!(
             labels.len() <= MAX_LABELS,
             "backends refuse so many labels; give {MAX_LABELS} at most"
         );
         let mut backends = Vec::new();
         for (protocol, url, headers) in [
-            (Protocol::Pyroscope, pyroscope, pyroscope_headers),
-            (Protocol::Otlp, otlp, otlp_headers),
+            (
+                Protocol::Pyroscope,
+                push.pyroscope.or(file.pyroscope),
+                push.pyroscope_headers.or(file.pyroscope_headers),
+            ),
+            (Protocol::Otlp, push.otlp.or(file.otlp), push.otlp_headers.or(file.otlp_headers)),
         ] {
-            let Some(url) = url else { continue };
+            let Some(url) = url else {
+                let name = protocol.name();
+                ensure!(headers.is_none(), "`{name}-headers` needs a server; give `{name}` too");
+                continue;
+            };
             ensure!(
                 protocol.max_age().is_none_or(|limit| rotate < limit / 2),
                 "{} refuses old profiles; set --rotate to 25m or less",
@@ -135,8 +171,12 @@ impl Args {
             );
             backends.push(Backend::new(protocol, &url, headers)?);
         }
-        let Self { max_overhead, listen, .. } = self;
-        let retention = Retention { age, bytes };
+        let max_overhead = self.max_overhead.or(file.max_overhead).unwrap_or(MAX_OVERHEAD);
+        let listen = self.listen.or(file.listen);
+        let retention = Retention {
+            age: history.max_age.or(file.max_age).unwrap_or(MAX_AGE),
+            bytes: history.max_size.or(file.max_size).unwrap_or(MAX_SIZE),
+        };
         Ok(Settings { folder, rotate, retention, max_overhead, labels, backends, listen })
     }
 }
@@ -158,57 +198,4 @@ fn describe(options: &Options, settings: &Settings) -> String {
     parts.extend(backends.iter().map(|backend| format!("pushing to {}", backend.protocol.name())));
     parts.extend(listen.map(|address| format!("listening on {address}")));
     parts.join(", ")
-}
-
-/// The sign is required, because 0.5 could as well mean a half.
-fn percent(text: &str) -> Result<f64, String> {
-    let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    let share = number.map(|number| number / 100.0).filter(|&share| share > 0.0 && share <= 1.0);
-    share.ok_or_else(|| "write a percentage above 0 and up to 100, such as 1% or 0.5%".into())
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let port = text.strip_prefix("localhost:").unwrap_or(text);
-    let address = port
-        .parse::<u16>()
-        .map(|port| (Ipv4Addr::LOCALHOST, port).into())
-        .or_else(|_| text.parse());
-    address.map_err(|_| "write a port such as 9464, or an address such as 0.0.0.0:9464".into())
-}
-
-/// The unit is required, because 7 seconds in place of 7 days would delete the history.
-fn age(text: &str) -> Result<Duration, String> {
-    if text.parse::<f64>().is_ok() {
-        Err("add a unit, as in 12h or 7d".into())
-    } else {
-        duration(text)
-    }
-}
-
-fn rotation(text: &str) -> Result<Duration, String> {
-    let time = duration(text)?;
-    if time < Duration::from_secs(1) { Err("choose 1s or more".into()) } else { Ok(time) }
-}
-
-fn folder_size(text: &str) -> Result<u64, String> {
-    let bytes = size(text)?;
-    if bytes < 64 << 10 { Err("choose 64K or more".into()) } else { Ok(bytes) }
-}
-
-/// A key and a value for the spools' headers.
-fn label(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
-    if !is_plain || !name.starts_with(|c: char| c.is_ascii_alphabetic()) || name.len() > 128 {
-        return Err("a name is a letter, then up to 127 letters, digits, `_` and `.`".into());
-    }
-    if !(1..=1024).contains(&value.len()) {
-        return Err("a value has 1 to 1,024 bytes".into());
-    }
-    let key = match name {
-        "service" | "service_name" | "service.name" => "service".into(),
-        "host" | "host.name" => "host".into(),
-        _ => format!("{}{name}", Header::USER_LABEL),
-    };
-    Ok((key, value.into()))
 }

@@ -1,161 +1,220 @@
-//! The agent's TOML file. Its keys are the long options, so it is read as more arguments.
+//! The agent's TOML file. Its keys are the long options, and their values are written as on the
+//! command line.
 
-use std::ffi::OsString;
+use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, Command};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::values;
 
 const MAX_LEN: u64 = 1 << 20;
-/// The ids of the arguments of which one names the target.
-const TARGETS: [&str; 4] = ["pid", "cgroup", "all", "command"];
 
-/// Adds the options from the file that `agent --config` names, but not those that are there.
-pub fn expand(
-    program: fn() -> Command,
-    mut arguments: Vec<OsString>,
-) -> anyhow::Result<Vec<OsString>> {
-    let Some(position) = arguments.iter().position(|word| word == "agent") else {
-        return Ok(arguments);
-    };
-    let mut lenient = program().ignore_errors(true);
-    let matches = lenient.try_get_matches_from_mut(&arguments).ok();
-    if let Some(given) = matches.as_ref().and_then(|it| it.subcommand_matches("agent"))
-        && let Some(path) = given.get_one::<PathBuf>("config")
-        && let Some(agent) = lenient.find_subcommand("agent")
-    {
-        let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
-        let has_target = TARGETS.into_iter().any(is_given);
-        let text = read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let options = parse(&text, agent).map_err(|(offset, problem)| {
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
+pub struct Config {
+    #[serde(deserialize_with = "pids")]
+    pub pid: Vec<u32>,
+    #[serde(deserialize_with = "path")]
+    pub cgroup: Option<PathBuf>,
+    pub all: bool,
+    pub no_children: bool,
+    pub as_root: bool,
+    pub jit_flags: bool,
+    #[serde(deserialize_with = "frequency")]
+    pub frequency: Option<u32>,
+    #[serde(deserialize_with = "stack_size")]
+    pub max_stack: Option<u32>,
+    pub no_kernel: bool,
+    pub no_user: bool,
+    #[serde(deserialize_with = "folders")]
+    pub symbol_dir: Vec<PathBuf>,
+    pub no_lines: bool,
+    #[serde(deserialize_with = "percent")]
+    pub max_overhead: Option<f64>,
+    #[serde(deserialize_with = "address")]
+    pub listen: Option<SocketAddr>,
+    #[serde(deserialize_with = "path")]
+    pub dir: Option<PathBuf>,
+    #[serde(deserialize_with = "rotation")]
+    pub rotate: Option<Duration>,
+    #[serde(deserialize_with = "age")]
+    pub max_age: Option<Duration>,
+    #[serde(deserialize_with = "folder_size")]
+    pub max_size: Option<u64>,
+    pub pyroscope: Option<String>,
+    #[serde(deserialize_with = "path")]
+    pub pyroscope_headers: Option<PathBuf>,
+    pub otlp: Option<String>,
+    #[serde(deserialize_with = "path")]
+    pub otlp_headers: Option<PathBuf>,
+    #[serde(deserialize_with = "labels")]
+    pub label: Vec<(String, String)>,
+    pub verbose: bool,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let explain = |key: &str, error: &toml::de::Error| {
+            let offset = error.span().map_or(0, |span| span.start);
             let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            anyhow!("{}, line {line}: {problem}", path.display())
-        })?;
-        // Labels add up, and the later of two with one name wins.
-        let is_wanted =
-            |id: &str| id == "label" || !(is_given(id) || has_target && TARGETS.contains(&id));
-        let wanted = options.into_iter().filter(|(id, _)| is_wanted(id));
-        arguments.splice(position + 1..=position, wanted.map(|(_, word)| word.into()));
-    }
-    Ok(arguments)
-}
-
-fn read(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_LEN + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_LEN, "it is too large to be a file of options");
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    Ok(text
-        .context("it is not UTF-8; save it in that encoding")?
-        .trim_start_matches('\u{feff}')
-        .into())
-}
-
-/// A place in the text, and what is wrong there.
-type Problem = (usize, String);
-
-/// The arguments, each after its id.
-fn parse<'a>(text: &str, command: &'a Command) -> Result<Vec<(&'a str, String)>, Problem> {
-    let table = DeTable::parse(text)
-        .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().into()))?;
-    let mut entries: Vec<_> = table.get_ref().iter().collect();
-    entries.sort_by_key(|(key, _)| key.span().start);
-    let is_key = |arg: &&Arg| !["config", "check", "help"].contains(&arg.get_id().as_str());
-    let mut words = Vec::new();
-    for (key, value) in entries {
-        let (name, at) = (&**key.get_ref(), key.span().start);
-        let find = |long: &str| {
-            command.get_arguments().filter(is_key).find(|arg| arg.get_long() == Some(long))
+            // The line itself is not shown, since a URL in it may hold a password.
+            anyhow!("{}, line {line}: {key}{}", path.display(), error.message())
         };
-        let Some(arg) = find(name) else {
-            let similar = name.to_lowercase().replace('_', "-");
-            let similar =
-                find(&similar).or_else(|| find(similar.strip_suffix('s')?)).and_then(Arg::get_long);
-            let cure = similar
-                .map_or("the keys are the long options in `agent --help`".into(), |long| {
-                    format!("write `{long}`")
-                });
-            return Err((at, format!("unknown key `{name}`; {cure}")));
-        };
-        let id = arg.get_id().as_str();
-        if arg.get_action().takes_values() {
-            for (at, text) in texts(arg, name, value)? {
-                check(arg, &text)
-                    .map_err(|problem| (at, format!("bad value for `{name}`: {problem}")))?;
-                words.push((id, format!("--{name}={text}")));
-            }
-        } else if value
-            .get_ref()
-            .as_bool()
-            .ok_or_else(|| (at, format!("`{name}` is true or false")))?
-        {
-            words.push((id, format!("--{name}")));
-        }
-    }
-    Ok(words)
-}
-
-/// An option's values with their places. An array repeats it, and so does the table of labels.
-fn texts(
-    arg: &Arg,
-    name: &str,
-    value: &Spanned<DeValue<'_>>,
-) -> Result<Vec<(usize, String)>, Problem> {
-    let scalar = |prefix: &str, value: &Spanned<DeValue<'_>>| {
-        let text = match value.get_ref() {
-            DeValue::String(text) => text.to_string(),
-            DeValue::Integer(number) => number.to_string(),
-            DeValue::Float(number) => number.to_string(),
-            DeValue::Boolean(truth) if !prefix.is_empty() => truth.to_string(),
-            other => {
-                return Err((
-                    value.span().start,
-                    format!(
-                        "`{name}` takes a string or a number, but this is of type {}",
-                        other.type_str()
-                    ),
-                ));
-            }
-        };
-        Ok((value.span().start, format!("{prefix}{text}")))
-    };
-    match value.get_ref() {
-        DeValue::Array(items) if matches!(arg.get_action(), ArgAction::Append) => {
-            items.iter().map(|item| scalar("", item)).collect()
-        }
-        DeValue::Table(table) if name == "label" => {
-            let mut pending = vec![(String::new(), table)];
-            let mut pairs = Vec::new();
-            // TOML reads a name with dots as tables within tables.
-            while let Some((prefix, table)) = pending.pop() {
-                for (key, value) in table {
-                    let key = format!("{prefix}{}", key.get_ref());
-                    match value.get_ref() {
-                        DeValue::Table(inner) => pending.push((key + ".", inner)),
-                        _ => pairs.push(scalar(&(key + "="), value)?),
-                    }
-                }
-            }
-            Ok(pairs)
-        }
-        _ => Ok(vec![scalar("", value)?]),
+        let document = toml::Deserializer::parse(&text).map_err(|error| explain("", &error))?;
+        serde_path_to_error::deserialize(document)
+            .map_err(|error| explain(&format!("`{}`: ", error.path()), error.inner()))
     }
 }
 
-/// Has the option's own parser read a value.
-fn check(arg: &Arg, text: &str) -> Result<(), String> {
-    let alone = Arg::new("value")
-        .value_parser(arg.get_value_parser().clone())
-        .value_delimiter(arg.get_value_delimiter());
-    let parsed = Command::new("").arg(alone.num_args(1..)).try_get_matches_from(["", "--", text]);
-    parsed.map(drop).map_err(|error| match std::error::Error::source(&error) {
-        Some(cause) => cause.to_string(),
-        None if text.is_empty() => "it is empty".into(),
-        None => "see `agent --help`".into(),
-    })
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let mut text = String::new();
+    File::open(path)?.take(MAX_LEN + 1).read_to_string(&mut text).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::InvalidData => anyhow!("it is not UTF-8; save it in that encoding"),
+            _ => error.into(),
+        }
+    })?;
+    ensure!(text.len() as u64 <= MAX_LEN, "it is too large to be a file of options");
+    Ok(text)
+}
+
+/// Defines functions for `deserialize_with` that read one value with its flag's parser.
+macro_rules! parsed_by {
+    ($($name:ident: $parse:expr => $value:ty;)*) => {$(
+        fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<$value>, D::Error> {
+            Ok(Values { parse: $parse, shape: Shape::One, prefix: "" }.deserialize(from)?.pop())
+        }
+    )*};
+}
+
+parsed_by! {
+    address: values::address => SocketAddr;
+    age: values::age => Duration;
+    folder_size: values::folder_size => u64;
+    percent: values::percent => f64;
+    rotation: values::rotation => Duration;
+    stack_size: values::stack_size => u32;
+    frequency: |text| {
+        text.parse().map(NonZeroU32::get).map_err(|_| "write a whole number above 0".into())
+    } => u32;
+    path: |text| if text.is_empty() { Err("it is empty".into()) } else { Ok(text.into()) } => PathBuf;
+}
+
+fn pids<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
+    let parse = |text: &str| text.split(',').map(values::pid).collect::<Result<Vec<_>, _>>();
+    Ok(Values { parse, shape: Shape::Array, prefix: "" }.deserialize(from)?.concat())
+}
+
+fn folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Values { parse: values::folder, shape: Shape::Array, prefix: "" }.deserialize(from)
+}
+
+fn labels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D::Error> {
+    Values { parse: values::label, shape: Shape::Table, prefix: "" }.deserialize(from)
+}
+
+/// What a key takes besides one string or number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    One,
+    /// An array, which repeats the option.
+    Array,
+    /// An array, or a table whose entries are read as `NAME=VALUE`.
+    Table,
+}
+
+/// Hands each string or number of a value to `parse` as text, so that `9464` and `"9464"` agree.
+struct Values<'a, T> {
+    parse: fn(&str) -> Result<T, String>,
+    shape: Shape,
+    /// Within a table, the name of the entry. TOML reads a name with dots as nested tables.
+    prefix: &'a str,
+}
+
+impl<'de, T> DeserializeSeed<'de> for Values<'_, T> {
+    type Value = Vec<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Vec<T>, D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
+impl<'de, T> Visitor<'de> for Values<'_, T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a number")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
+        let text = if self.prefix.is_empty() { text } else { &format!("{}={text}", self.prefix) };
+        Ok(vec![(self.parse)(text).map_err(E::custom)?])
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Vec<T>, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    /// With its point, so that the label `version = 2.0` does not become `2`.
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Vec<T>, E> {
+        self.visit_str(&format!("{number:?}"))
+    }
+
+    fn visit_bool<E: Error>(self, truth: bool) -> Result<Vec<T>, E> {
+        if self.prefix.is_empty() {
+            return Err(E::invalid_type(Unexpected::Bool(truth), &self));
+        }
+        self.visit_str(&truth.to_string())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
+        if self.shape == Shape::One || !self.prefix.is_empty() {
+            return Err(Error::invalid_type(Unexpected::Other("array"), &self));
+        }
+        let mut all = Vec::new();
+        while let Some(one) = items.next_element_seed(Values { shape: Shape::One, ..self })? {
+            all.extend(one);
+        }
+        Ok(all)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Vec<T>, A::Error> {
+        if self.shape != Shape::Table {
+            return Err(Error::invalid_type(Unexpected::Other("table"), &self));
+        }
+        let mut all = Vec::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            let name = if self.prefix.is_empty() { key } else { format!("{}.{key}", self.prefix) };
+            all.extend(entries.next_value_seed(Values { prefix: &name, ..self })?);
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_long_option_of_the_agent_is_a_key() {
+        let mut program = crate::command();
+        program.build();
+        let options = program.find_subcommand("agent").unwrap().get_arguments();
+        let longs = options.filter_map(clap::Arg::get_long);
+        for long in longs.filter(|long| !["config", "check", "help"].contains(long)) {
+            // No key takes an array of arrays.
+            let error = toml::from_str::<Config>(&format!("{long} = [[]]")).err().unwrap();
+            assert!(error.message().starts_with("invalid type"), "{long}: {error}");
+        }
+    }
 }

@@ -67,16 +67,8 @@ pub fn command() -> clap::Command {
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let cli = match config::expand(command, with_command(std::env::args_os().collect())) {
-        Ok(arguments) => {
-            Cli::try_parse_from(arguments).unwrap_or_else(|error| with_tip(error).exit())
-        }
-        Err(error) => {
-            messages::install(false);
-            log::error!("{error:#}");
-            return ExitCode::from(2);
-        }
-    };
+    let cli = Cli::try_parse_from(with_command(std::env::args_os().collect()))
+        .unwrap_or_else(|error| with_tip(error).exit());
     messages::install(cli.verbose);
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match cli.command {

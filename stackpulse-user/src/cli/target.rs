@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::values::size;
+use super::config::Config;
+use super::values::{folder, pid, stack_size};
 use crate::model::Mode;
 use crate::record::{Options, Target, User};
 use crate::symbolize::Settings;
@@ -46,9 +47,9 @@ pub struct Args {
     /// Samples a second of CPU time [default: 99]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Sampling")]
     frequency: Option<u32>,
-    /// Copy at most this much stack for a sample, such as 64K or 8M
-    #[arg(long, value_name = "SIZE", default_value = "1M", value_parser = stack_size, help_heading = "Sampling")]
-    max_stack: u32,
+    /// Copy at most this much stack for a sample, such as 64K or 8M [default: 1M]
+    #[arg(long, value_name = "SIZE", value_parser = stack_size, help_heading = "Sampling")]
+    max_stack: Option<u32>,
     /// Leave out kernel frames; time in the kernel counts for the user code that called it
     #[arg(long, help_heading = "Sampling")]
     no_kernel: bool,
@@ -93,6 +94,42 @@ impl SymbolArgs {
 }
 
 impl Args {
+    /// Takes from the agent's file what the command line leaves open. clap has checked only the
+    /// command line, so this checks that the two fit together.
+    pub fn fill_from(&mut self, file: &Config) -> Result<(), &'static str> {
+        let Choice { pid, cgroup, all, command } = &mut self.choice;
+        if pid.is_empty() && cgroup.is_none() && !*all && command.is_empty() {
+            (*pid, *cgroup, *all) = (file.pid.clone(), file.cgroup.clone(), file.all);
+        }
+        self.no_children |= file.no_children;
+        self.as_root |= file.as_root;
+        self.jit_flags |= file.jit_flags;
+        self.frequency = self.frequency.or(file.frequency);
+        self.max_stack = self.max_stack.or(file.max_stack);
+        self.no_kernel |= file.no_kernel;
+        self.no_user |= file.no_user;
+        self.symbols.no_lines |= file.no_lines;
+        if self.symbols.symbol_dir.is_empty() {
+            self.symbols.symbol_dir.clone_from(&file.symbol_dir);
+        }
+
+        let targets = [!pid.is_empty(), cgroup.is_some(), *all, !command.is_empty()];
+        Err(match targets.into_iter().filter(|&is_given| is_given).count() {
+            0 => "there is no target; give `pid`, `cgroup` or `all`",
+            2.. => "there is more than one target; keep one of `pid`, `cgroup` and `all`",
+            _ if self.no_children && (cgroup.is_some() || *all) => {
+                "`no-children` cannot be used with `cgroup` or `all`; remove it"
+            }
+            _ if (self.as_root || self.jit_flags) && command.is_empty() => {
+                "`as-root` and `jit-flags` are for a command after `--`; remove them"
+            }
+            _ if self.no_kernel && self.no_user => {
+                "`no-kernel` and `no-user` leave no frames; remove one of them"
+            }
+            _ => return Ok(()),
+        })
+    }
+
     /// `frequency` is the default rate.
     pub fn options(&self, frequency: u32) -> Options {
         let Choice { pid, cgroup, all, command } = &self.choice;
@@ -109,7 +146,7 @@ impl Args {
             children: !self.no_children,
             jit_flags: self.jit_flags,
             frequency: self.frequency.unwrap_or(frequency),
-            max_stack: if self.no_user { 0 } else { self.max_stack },
+            max_stack: if self.no_user { 0 } else { self.max_stack.unwrap_or(1 << 20) },
             kernel_stacks: !self.no_kernel,
             symbols: self.symbols.settings(),
             ..Options::new(target)
@@ -121,22 +158,4 @@ fn mode_parser() -> impl TypedValueParser<Value = Mode> {
     const MODES: [Mode; 3] = [Mode::Cpu, Mode::Wall, Mode::OffCpu];
     PossibleValuesParser::new(MODES.map(Mode::name))
         .try_map(|name| MODES.into_iter().find(|it| it.name() == name).ok_or("no such mode"))
-}
-
-fn pid(text: &str) -> Result<u32, &'static str> {
-    text.parse().map_err(|_| "write numbers with commas between them, as `pgrep -d, NAME` does")
-}
-
-fn folder(text: &str) -> Result<PathBuf, String> {
-    let path = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
-    if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
-}
-
-fn stack_size(text: &str) -> Result<u32, String> {
-    let bytes = size(text)?;
-    if (1 << 10..=64 << 20).contains(&bytes) {
-        Ok(bytes as u32)
-    } else {
-        Err("choose a size from 1K to 64M".into())
-    }
 }

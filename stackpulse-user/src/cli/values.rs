@@ -1,6 +1,10 @@
-//! Times and sizes as people type them.
+//! The values of options, as people type them on the command line or in a file.
 
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
+
+use crate::model::Header;
 
 /// `30s` or `1m 30s`; a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -28,6 +32,78 @@ pub fn size(text: &str) -> Result<u64, String> {
         .zip(shift)
         .and_then(|(number, shift)| number.checked_mul(1 << shift));
     bytes.ok_or_else(|| "write a whole number of bytes, or one with K, M or G".into())
+}
+
+/// The sign is required, because 0.5 could as well mean a half.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let share = number.map(|number| number / 100.0).filter(|&share| share > 0.0 && share <= 1.0);
+    share.ok_or_else(|| "write a percentage above 0 and up to 100, such as 1% or 0.5%".into())
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text);
+    let address = port
+        .parse::<u16>()
+        .map(|port| (Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| text.parse());
+    address.map_err(|_| "write a port such as 9464, or an address such as 0.0.0.0:9464".into())
+}
+
+/// The unit is required, because 7 seconds in place of 7 days would delete the history.
+pub fn age(text: &str) -> Result<Duration, String> {
+    if text.parse::<f64>().is_ok() {
+        Err("add a unit, as in 12h or 7d".into())
+    } else {
+        duration(text)
+    }
+}
+
+pub fn rotation(text: &str) -> Result<Duration, String> {
+    let time = duration(text)?;
+    if time < Duration::from_secs(1) { Err("choose 1s or more".into()) } else { Ok(time) }
+}
+
+pub fn folder_size(text: &str) -> Result<u64, String> {
+    let bytes = size(text)?;
+    if bytes < 64 << 10 { Err("choose 64K or more".into()) } else { Ok(bytes) }
+}
+
+/// A key and a value for the spools' headers.
+pub fn label(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+    if !is_plain || !name.starts_with(|c: char| c.is_ascii_alphabetic()) || name.len() > 128 {
+        return Err("a name is a letter, then up to 127 letters, digits, `_` and `.`".into());
+    }
+    if !(1..=1024).contains(&value.len()) {
+        return Err("a value has 1 to 1,024 bytes".into());
+    }
+    let key = match name {
+        "service" | "service_name" | "service.name" => "service".into(),
+        "host" | "host.name" => "host".into(),
+        _ => format!("{}{name}", Header::USER_LABEL),
+    };
+    Ok((key, value.into()))
+}
+
+pub fn pid(text: &str) -> Result<u32, String> {
+    text.parse()
+        .map_err(|_| "write numbers with commas between them, as `pgrep -d, NAME` does".into())
+}
+
+pub fn folder(text: &str) -> Result<PathBuf, String> {
+    let path = std::fs::canonicalize(text).map_err(|error| error.to_string())?;
+    if path.is_dir() { Ok(path) } else { Err("it is not a folder".into()) }
+}
+
+pub fn stack_size(text: &str) -> Result<u32, String> {
+    let bytes = size(text)?;
+    if (1 << 10..=64 << 20).contains(&bytes) {
+        Ok(bytes as u32)
+    } else {
+        Err("choose a size from 1K to 64M".into())
+    }
 }
 
 #[cfg(test)]

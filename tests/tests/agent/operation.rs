@@ -10,6 +10,27 @@ use crate::busy;
 
 const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
 
+/// Dashboards depend on these.
+const SERIES: &str = r#"samples_total
+complete_samples_total
+lost_samples_total{reason="ring-full"}
+lost_samples_total{reason="throttled"}
+lost_samples_total{reason="unwritten"}
+profiled_cpu_seconds_total
+cpu_seconds_total
+overhead_ratio
+sample_period_seconds
+cache_resets_total
+write_errors_total
+folder_bytes
+push_requests_total{backend="otlp",result="accepted"}
+push_requests_total{backend="otlp",result="retried"}
+push_requests_total{backend="otlp",result="rejected"}
+push_skipped_spools_total{backend="otlp",reason="too-old"}
+push_skipped_spools_total{backend="otlp",reason="expired"}
+push_skipped_spools_total{backend="otlp",reason="unreadable"}
+push_backlog_spools{backend="otlp"}"#;
+
 #[test]
 fn promtool_accepts_the_metrics() {
     let (session, target) = busy(0);
@@ -18,6 +39,10 @@ fn promtool_accepts_the_metrics() {
     agent.wait_for("complete_samples", 3);
     fs::write(session.path("metrics"), agent.get("/metrics").unwrap().1).unwrap();
     succeed(reader("promtool check metrics").stdin(File::open(session.path("metrics")).unwrap()));
+    let text = fs::read_to_string(session.path("metrics")).unwrap();
+    let series =
+        text.lines().filter_map(|line| line.strip_prefix("stackpulse_")?.split(' ').next());
+    assert_eq!(series.collect::<Vec<_>>(), SERIES.lines().collect::<Vec<_>>());
     assert_eq!(agent.get("/other").unwrap().0, 404);
     assert!(agent.log().contains("http://127.0.0.1:"));
 }
@@ -69,18 +94,36 @@ fn the_file_reads_the_same_however_it_was_saved_and_arguments_win() {
 fn mistakes_in_the_file_are_named_with_their_line() {
     let session = Session::empty();
     for (old, new, message) in [
-        ("max-size", "max_size", "line 5: unknown key `max_size`; write `max-size`"),
-        ("frequency", "rate", "line 4: unknown key `rate`"),
-        ("2M", "lots", "line 5: bad value for `max-size`: write a whole number"),
-        ("true", "\"yes\"", "line 6: `no-kernel` is true or false"),
-        ("9464", "[1, 2]", "line 7: `listen` takes a string or a number"),
-        ("service", "__name__", "line 11: bad value for `label`"),
+        ("max-size", "max_size", "line 5: `max_size`: unknown field `max_size`, expected one of"),
+        ("2M", "lots", "line 5: `max-size`: write a whole number"),
+        ("true", "\"yes\"", "line 6: `no-kernel`: invalid type: string \"yes\", expected a bool"),
+        ("9464", "[1, 2]", "line 7: `listen`: invalid type: array, expected a string or a number"),
+        ("service", "__name__", "line 11: `label.__name__`: a name is a letter"),
         ("\"shop\"", "\"shop", "line 2: "),
     ] {
         fs::write(session.path("a.toml"), OPTIONS.replacen(old, new, 1).replace('\n', "\r\n"))
             .unwrap();
         let error = fail(&mut session.command("agent --config a.toml --check"), 2);
         assert!(error.contains(&format!("a.toml, {message}")), "{error}");
+    }
+}
+
+#[test]
+fn the_file_and_the_arguments_must_fit_together() {
+    let session = Session::empty();
+    for (text, arguments, message) in [
+        ("dir = 'd'", "", "a.toml: there is no target"),
+        ("dir = 'd'\nall = true\npid = [1, '2,3']", "", "a.toml: there is more than one target"),
+        ("pid = 1", "", "a.toml: there is no folder"),
+        ("no-children = true", "--dir d --cgroup c", "a.toml: `no-children` cannot be used"),
+        ("no-user = true", "--dir d -p 1 --no-kernel", "a.toml: `no-kernel` and `no-user`"),
+        ("jit-flags = true", "--dir d -p 1", "a.toml: `as-root` and `jit-flags`"),
+        ("otlp-headers = 'h'", "--dir d -p 1", "`otlp-headers` needs a server"),
+    ] {
+        fs::write(session.path("a.toml"), text).unwrap();
+        let mut check = session.command(&format!("agent --config a.toml --check {arguments}"));
+        let error = fail(&mut check, 2);
+        assert!(error.contains(message), "{error}");
     }
 }
 
