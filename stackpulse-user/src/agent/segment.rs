@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Batch, Frame, FrameId, FrameKind, Header, ImageId, Loss, Naming, Sample, StackId, StackNode,
-    Tables, ThreadId,
+    Batch, Frame, FrameId, FrameKind, Header, ImageId, LabelSetId, Link, LinkId, Loss, Naming,
+    PeriodChange, Sample, StackId, StackNode, Tables, ThreadId,
 };
 use crate::spool::Writer;
 
@@ -22,6 +22,8 @@ pub struct Segment {
     frames: Ids<FrameId>,
     stacks: Ids<StackId>,
     threads: Ids<ThreadId>,
+    label_sets: Ids<LabelSetId>,
+    links: Ids<LinkId>,
 }
 
 /// From the recording's ids to the spool's.
@@ -39,8 +41,18 @@ fn renumber<T: Eq + Hash>(ids: &mut Ids<T>, id: T, define: impl FnOnce()) -> u32
 impl Segment {
     pub fn new(file: File, header: &Header, start_ns: u64) -> io::Result<Self> {
         let writer = Writer::new(Appender { file, len: 0 }, header)?;
-        let (images, frames, stacks, threads) = Default::default();
-        Ok(Self { writer, start_ns, frame_limit: 0, images, frames, stacks, threads })
+        let (images, frames, stacks, threads, label_sets, links) = Default::default();
+        Ok(Self {
+            writer,
+            start_ns,
+            frame_limit: 0,
+            images,
+            frames,
+            stacks,
+            threads,
+            label_sets,
+            links,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -53,15 +65,22 @@ impl Segment {
         let mut own =
             Batch { notes: batch.notes.clone(), summary: batch.summary, ..Batch::default() };
         own.namings.extend(named.iter().filter_map(|&frame| self.naming(tables, frame)));
+        let start_ns = self.start_ns;
+        let time = |time_ns: u64| time_ns.saturating_sub(start_ns);
         for sample in &batch.samples {
-            let define = || own.threads.push(tables.threads[sample.thread.index()].clone());
-            let thread = ThreadId(renumber(&mut self.threads, sample.thread, define));
-            let stack = self.stack(tables, sample.stack, &mut own);
-            let time_ns = sample.time_ns.saturating_sub(self.start_ns);
-            own.samples.push(Sample { time_ns, thread, stack, ..*sample });
+            let sample = Sample {
+                time_ns: time(sample.time_ns),
+                thread: self.thread(tables, sample.thread, &mut own),
+                stack: self.stack(tables, sample.stack, &mut own),
+                labels: sample.labels.map(|id| self.label_set(tables, id, &mut own)),
+                link: sample.link.map(|id| self.link(tables, id, &mut own)),
+                ..*sample
+            };
+            own.samples.push(sample);
         }
-        let loss = |it: &Loss| Loss { time_ns: it.time_ns.saturating_sub(self.start_ns), ..*it };
-        own.losses.extend(batch.losses.iter().map(loss));
+        own.losses.extend(batch.losses.iter().map(|it| Loss { time_ns: time(it.time_ns), ..*it }));
+        let change = |it: &PeriodChange| PeriodChange { time_ns: time(it.time_ns), ..*it };
+        own.periods.extend(batch.periods.iter().map(change));
         if own.is_empty() { Ok(()) } else { self.writer.write(&own) }
     }
 
@@ -79,6 +98,22 @@ impl Segment {
 
     fn naming(&self, tables: &Tables, id: FrameId) -> Option<Naming> {
         Some(Naming { frame: FrameId(*self.frames.get(&id)?), ..tables.naming(id)?.clone() })
+    }
+
+    fn thread(&mut self, tables: &Tables, id: ThreadId, own: &mut Batch) -> ThreadId {
+        let define = || own.threads.push(tables.threads[id.index()].clone());
+        ThreadId(renumber(&mut self.threads, id, define))
+    }
+
+    fn label_set(&mut self, tables: &Tables, id: LabelSetId, own: &mut Batch) -> LabelSetId {
+        let define = || own.label_sets.push(tables.label_sets[id.index()].clone());
+        LabelSetId::new(renumber(&mut self.label_sets, id, define))
+    }
+
+    fn link(&mut self, tables: &Tables, id: LinkId, own: &mut Batch) -> LinkId {
+        let Link { role, thread, stack } = tables.links[id.index()];
+        let (thread, stack) = (self.thread(tables, thread, own), self.stack(tables, stack, own));
+        LinkId::new(renumber(&mut self.links, id, || own.links.push(Link { role, thread, stack })))
     }
 
     fn stack(&mut self, tables: &Tables, id: StackId, own: &mut Batch) -> StackId {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::strings::Strings;
 use super::{signed, value_type};
 use crate::model::{Thread, printable};
-use crate::profile::{Entry, Interner, Kind, Profile};
+use crate::profile::{Entry, Interner, Kind, Labels, Profile};
 
 /// The body of an `ExportProfilesServiceRequest`, with a resource for each process. `ProfilesData`
 /// has the same fields.
@@ -25,7 +25,10 @@ pub fn encode(profile: &Profile) -> Vec<u8> {
     let mut processes = BTreeMap::<_, Vec<&Entry>>::new();
     for entry in &profile.entries {
         let Thread { pid, process, executable, container, .. } = profile.thread(entry);
-        processes.entry((pid, process, executable, container)).or_default().push(entry);
+        processes
+            .entry((pid, process, executable, container, entry.context.recording_labels))
+            .or_default()
+            .push(entry);
     }
     let resource_profiles = processes.values().map(|entries| tables.process(entries)).collect();
     otlp::ProfilesData { resource_profiles, dictionary: Some(tables.finish()) }.encode_to_vec()
@@ -116,7 +119,7 @@ impl Tables<'_> {
         let (name, version) = ("stackpulse".into(), env!("CARGO_PKG_VERSION").into());
         let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
         otlp::ResourceProfiles {
-            resource: Some(self.resource(self.profile.thread(entries[0]))),
+            resource: Some(self.resource(entries[0])),
             scope_profiles: vec![otlp::ScopeProfiles {
                 scope,
                 profiles: vec![profile],
@@ -126,15 +129,15 @@ impl Tables<'_> {
         }
     }
 
-    fn resource(&self, thread: &Thread) -> Resource {
-        let facts = &self.profile.facts;
+    fn resource(&self, entry: &Entry) -> Resource {
+        let labels @ Labels { thread, .. } = self.profile.labels(entry);
         let texts = [
-            ("service.name", facts.service(thread)),
-            ("host.name", facts.label("host").unwrap_or_default()),
+            ("service.name", labels.service()),
+            ("host.name", labels.host()),
             ("process.executable.path", &thread.executable),
             ("container.id", &thread.container),
         ];
-        let texts = facts.user_labels().chain(texts).filter(|(_, text)| !text.is_empty());
+        let texts = labels.of_user().chain(texts).filter(|(_, text)| !text.is_empty());
         let mut attributes: BTreeMap<_, _> = texts.map(|(key, text)| (key, text.into())).collect();
         attributes.insert("process.pid", Attribute::Number(thread.pid));
         let attributes = attributes.into_iter().map(|(key, value)| KeyValue {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 
 use super::coded::coded_enum;
+use super::ids::StreamId;
 use super::stream::Stream;
 
 coded_enum! {
@@ -46,7 +47,7 @@ pub struct Header {
     pub arch: Arch,
     /// The wall clock, in nanoseconds since 1970, at sample time 0.
     pub start_unix_ns: u64,
-    /// By [`StreamId`](super::StreamId). Never empty.
+    /// By [`StreamId`]. Never empty.
     pub streams: Vec<Stream>,
     /// Facts about the whole recording: `host`, `kernel`, `target`, `version`.
     pub labels: Vec<(String, String)>,
@@ -55,4 +56,8 @@ pub struct Header {
 impl Header {
     /// Starts the key of a label that the user chose.
     pub const USER_LABEL: &str = "label.";
+
+    pub fn stream_named(&self, name: &str) -> Option<StreamId> {
+        self.streams.iter().position(|it| it.name == name).map(|index| StreamId(index as u16))
+    }
 }

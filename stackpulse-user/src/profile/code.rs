@@ -42,6 +42,7 @@ impl From<FrameKind> for Kind {
     }
 }
 
+/// All of its fields are its identity, so two functions can have one name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     /// As it is shown. Code without a name is `file+0xADDRESS`.
@@ -49,6 +50,17 @@ pub struct Function {
     pub kind: Kind,
     /// Indexes the profile's images. Markers have none.
     pub image: Option<u32>,
+    /// Where it is declared. The line is 0 if unknown.
+    pub file: Option<Arc<str>>,
+    pub start_line: u32,
+    /// The mangled name, if that tells more than `name`.
+    pub linkage_name: Option<Arc<str>>,
+}
+
+impl Function {
+    pub(super) fn new(name: Arc<str>, kind: Kind, image: Option<u32>) -> Self {
+        Self { name, kind, image, file: None, start_line: 0, linkage_name: None }
+    }
 }
 
 /// A function's part in a location.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Kind, Profile, Total};
+use super::code::Kind;
+use super::measure::Total;
+use super::tables::Profile;
 
 /// One function's part in two profiles.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]

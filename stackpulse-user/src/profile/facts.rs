@@ -2,10 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Header, Loss, LossReason, Thread};
+use super::condition::Unmet;
+use crate::model::{Loss, LossReason, RecordingId};
+
+/// Months of an agent's history can hold more than anyone reads.
+const MAX_PERIODS: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
+    /// Of the recordings that were read.
+    pub ids: Vec<RecordingId>,
+    /// The names of all their streams, this profile's among them.
+    pub streams: Vec<String>,
     /// The wall clock at the profile's time 0.
     pub start_unix_ns: u64,
     /// When the earliest recording began, if only a range of time was asked for.
@@ -15,15 +23,21 @@ pub struct Facts {
     /// Whether every recording has its summary.
     pub finished: bool,
     pub profiler_cpu_ns: Option<u64>,
-    /// Those of the earliest recording.
+    /// Those on which all recordings agree. [`Profile::labels`](super::Profile::labels) has the rest.
     pub labels: Vec<(String, String)>,
     /// Those in the time range, before any other filter.
     pub samples: u64,
+    /// Those of this stream, and those whose stream is not known.
     pub losses: BTreeMap<LossReason, u64>,
+    /// How many of the lost samples are of the second sort.
+    pub lost_in_any_stream: u64,
+    /// The times at which the period changed, and what it became.
+    pub periods: Vec<(u64, u64)>,
     /// The recorder's warnings.
     pub notes: Vec<String>,
     /// What could not be read.
     pub warnings: Vec<String>,
+    pub unmet: Vec<Unmet>,
 }
 
 /// In RFC 3339.
@@ -36,21 +50,6 @@ impl Facts {
         self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
-    pub fn user_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let labels = self.labels.iter();
-        labels.filter_map(|(key, value)| Some((key.strip_prefix(Header::USER_LABEL)?, &**value)))
-    }
-
-    /// The name under which a backend lists a thread: the one that the user gave, or that of its
-    /// systemd service, or that of its program.
-    pub fn service<'a>(&'a self, thread: &'a Thread) -> &'a str {
-        let unit = thread.cgroup.rsplit('/').next().and_then(|last| last.strip_suffix(".service"));
-        // Instances of a unit, and kernel threads such as `kworker/0:1`, count as one.
-        let unit = unit.and_then(|unit| unit.split('@').next());
-        let names = [self.label("service"), unit, thread.process.split('/').next()];
-        names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("unknown")
-    }
-
     /// The start, in RFC 3339.
     pub fn start(&self) -> String {
         date(self.start_unix_ns)
@@ -59,10 +58,22 @@ impl Facts {
     pub fn add_loss(&mut self, loss: &Loss) {
         let count = self.losses.entry(loss.reason).or_default();
         *count = count.saturating_add(loss.count);
+        if loss.stream.is_none() {
+            self.lost_in_any_stream = self.lost_in_any_stream.saturating_add(loss.samples());
+        }
     }
 
     pub fn lost_samples(&self) -> u64 {
         let samples = self.losses.iter().filter(|(reason, _)| **reason != LossReason::Sideband);
         samples.fold(0, |sum, (_, &count)| sum.saturating_add(count))
+    }
+
+    /// Notes the period from `time_ns` on, unless it is in use already. It was `nominal` at first.
+    pub(super) fn set_period(&mut self, time_ns: u64, period: u64, nominal: u64) {
+        self.periods.pop_if(|(since, _)| *since == time_ns);
+        let in_use = self.periods.last().map_or(nominal, |&(_, period)| period);
+        if period != in_use && self.periods.len() < MAX_PERIODS {
+            self.periods.push((time_ns, period));
+        }
     }
 }

@@ -2,12 +2,16 @@
 
 use regex::Regex;
 
-use super::Moment;
+use super::condition::Condition;
+use super::range::Moment;
 use crate::model::{FrameKind, State, Thread};
 
 /// The default keeps every sample. A sample must pass all the conditions that are set.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
+    /// The default is the first.
+    pub stream: Option<String>,
+    pub conditions: Vec<Condition>,
     pub from: Option<Moment>,
     pub to: Option<Moment>,
     pub pids: Vec<u32>,

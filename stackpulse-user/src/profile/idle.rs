@@ -2,7 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Detail, Profile, Timeline, Total};
+use super::measure::Total;
+use super::tables::Profile;
+use super::timeline::{Detail, Timeline};
 use crate::model::State;
 
 /// A thread idles if it sleeps in one place for this share of its time.

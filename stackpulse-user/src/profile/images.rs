@@ -1,6 +1,7 @@
 //! The files that a profile runs through.
 
-use super::{Profile, Total};
+use super::measure::Total;
+use super::tables::Profile;
 use crate::model::Image;
 
 /// How much of a profile is in one image, and how much of that has names.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::error::Error;
 use super::folder::{Listed, list};
 use crate::model::Header;
 use crate::spool::{self, Reader};
@@ -14,6 +14,12 @@ pub struct Source {
     pub path: PathBuf,
     /// What to read in place of `path`.
     pub file: Option<File>,
+}
+
+impl Source {
+    pub fn of_paths(paths: &[PathBuf]) -> Vec<Self> {
+        paths.iter().map(|path| Self { path: path.clone(), file: None }).collect()
+    }
 }
 
 /// A recording of which only the header was read.

@@ -5,8 +5,8 @@ use std::iter::Sum;
 use std::ops::{AddAssign, Deref};
 use std::path::Path;
 
-use super::Error;
-use crate::model::{Mode, Stream};
+use super::error::Error;
+use crate::model::{Mode, Stream, printable};
 
 /// Some samples. Sums saturate, because a spool can claim any weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -64,14 +64,16 @@ impl Measure {
 
     /// Refuses to add or compare weights that mean different things.
     pub fn check_comparable(&self, other: &Self, paths: [&Path; 2]) -> Result<(), Error> {
-        let describe = |it: &Self, path: &Path| {
-            format!("{} mode ({}, in {})", it.mode_name(), path.display(), it.unit)
+        let is_same = (&self.name, &self.unit) == (&other.name, &other.unit);
+        if is_same { Ok(()) } else { Err(self.mismatch(other, paths)) }
+    }
+
+    pub(super) fn mismatch(&self, other: &Stream, paths: [&Path; 2]) -> Error {
+        let describe = |it: &Stream, path: &Path| {
+            printable(&format!("the stream {} ({}, in {})", it.name, path.display(), it.unit))
+                .into()
         };
-        if (&self.name, &self.unit) == (&other.name, &other.unit) {
-            Ok(())
-        } else {
-            Err(Error::Mixed(describe(self, paths[0]), describe(other, paths[1])))
-        }
+        Error::Mixed(describe(self, paths[0]), describe(other, paths[1]))
     }
 
     /// A folded line's count: ordinary samples, microseconds, or else the unit itself.

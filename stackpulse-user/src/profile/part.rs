@@ -2,9 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    Context, Detail, Entry, Function, Interner, Line, Location, Profile, Timeline, Total, Tree,
-};
+use super::code::{Function, Line, Location};
+use super::entry::{Context, Entries, Entry, LinkedStack};
+use super::interner::Interner;
+use super::tables::Profile;
+use super::timeline::{Detail, Timeline};
+use super::tree::Tree;
 use crate::model::Thread;
 
 impl Profile {
@@ -12,21 +15,35 @@ impl Profile {
     /// `reduce` makes their threads equal.
     pub fn part(&self, entries: &[Entry], reduce: impl Fn(&Thread) -> Thread) -> Self {
         let (mut locations, mut stacks) = (Interner::default(), Tree::default());
-        let (mut threads, mut contexts) = (Interner::default(), Interner::default());
-        let (mut nodes, mut totals) = (FxHashMap::default(), Vec::new());
-        for entry in entries {
-            let path =
-                std::iter::successors(Some(entry.context.stack), |&it| self.stacks.parent(it));
+        let mut nodes = FxHashMap::default();
+        let mut stack = |leaf: u32| {
+            let path = std::iter::successors(Some(leaf), |&it| self.stacks.parent(it));
             let new: Vec<u32> = path.take_while(|node| !nodes.contains_key(node)).collect();
             for &node in new.iter().rev() {
                 let parent = self.stacks.parent(node).map(|parent| nodes[&parent]);
                 nodes.insert(node, stacks.child(parent, locations.intern(self.stacks.key(node))));
             }
-            let thread = threads.intern(reduce(self.thread(entry)));
-            let stack = nodes[&entry.context.stack];
-            let index = contexts.intern(Context { thread, stack, ..entry.context });
-            totals.resize(contexts.len(), Total::default());
-            totals[index as usize] += entry.total;
+            nodes[&leaf]
+        };
+        let (mut threads, mut label_sets) = (Interner::default(), Interner::default());
+        let mut thread = |index: u32| threads.intern(reduce(&self.threads[index as usize]));
+        let (mut links, mut merged) = (Interner::default(), Entries::default());
+        for entry @ Entry { context, .. } in entries {
+            let context = Context {
+                thread: thread(context.thread),
+                stack: stack(context.stack),
+                labels: label_sets.intern(context.labels),
+                recording_labels: label_sets.intern(context.recording_labels),
+                link: self.link(entry).map(|it| {
+                    links.intern(LinkedStack {
+                        thread: thread(it.thread),
+                        stack: stack(it.stack),
+                        ..it
+                    })
+                }),
+                ..*context
+            };
+            merged.add(Entry { context, ..*entry });
         }
 
         let (mut images, mut functions) = (Interner::default(), Interner::default());
@@ -41,7 +58,6 @@ impl Profile {
             let function = &self.functions[index as usize];
             Function { image: function.image.map(|it| images.intern(it)), ..function.clone() }
         });
-        let entries = contexts.iter().zip(totals);
         Self {
             measure: self.measure.clone(),
             facts: self.facts.clone(),
@@ -50,7 +66,12 @@ impl Profile {
             locations,
             stacks,
             threads: threads.into_vec(),
-            entries: entries.map(|(&context, total)| Entry { context, total }).collect(),
+            label_sets: label_sets
+                .iter()
+                .map(|&index| self.label_sets[index as usize].clone())
+                .collect(),
+            links: links.into_vec(),
+            entries: merged.into_vec(),
             timeline: Timeline::new(Detail::Totals),
         }
     }

@@ -5,7 +5,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::{Interner, Kind, Line, Location, Profile, Total, Tree};
+use super::code::{Kind, Line, Location};
+use super::interner::Interner;
+use super::measure::Total;
+use super::tables::Profile;
+use super::tree::Tree;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row<K> {
@@ -57,8 +61,19 @@ impl Profile {
         rows
     }
 
+    /// For each function, the first that a view would show in the same way. Rows and trees are
+    /// made of those, so that no two look alike.
+    pub fn namesakes(&self) -> Vec<u32> {
+        let mut first = FxHashMap::default();
+        let functions = (0..).zip(&self.functions);
+        functions
+            .map(|(id, it)| *first.entry((&it.name, it.kind, it.image)).or_insert(id))
+            .collect()
+    }
+
     pub fn rank_functions(&self) -> Vec<Row<u32>> {
-        self.rank(|_, line| Some(line.function))
+        let namesakes = self.namesakes();
+        self.rank(|_, line| Some(namesakes[line.function as usize]))
     }
 
     /// For each node of `stacks`, the samples that run through it.
@@ -69,7 +84,8 @@ impl Profile {
     }
 
     pub fn call_tree(&self) -> CallTree {
-        CallTree::new(self, |_, line| Some(line.function))
+        let namesakes = self.namesakes();
+        CallTree::new(self, |_, line| Some(namesakes[line.function as usize]))
     }
 
     /// The callers and callees of the functions that are `chosen`.

@@ -2,15 +2,32 @@
 
 use rustc_hash::FxHashMap;
 
-use super::timeline::Event;
-use super::{Detail, Timeline, Total};
-use crate::model::{Sample, StackId, State, ThreadId};
+use super::measure::Total;
+use super::timeline::{Detail, Event, Timeline};
+use crate::model::{LabelSetId, LinkId, Sample, StackId, State, ThreadId};
 
-pub(super) type Key = (ThreadId, StackId, State);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub state: State,
+    pub labels: Option<LabelSetId>,
+    pub link: Option<LinkId>,
+}
 
-/// One recording's samples, summed by their ids.
+/// Sums of the fields that most streams do not use.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rare {
+    /// Each sample's count less one, modulo 2⁶⁴.
+    pub surplus: u64,
+    pub duration_ns: u64,
+}
+
+/// The samples of one stream of one recording, summed by their ids.
 pub struct Tally {
     pub(super) entries: Vec<(Key, Total)>,
+    /// By entry, up to the last that has any.
+    pub(super) rare: Vec<Rare>,
     pub(super) timeline: Timeline,
     numbers: FxHashMap<Key, u32>,
     /// For each stack, the entry that it last had. Most have only one, which saves the hashing.
@@ -19,8 +36,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(detail: Detail) -> Self {
-        let (entries, numbers, guesses) = Default::default();
-        Self { entries, timeline: Timeline::new(detail), numbers, guesses }
+        let (entries, rare, numbers, guesses) = Default::default();
+        Self { entries, rare, timeline: Timeline::new(detail), numbers, guesses }
     }
 
     /// Counts samples whose times are on the profile's clock.
@@ -29,29 +46,40 @@ impl Tally {
         let entries: Vec<u32> = samples.iter().map(|sample| self.entry(sample)).collect();
         for (&entry, sample) in entries.iter().zip(samples) {
             self.entries[entry as usize].1 += Total { samples: 1, weight: sample.weight };
+            if sample.count != 1 || sample.duration_ns != 0 {
+                self.add_rare(entry as usize, sample);
+            }
         }
-        for (&entry, &Sample { time_ns, weight, .. }) in entries.iter().zip(samples) {
-            self.timeline.add(Event { time_ns, entry, weight });
+        for (&entry, &Sample { time_ns, weight, duration_ns, .. }) in entries.iter().zip(samples) {
+            let duration_us = (duration_ns / 1000).try_into().unwrap_or(u32::MAX);
+            self.timeline.add(Event { time_ns, duration_us, entry, weight });
         }
     }
 
+    fn add_rare(&mut self, entry: usize, sample: &Sample) {
+        self.rare.resize(self.rare.len().max(entry + 1), Rare::default());
+        let Rare { surplus, duration_ns } = &mut self.rare[entry];
+        *surplus = surplus.wrapping_add(sample.count.into()).wrapping_sub(1);
+        *duration_ns = duration_ns.saturating_add(sample.duration_ns);
+    }
+
     #[inline]
-    fn entry(&mut self, sample: &Sample) -> u32 {
-        let key = (sample.thread, sample.stack, sample.state);
-        match self.guesses.get(sample.stack.index()) {
+    fn entry(&mut self, &Sample { thread, stack, state, labels, link, .. }: &Sample) -> u32 {
+        let key = Key { thread, stack, state, labels, link };
+        match self.guesses.get(stack.index()) {
             Some(&guess) if self.entries[guess as usize].0 == key => guess,
             _ => self.look_up(key),
         }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, key @ (_, stack, _): Key) -> u32 {
+    fn look_up(&mut self, key: Key) -> u32 {
         let entry = *self.numbers.entry(key).or_insert_with(|| {
             self.entries.push((key, Total::default()));
             self.entries.len() as u32 - 1
         });
-        self.guesses.resize(self.guesses.len().max(stack.index() + 1), 0);
-        self.guesses[stack.index()] = entry;
+        self.guesses.resize(self.guesses.len().max(key.stack.index() + 1), 0);
+        self.guesses[key.stack.index()] = entry;
         entry
     }
 }

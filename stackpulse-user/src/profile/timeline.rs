@@ -23,6 +23,8 @@ const EVENTS_PER_ENTRY: usize = 16;
 pub struct Event {
     /// Since the profile's start. Of a slice, its start.
     pub time_ns: u64,
+    /// Of a sample that is an interval, up to 71 minutes. Otherwise 0.
+    pub duration_us: u32,
     pub entry: u32,
     pub weight: u64,
 }
@@ -100,7 +102,7 @@ impl Timeline {
     fn close(&mut self) {
         self.events.extend(self.weighted.drain(..).map(|entry| {
             let weight = std::mem::take(&mut self.weights[entry as usize]);
-            Event { time_ns: self.open_ns, entry, weight }
+            Event { time_ns: self.open_ns, duration_us: 0, entry, weight }
         }));
     }
 
@@ -126,7 +128,7 @@ impl Timeline {
             }
             for entry in self.weighted.drain(..) {
                 let weight = std::mem::take(&mut self.weights[entry as usize]);
-                self.events[kept] = Event { time_ns: self.open_ns, entry, weight };
+                self.events[kept] = Event { time_ns: self.open_ns, duration_us: 0, entry, weight };
                 kept += 1;
             }
         }
@@ -172,6 +174,7 @@ mod tests {
         for n in 0..3_000_000 {
             let event = Event {
                 time_ns: n * 20_000 + rng.u64(..50_000_000),
+                duration_us: 0,
                 entry: rng.u32(..5000),
                 weight: 3,
             };

@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 use std::hash::Hash;
 
-use super::{Interner, Total};
+use super::interner::Interner;
+use super::measure::Total;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Node<K> {

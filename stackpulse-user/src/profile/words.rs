@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::code::Function;
 use super::facts::date;
-use super::{Function, Profile, share};
+use super::measure::share;
+use super::tables::Profile;
 
 /// `1,234,567`.
 pub fn grouped(number: u64) -> String {

@@ -33,7 +33,7 @@ impl NamedFunction {
         let matching = || Regex::new(pattern).map_or(None, |it| names().find(|n| it.is_match(n)));
         let name = (names().find(|&name| name == pattern).or_else(matching))
             .ok_or_else(|| NotFound::NoMatch(pattern.into()))?;
-        let ids = rows.iter().map(|row| row.key).filter(|&id| name_of(id) == name).collect();
+        let ids = (0..profile.functions.len() as u32).filter(|&id| name_of(id) == name).collect();
         Ok(Self { name: name.into(), ids })
     }
 }

@@ -110,7 +110,7 @@ impl Window {
         self.losses.iter().for_each(|loss| facts.add_loss(loss));
         let mut merger =
             Merger::new(filter, Measure(self.header.streams[0].clone()), Detail::Totals);
-        merger.add(&self.tables, tally);
+        merger.add(&self.header, &self.tables, tally);
         merger.finish(facts)
     }
 }

@@ -13,7 +13,10 @@ use std::sync::atomic::Ordering;
 
 use super::Shared;
 use super::segment::Segment;
-use crate::model::{Batch, FrameId, Header, Loss, LossReason, RecordingId, State, Summary, Tables};
+use crate::model::{
+    Batch, FrameId, Header, LabelSet, Loss, LossReason, Mode, PeriodChange, RecordingId, Summary,
+    Symbol, Tables,
+};
 use crate::record::{Mark, Sink};
 use crate::sys::clock;
 
@@ -43,6 +46,8 @@ pub struct History {
     room: Option<usize>,
     /// Every spool repeats them.
     notes: Vec<String>,
+    /// The last change of each stream that has had one. Every spool starts with them.
+    periods: Vec<PeriodChange>,
     /// `None` while writing is paused.
     current: Option<Open>,
     ended: VecDeque<(Open, Summary)>,
@@ -69,6 +74,7 @@ impl History {
             tables: Tables::default(),
             room: Some(BUDGET.0 + BUDGET.1 * cpus),
             notes: Vec::new(),
+            periods: Vec::new(),
             current: None,
             ended: VecDeque::new(),
             now_ns: 0,
@@ -114,7 +120,8 @@ impl History {
             count: self.unwritten,
         };
         let losses = Vec::from_iter((loss.count > 0).then_some(loss));
-        let first = Batch { notes: self.notes.clone(), losses, ..Batch::default() };
+        let (notes, periods) = (self.notes.clone(), self.periods.clone());
+        let first = Batch { periods, losses, notes, ..Batch::default() };
         let created = self.shared.folder.create(start_unix_ns, |file| {
             let mut segment = Segment::new(file, &header, self.now_ns)?;
             segment.write(&self.tables, &[], &first).map(|()| segment)
@@ -172,8 +179,9 @@ impl History {
 
     fn count(&mut self, batch: &Batch) {
         let metrics = &self.shared.metrics;
-        let running = batch.samples.iter().filter(|sample| sample.state == State::Running);
-        metrics.profiled_ns.add(running.map(|sample| sample.weight).sum());
+        let cpu = self.header.stream_named(Mode::Cpu.name());
+        let on_cpu = batch.samples.iter().filter(|sample| Some(sample.stream) == cpu);
+        metrics.profiled_ns.add(on_cpu.map(|sample| sample.weight).sum());
         batch.losses.iter().for_each(|loss| metrics.lose(loss.reason, loss.count));
         if let Some(room) = self.room {
             self.room = room.checked_sub(memory_for(batch));
@@ -189,6 +197,10 @@ impl Sink for History {
         let named: Vec<FrameId> = batch.namings.iter().map(|naming| naming.frame).collect();
         self.tables.absorb(&mut batch);
         self.notes.extend(batch.notes.iter().take(MAX_NOTES - self.notes.len()).cloned());
+        for &change in &batch.periods {
+            self.periods.retain(|earlier| earlier.stream != change.stream);
+            self.periods.push(change);
+        }
         let summary = batch.summary.take();
 
         for (mut open, summary) in std::mem::take(&mut self.ended) {
@@ -240,7 +252,11 @@ impl Sink for History {
 /// Roughly what a batch's definitions take, here and in the recording's caches.
 fn memory_for(batch: &Batch) -> usize {
     let symbols = batch.namings.iter().flat_map(|naming| &naming.symbols);
-    let names: usize = symbols.map(|symbol| 64 + symbol.function.len()).sum();
+    let text = |it: &Symbol| it.function.len() + it.linkage_name.as_deref().map_or(0, str::len);
+    let names: usize = symbols.map(|symbol| size_of::<Symbol>() + 24 + text(symbol)).sum();
+    let labels = batch.label_sets.iter().flat_map(LabelSet::pairs);
+    let labels: usize = labels.map(|(key, value)| 128 + key.len() + value.len()).sum();
+    let nodes = batch.stacks.len() + batch.links.len();
     let others = batch.images.len() + batch.threads.len();
-    names + batch.stacks.len() * 48 + batch.frames.len() * 160 + others * 320
+    names + labels + nodes * 48 + batch.frames.len() * 160 + others * 320
 }

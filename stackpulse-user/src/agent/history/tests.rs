@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::*;
 use crate::agent::{Retention, Settings};
 use crate::model::{
-    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, Stream,
-    StreamId, Symbol, Thread, ThreadId,
+    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, State,
+    Stream, StreamId, Symbol, Thread, ThreadId,
 };
 use crate::profile::{self, Detail, Filter, Moment, Profile};
 use crate::spool::Rotated;

@@ -15,25 +15,28 @@ pub type Labels = BTreeMap<String, String>;
 /// A profile for each service and container. The server makes a series of each label on a sample,
 /// so the samples have no ids or names of threads.
 pub fn series(profile: &Profile) -> impl Iterator<Item = (Labels, Profile)> {
-    let mut groups = BTreeMap::<(&str, &str), Vec<Entry>>::new();
+    let mut groups = BTreeMap::<_, Vec<Entry>>::new();
     for entry in &profile.entries {
-        let thread = profile.thread(entry);
-        groups.entry((profile.facts.service(thread), &thread.container)).or_default().push(*entry);
+        let labels = profile.labels(entry);
+        groups
+            .entry((labels.service(), &*labels.thread.container, labels.recording))
+            .or_default()
+            .push(*entry);
     }
     let name = match profile.measure.mode_name() {
         "cpu" => "process_cpu",
         "off-cpu" => "off_cpu",
         other => other,
     };
-    groups.into_iter().map(move |((service, container), entries)| {
-        let host = profile.facts.label("host").unwrap_or_default();
+    groups.into_iter().map(move |((service, container, _), entries)| {
+        let shared = profile.labels(&entries[0]);
         let own = [
             ("__name__", name),
             ("service_name", service),
-            ("host", host),
+            ("host", shared.host()),
             ("container_id", container),
         ];
-        let labels = profile.facts.user_labels().chain(own).filter(|(_, value)| !value.is_empty());
+        let labels = shared.of_user().chain(own).filter(|(_, value)| !value.is_empty());
         let labels = labels.map(|(key, value)| {
             (
                 key.replace('.', "_"),

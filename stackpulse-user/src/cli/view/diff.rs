@@ -1,15 +1,17 @@
 //! `diff`: what grew and what shrank.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use super::filter::SampleArgs;
+use super::load::load;
+use super::output;
 use super::report::{column_parser, row_limit};
-use super::{Format, load, output};
+use crate::export::Format;
 use crate::export::flame::Flame;
-use crate::profile::Detail;
+use crate::profile::{Detail, Filter, Profile};
 use crate::report::{Changes, Column, Style};
 
 #[derive(clap::Args)]
@@ -49,14 +51,11 @@ impl Args {
             ),
             "the name after -o asks for another format; diff writes .html, .svg, .json or text"
         );
-        let filter = self.filter.into();
-        let [before, after] = [&self.before, &self.after].map(|path| {
-            let profile = load(std::slice::from_ref(path), &filter, Detail::Totals)?;
-            let name = path.display();
-            ensure!(!profile.entries.is_empty(), "cannot compare {name}: {}", profile.why_empty());
-            Ok(profile)
-        });
-        let (before, after, path) = (&before?, &after?, self.output.as_deref());
+        let mut filter = Filter::from(self.filter);
+        let before = &load_side(&self.before, &filter)?;
+        // The two may list their streams in different orders.
+        filter.stream = Some(before.measure.name.clone());
+        let (after, path) = (&load_side(&self.after, &filter)?, self.output.as_deref());
         before.measure.check_comparable(&after.measure, [&self.before, &self.after])?;
         let flame = || Flame::compared(Some(before), after);
         let changes = || Changes::new([before, after], self.sort, row_limit(self.limit, is_json));
@@ -68,4 +67,11 @@ impl Args {
             _ => changes().write(self.noise, style, out),
         })
     }
+}
+
+fn load_side(path: &Path, filter: &Filter) -> anyhow::Result<Profile> {
+    let failure = || format!("cannot compare {}", path.display());
+    let profile = load(&[path.into()], filter, Detail::Totals).with_context(failure)?;
+    ensure!(!profile.entries.is_empty(), "{}: {}", failure(), profile.why_empty());
+    Ok(profile)
 }

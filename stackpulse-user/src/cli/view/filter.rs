@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regex::Regex;
 
 use crate::model::State;
-use crate::profile::{Filter, Frames, Moment};
+use crate::profile::{Condition, Filter, Frames, Moment};
 
 const STATES: [State; 4] = [State::Running, State::Sleeping, State::DiskWait, State::Runnable];
 
@@ -41,6 +41,12 @@ pub struct SampleArgs {
 #[command(next_help_heading = "Filters")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct StackArgs {
+    /// Show this stream, such as cpu or off-cpu [default: the first]
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+    /// Keep the samples with this label, or this host, service, pid and so on; may be repeated
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    conditions: Vec<Condition>,
     /// Keep the threads whose name matches
     #[arg(long, value_name = "REGEX")]
     thread: Option<Regex>,
@@ -88,6 +94,8 @@ impl From<SampleArgs> for Filter {
 impl From<StackArgs> for Filter {
     fn from(args: StackArgs) -> Self {
         Self {
+            stream: args.stream,
+            conditions: args.conditions,
             thread: args.thread,
             states: args.state,
             hide_idle: args.hide_idle,

@@ -1,16 +1,17 @@
 //! `info`: what a recording holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::filter::SampleArgs;
+use super::load::load_all;
+use super::output;
 use super::summary::write_health;
-use super::{load, output};
 use crate::model::{Thread, printable};
-use crate::profile::{Detail, Profile, Total, grouped, percent, share};
+use crate::profile::{Detail, Entry, Profile, Total, grouped, listed, percent, share, span};
 use crate::report::{Ink, Style, Table};
 
 /// The text lists this many files and threads. JSON has them all.
@@ -31,9 +32,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let profile = load(&self.spools, &self.filter.into(), Detail::Totals)?;
+        let profiles = load_all(&self.spools, &self.filter.into(), Detail::Totals)?;
         output::write_to(None, |out| {
-            if self.json { output::json(&to_json(&profile), out) } else { write(&profile, out) }
+            if self.json { output::json(&to_json(&profiles), out) } else { write(&profiles, out) }
         })
     }
 }
@@ -43,10 +44,64 @@ fn threads(profile: &Profile) -> impl Iterator<Item = (&Thread, Total)> {
     totals.into_iter().map(|(thread, total)| (&profile.threads[thread as usize], total))
 }
 
-fn to_json(profile: &Profile) -> Value {
+/// The values of each key that the samples or their recordings have as a label.
+fn label_values(profiles: &[Profile]) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut values = BTreeMap::<_, BTreeSet<_>>::new();
+    for profile in profiles {
+        let contexts = profile.entries.iter().map(|entry| entry.context);
+        let used: BTreeSet<u32> =
+            contexts.flat_map(|it| [it.labels, it.recording_labels]).collect();
+        for (key, value) in used.into_iter().flat_map(|id| profile.label_sets[id as usize].pairs())
+        {
+            values.entry(&**key).or_default().insert(&**value);
+        }
+    }
+    values
+}
+
+/// What differs from stream to stream.
+fn stream_json(profile: &Profile) -> Map<String, Value> {
     let (facts, total) = (&profile.facts, profile.total());
     let truncated = profile.truncations().into_iter().map(|(why, it)| (why.name(), it.samples));
     let losses = facts.losses.iter().map(|(why, count)| (why.name(), count));
+    let linked = profile.sum_by(|entry| profile.link(entry).map(|link| link.role));
+    let linked = linked.into_iter().map(|(role, total)| (role.name(), total.samples));
+    let periods =
+        facts.periods.iter().map(|(at, period)| json!({ "time_ns": at, "period": period }));
+    let sum =
+        |field: fn(&Entry) -> u64| profile.entries.iter().map(field).fold(0, u64::saturating_add);
+    fields([
+        ("period", profile.measure.period.into()),
+        ("period_changes", periods.collect()),
+        ("unit", json!(profile.measure.unit)),
+        ("samples", total.samples.into()),
+        ("weight", total.weight.into()),
+        ("count", sum(|entry| entry.count).into()),
+        ("interval_ns", sum(|entry| entry.duration_ns).into()),
+        ("linked", linked.collect()),
+        ("complete", profile.complete_samples().into()),
+        ("truncated", truncated.collect()),
+        ("lost", facts.lost_samples().into()),
+        ("lost_in_any_stream", facts.lost_in_any_stream.into()),
+        ("losses", losses.map(|(why, &count)| (why, count)).collect()),
+    ])
+}
+
+fn fields<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
+    fields.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
+
+/// The fields outside `streams` are those of the chosen stream.
+fn to_json(profiles: &[Profile]) -> Value {
+    let (profile, facts) = (&profiles[0], &profiles[0].facts);
+    let mut in_order = Vec::from_iter(profiles);
+    in_order.sort_by_key(|it| facts.streams.iter().position(|name| *name == it.measure.name));
+    let streams = in_order.into_iter().map(|it| {
+        let mut stream = stream_json(it);
+        let attributes = it.measure.attributes.iter().cloned().collect();
+        stream.extend(fields([("name", json!(it.measure.name)), ("attributes", attributes)]));
+        stream
+    });
     let images = profile.image_uses().into_iter().map(|it| {
         json!({
             "path": it.image.path,
@@ -68,31 +123,54 @@ fn to_json(profile: &Profile) -> Value {
             "weight": total.weight,
         })
     });
-    json!({
-        "mode": profile.measure.mode_name(),
-        "period": profile.measure.period,
-        "unit": profile.measure.unit,
-        "samples": total.samples,
-        "weight": total.weight,
-        "complete": profile.complete_samples(),
-        "truncated": truncated.collect::<BTreeMap<_, _>>(),
-        "lost": facts.lost_samples(),
-        "losses": losses.collect::<BTreeMap<_, _>>(),
-        "start_unix_ns": facts.start_unix_ns,
-        "duration_ns": facts.duration_ns,
-        "finished": facts.finished,
-        "profiler_cpu_ns": facts.profiler_cpu_ns,
-        "notes": facts.notes,
-        "warnings": facts.warnings,
-        "labels": facts.labels.iter().cloned().collect::<BTreeMap<_, _>>(),
-        "images": images.collect::<Value>(),
-        "threads": threads.collect::<Value>(),
-    })
+    let ids: Vec<String> = facts.ids.iter().map(ToString::to_string).collect();
+    let mut all = stream_json(profile);
+    all.extend(fields([
+        ("id", json!(ids.first().filter(|_| ids.len() == 1))),
+        ("ids", ids.into()),
+        ("mode", profile.measure.mode_name().into()),
+        ("stream", json!(profile.measure.name)),
+        ("streams", streams.collect()),
+        ("start_unix_ns", facts.start_unix_ns.into()),
+        ("duration_ns", facts.duration_ns.into()),
+        ("finished", facts.finished.into()),
+        ("profiler_cpu_ns", facts.profiler_cpu_ns.into()),
+        ("notes", json!(facts.notes)),
+        ("warnings", json!(facts.warnings)),
+        ("labels", facts.labels.iter().cloned().collect()),
+        ("label_values", json!(label_values(profiles))),
+        ("images", images.collect()),
+        ("threads", threads.collect()),
+    ]));
+    all.into()
 }
 
-fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let (style, facts, measure) = (Style::of(&io::stdout()), &profile.facts, &profile.measure);
-    write_health(profile, style, out)?;
+/// The keys and values of the text's list.
+fn properties(profiles: &[Profile]) -> Vec<(&str, String)> {
+    let (facts, mut rows) = (&profiles[0].facts, Vec::new());
+    for Profile { measure, facts, .. } in profiles {
+        let every = measure.amount(measure.period);
+        rows.push(("stream", format!("{}, a sample every {every}", measure.name)));
+        let changes = (facts.periods.iter())
+            .map(|&(at, period)| format!("{} from {}", measure.amount(period), span(at)));
+        rows.extend((!facts.periods.is_empty()).then(|| ("", format!("then {}", listed(changes)))));
+    }
+    rows.push(("start", facts.start()));
+    if let [id] = &facts.ids[..] {
+        rows.push(("id", id.to_string()));
+    }
+    // A profile without samples has only the labels that its recordings share.
+    let mut values = label_values(profiles);
+    for (key, value) in &facts.labels {
+        rows.push((key, values.remove(&**key).map_or_else(|| value.clone(), listed)));
+    }
+    rows.extend(values.into_iter().take(LISTED).map(|(key, values)| (key, listed(values))));
+    rows
+}
+
+fn write(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> {
+    let (style, profile, facts) = (Style::of(&io::stdout()), &profiles[0], &profiles[0].facts);
+    write_health(profiles, style, out)?;
     if !facts.finished {
         writeln!(out, "Unfinished: the recorder is still running, or it was killed")?;
     }
@@ -100,11 +178,8 @@ fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "Note: {}", printable(note))?;
     }
     writeln!(out)?;
-    let mode =
-        format!("{}, a sample every {}", measure.mode_name(), measure.amount(measure.period));
-    let known = [("mode".into(), mode), ("start".into(), facts.start())];
-    for (key, value) in known.iter().chain(&facts.labels) {
-        writeln!(out, "  {:8} {}", printable(key), printable(value))?;
+    for (key, value) in properties(profiles) {
+        writeln!(out, "  {:8} {}", printable(key), printable(&value))?;
     }
     if profile.entries.is_empty() {
         return Ok(());
@@ -124,6 +199,9 @@ fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             [grouped(total.samples), thread.pid.to_string(), thread.tid.to_string()],
             [&thread.name, &thread.process].map(|name| (Ink::Plain, name.to_string())),
         );
+    }
+    if profiles.len() > 1 {
+        writeln!(out, "\nThe files and threads of {}:", printable(&profile.measure.name))?;
     }
     [images, table]
         .iter()

@@ -4,20 +4,20 @@ mod diff;
 mod export;
 mod filter;
 mod info;
+mod load;
 mod output;
 mod report;
 mod summary;
 
 use std::io;
-use std::path::PathBuf;
 
 use clap::Subcommand;
 pub use export::export_spool;
 pub use filter::StackArgs;
+use load::load;
 pub use summary::{next_step, print_summary};
 
 use crate::export::Format;
-use crate::profile::{self, Detail, Filter, Profile};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -25,7 +25,7 @@ pub enum Command {
     Report(report::Args),
     /// Write a flame graph, or a profile for another tool
     Export(export::Args),
-    /// Describe a recording: its samples, losses, files and threads
+    /// Describe a recording: its streams, labels, losses, files and threads
     Info(info::Args),
     /// Compare two recordings
     Diff(diff::Args),
@@ -45,12 +45,4 @@ impl Command {
             _ => Err(error),
         })
     }
-}
-
-/// Loads a profile, and warns of what could not be read.
-fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Profile> {
-    let sources = paths.iter().map(|path| super::input::source(path));
-    let profile = profile::load_sources(sources.collect::<Result<_, _>>()?, filter, detail)?;
-    profile.facts.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    Ok(profile)
 }

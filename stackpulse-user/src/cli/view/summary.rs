@@ -1,37 +1,55 @@
 //! What is said when a recording ends.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use crate::model::{LossReason, printable};
-use crate::profile::{self, Detail, Filter, Profile, grouped, percent, share, span};
+use crate::profile::{self, Detail, Filter, Profile, Source, grouped, percent, share, span};
 use crate::report::{Ink, Style, Table, ink};
 
 /// A file lacks symbols if this share of its frames has no name.
 const UNNAMED_SHARE: f64 = 0.05;
 
-/// Tells on standard error how a recording went, and what was hottest.
+/// Tells on standard error how a recording went, and what was hottest in each stream.
 pub fn print_summary(spool: &Path) -> anyhow::Result<()> {
-    let profile = profile::load(&[spool.into()], &Filter::default(), Detail::Totals)?;
+    let sources = Source::of_paths(&[spool.into()]);
+    let profiles = profile::load_streams(sources, &Filter::default(), Detail::Totals)?;
     let (style, mut text) = (Style::of(&io::stderr()), Vec::new());
-    write_health(&profile, style, &mut text)?;
-    if !profile.entries.is_empty() {
-        let (whole, mut table) =
-            (profile.total(), Table::new(&["Self", "Total"], &["Function", "Library"]));
-        for row in profile.rank_functions().iter().take(10).filter(|row| row.own.samples > 0) {
-            let function = &profile.functions[row.key as usize];
-            table.row(
-                [row.own, row.total].map(|part| percent(part.share_of(whole))),
-                [
-                    (ink(function.kind), function.name.to_string()),
-                    (Ink::Faint, profile.library(function).into()),
-                ],
-            );
+    if let [only] = &profiles[..] {
+        write_health(&profiles, style, &mut text)?;
+        write_hottest(only, style, &mut text)?;
+    } else {
+        for profile in &profiles {
+            write_quality(profile, style, &mut text)?;
+            write_hottest(profile, style, &mut text)?;
+            writeln!(text)?;
         }
-        writeln!(text)?;
-        table.write(style, &mut text)?;
+        write_shared(&profiles, &mut text)?;
     }
     Ok(io::stderr().write_all(&text)?)
+}
+
+fn write_hottest(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    if profile.entries.is_empty() {
+        return Ok(());
+    }
+    let whole = profile.total();
+    let mut table = Table::new(&["Self", "Total"], &["Function", "Library"]);
+    for row in profile.rank_functions().iter().take(10).filter(|row| row.own.samples > 0) {
+        let function = &profile.functions[row.key as usize];
+        table.row(
+            [row.own, row.total].map(|part| percent(part.share_of(whole))),
+            [
+                (ink(function.kind), function.name.to_string()),
+                (Ink::Faint, profile.library(function).into()),
+            ],
+        );
+    }
+    writeln!(out)?;
+    table.write(style, out)
 }
 
 /// The command that shows a spool, as a shell takes it.
@@ -44,10 +62,17 @@ pub fn next_step(spool: &Path) -> String {
     }
 }
 
-/// How much was recorded, and how far it can be trusted.
-pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
+/// How much was recorded in each stream, and how far it can be trusted.
+pub fn write_health(profiles: &[Profile], style: Style, out: &mut dyn Write) -> io::Result<()> {
+    profiles.iter().try_for_each(|profile| write_quality(profile, style, out))?;
+    write_shared(profiles, out)
+}
+
+fn write_quality(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let (samples, facts) = (profile.total().samples, &profile.facts);
-    writeln!(out, "{}", style.paint(Ink::Bold, &profile.extent()))?;
+    let has_others = facts.streams.len() > 1;
+    let name = if has_others { format!("{}: ", profile.measure.name) } else { String::new() };
+    writeln!(out, "{}", style.paint(Ink::Bold, &(name + &profile.extent())))?;
     if samples > 0 {
         writeln!(out, "{}", profile.quality())?;
     }
@@ -58,10 +83,21 @@ pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io:
     for (&reason, &count) in &facts.losses {
         writeln!(out, "  {} {}", grouped(count), explain(reason))?;
     }
-    let mut lacking = profile.image_uses();
+    if has_others && facts.lost_in_any_stream > 0 {
+        let count = grouped(facts.lost_in_any_stream);
+        writeln!(out, "  {count} of the lost samples may be of any stream, and count in each")?;
+    }
+    Ok(())
+}
+
+/// What holds for all streams alike.
+fn write_shared(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> {
+    let mut lacking: Vec<_> = profiles.iter().flat_map(Profile::image_uses).collect();
     // No debug file names generated code; a note tells what does.
     lacking.retain(|it| &*it.image.path != "[jit]");
     lacking.retain(|it| share(it.unnamed_frames, it.frames) >= UNNAMED_SHARE);
+    let mut seen = FxHashSet::default();
+    lacking.retain(|it| seen.insert(it.image));
     if !lacking.is_empty() {
         writeln!(out, "These files lack symbols; their debug files would name more frames:")?;
         for it in lacking.iter().take(5) {
@@ -72,6 +108,7 @@ pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io:
             writeln!(out, "  and {} more", lacking.len() - 5)?;
         }
     }
+    let facts = &profiles[0].facts;
     // An import has an event, and its CPU time was no load on the recorded host.
     if let Some(cpu) = facts.profiler_cpu_ns.filter(|_| facts.label("event").is_none()) {
         let load = percent(share(cpu, facts.duration_ns));
@@ -80,8 +117,8 @@ pub fn write_health(profile: &Profile, style: Style, out: &mut dyn Write) -> io:
     Ok(())
 }
 
-fn explain(reason: LossReason) -> &'static str {
-    match reason {
+fn explain(reason: LossReason) -> Cow<'static, str> {
+    Cow::Borrowed(match reason {
         LossReason::RingFull => "samples found their ring full; lower the frequency",
         LossReason::Throttled => "samples were throttled by the kernel; lower the frequency",
         LossReason::Unwritten => "samples could not be written; check the disk",
@@ -89,6 +126,9 @@ fn explain(reason: LossReason) -> &'static str {
         LossReason::Backlog => {
             "samples found no room to wait for their files; look for a hung mount"
         }
-        LossReason::Unknown(_) => "samples were lost for a reason that a later stackpulse knows",
-    }
+        LossReason::Unknown(_) => {
+            return format!("samples were lost ({}); a later stackpulse tells why", reason.name())
+                .into();
+        }
+    })
 }

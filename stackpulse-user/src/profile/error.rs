@@ -1,0 +1,19 @@
+//! Why recordings give no profile.
+
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}", path.display())]
+    Unreadable { path: PathBuf, source: crate::spool::Error },
+    #[error("{} holds no readable *.spool file", .0.display())]
+    NoSpools(PathBuf),
+    #[error(
+        "{0} and {1} do not measure the same thing; read each kind of recording on its own, or choose one with --stream"
+    )]
+    Mixed(String, String),
+    #[error("there is no stream '{wanted}'; --stream can choose {known}")]
+    NoStream { wanted: String, known: String },
+    #[error("the time range is empty: --from must be earlier than --to")]
+    EmptyRange,
+}

@@ -1,0 +1,144 @@
+//! Gives stacks their names, without the frames that the filter hides.
+
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::code::{Function, Kind, Line, Location};
+use super::filter::Filter;
+use super::interner::Interner;
+use super::tree::Tree;
+use crate::model::{Frame, FrameId, FrameKind, Image, State, Symbol, Tables, Truncation};
+
+/// The stacks of any number of recordings, and the code that they run through.
+pub struct Stacks<'a> {
+    filter: &'a Filter,
+    pub images: Interner<Image>,
+    pub functions: Interner<Function>,
+    pub locations: Interner<Location>,
+    pub tree: Tree<u32>,
+}
+
+/// What the filter made of a frame, or of a stack up to one of its frames.
+#[derive(Clone, Copy, Default)]
+pub struct Verdict {
+    /// The frame's location or the stack's node, unless all of it is hidden.
+    pub shown: Option<u32>,
+    pub focused: bool,
+    pub ignored: bool,
+    pub truncation: Option<Truncation>,
+}
+
+impl<'a> Stacks<'a> {
+    pub fn new(filter: &'a Filter) -> Self {
+        let (images, functions, locations, tree) = Default::default();
+        Self { filter, images, functions, locations, tree }
+    }
+
+    /// Adds the `wanted` stacks and their callers.
+    pub fn add(&mut self, tables: &Tables, mut wanted: Vec<bool>) -> Vec<Verdict> {
+        for (index, node) in tables.stacks.iter().enumerate().rev() {
+            if let Some(caller) = node.caller {
+                wanted[caller.index()] |= wanted[index];
+            }
+        }
+        let mut frames = vec![None; tables.frames.len()];
+        let mut stacks = vec![Verdict::default(); tables.stacks.len()];
+        for (index, node) in tables.stacks.iter().enumerate().filter(|&(index, _)| wanted[index]) {
+            let caller = node.caller.map(|caller| stacks[caller.index()]).unwrap_or_default();
+            let frame = *frames[node.frame.index()]
+                .get_or_insert_with(|| self.add_frame(tables, node.frame));
+            stacks[index] = Verdict {
+                shown: frame.shown.map(|it| self.tree.child(caller.shown, it)).or(caller.shown),
+                focused: caller.focused || frame.focused,
+                ignored: caller.ignored || frame.ignored,
+                truncation: caller.truncation.or(frame.truncation),
+            };
+        }
+        stacks
+    }
+
+    fn add_frame(&mut self, tables: &Tables, id: FrameId) -> Verdict {
+        let (kind, file, address, is_return) = match tables.frames[id.index()] {
+            Frame::Code { kind, image, address, is_return } => {
+                (kind, &tables.images[image.index()], address, is_return)
+            }
+            Frame::Truncated(reason) => {
+                let shown = Some(self.marker("truncated"));
+                return Verdict { shown, truncation: Some(reason), ..Verdict::default() };
+            }
+        };
+        let (filter, naming) = (self.filter, tables.naming(id));
+        let image = Some(self.images.intern(file.clone()));
+        let unnamed;
+        let symbols = if let Some(naming) = naming {
+            &naming.symbols[..]
+        } else {
+            let function = format!("{}+{address:#x}", file.name());
+            unnamed = [Symbol::named(function)];
+            &unnamed
+        };
+
+        let (mut verdict, mut lines) = (Verdict::default(), Vec::new());
+        for (depth, symbol) in symbols.iter().enumerate() {
+            let (name, inlined) = (display_name(kind, symbol), depth > 0);
+            let matches =
+                |regex: &Option<Regex>| regex.as_ref().is_some_and(|it| it.is_match(&name));
+            verdict.focused |= matches(&filter.focus);
+            verdict.ignored |= matches(&filter.ignore);
+            if filter.shows(kind) && !matches(&filter.hide) && !(inlined && filter.hide_inlined) {
+                let function = self.functions.intern(Function {
+                    file: symbol.function_file().cloned(),
+                    linkage_name: symbol.distinct_linkage_name().cloned(),
+                    start_line: symbol.start_line,
+                    ..Function::new(name, kind.into(), image)
+                });
+                lines.push(Line {
+                    function,
+                    file: symbol.file.clone(),
+                    number: symbol.line,
+                    inlined,
+                });
+            }
+        }
+        if !lines.is_empty() {
+            let address = address.saturating_sub(is_return.into());
+            let (offset, named) = (naming.and_then(|it| it.offset), naming.is_some());
+            let location = Location { image, address, offset, named, lines };
+            verdict.shown = Some(self.locations.intern(location));
+        }
+        verdict
+    }
+
+    /// Ends a waiting thread's stack with its state, and gives an empty stack a frame.
+    pub fn close(&mut self, stack: Option<u32>, state: State) -> u32 {
+        let marker = match (stack, state) {
+            (Some(stack), State::Running) => return stack,
+            (None, State::Running) => self.marker("hidden"),
+            (_, waiting) => self.marker(waiting.name()),
+        };
+        self.tree.child(stack, marker)
+    }
+
+    fn marker(&mut self, name: &str) -> u32 {
+        let function = Function::new(format!("[{name}]").into(), Kind::Marker, None);
+        let function = self.functions.intern(function);
+        let lines = vec![Line { function, file: None, number: 0, inlined: false }];
+        self.locations.intern(Location {
+            image: None,
+            address: 0,
+            offset: None,
+            named: true,
+            lines,
+        })
+    }
+}
+
+fn display_name(kind: FrameKind, symbol: &Symbol) -> Arc<str> {
+    match (kind, &symbol.file) {
+        (FrameKind::Interpreted, Some(path)) => {
+            format!("{} ({})", symbol.function, path.rsplit('/').next().unwrap_or(path)).into()
+        }
+        _ => symbol.function.clone(),
+    }
+}
