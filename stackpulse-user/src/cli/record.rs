@@ -146,7 +146,7 @@ fn explain(error: record::Error, spool: &Path, is_scratch: bool) -> anyhow::Erro
 fn why_empty(options: &Options, elapsed: Duration) -> String {
     let (frequency, seconds) = (options.frequency, elapsed.as_secs_f64());
     let place = if options.max_stack == 0 { "in the kernel" } else { "on a CPU" };
-    if options.mode == Mode::OffCpu {
+    if options.modes == [Mode::OffCpu] {
         format!("no samples: the target never waited during those {seconds:.1} s; try --mode cpu")
     } else if seconds * f64::from(frequency) < 10.0 {
         format!(

@@ -63,16 +63,22 @@ pub struct Args {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct ArgsWithMode {
-    /// Which time to record: on a CPU, off it (waiting), or both
-    #[arg(long, default_value = "cpu", value_parser = mode_parser(), help_heading = "Sampling")]
-    mode: Mode,
+    /// Which time to record: on a CPU, off it (waiting), or all of it; each mode gives a stream
+    #[arg(long, value_name = "MODE[,MODE...]", value_delimiter = ',', default_value = "cpu", value_parser = mode_parser(), help_heading = "Sampling")]
+    mode: Vec<Mode>,
     #[command(flatten)]
     others: Args,
 }
 
 impl ArgsWithMode {
     pub fn options(&self) -> Options {
-        Options { mode: self.mode, ..self.others.options(Options::FREQUENCY) }
+        let mut modes = Vec::new();
+        for &mode in &self.mode {
+            if !modes.contains(&mode) {
+                modes.push(mode);
+            }
+        }
+        Options { modes, ..self.others.options(Options::FREQUENCY) }
     }
 }
 
@@ -155,7 +161,6 @@ impl Args {
 }
 
 fn mode_parser() -> impl TypedValueParser<Value = Mode> {
-    const MODES: [Mode; 3] = [Mode::Cpu, Mode::Wall, Mode::OffCpu];
-    PossibleValuesParser::new(MODES.map(Mode::name))
-        .try_map(|name| MODES.into_iter().find(|it| it.name() == name).ok_or("no such mode"))
+    PossibleValuesParser::new(Mode::ALL.map(Mode::name))
+        .try_map(|name| Mode::ALL.into_iter().find(|it| it.name() == name).ok_or("no such mode"))
 }

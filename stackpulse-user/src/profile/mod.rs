@@ -31,7 +31,7 @@ mod timeline;
 mod tree;
 mod words;
 
-pub use code::{Function, Kind, Line, Location};
+pub use code::{Kind, Line, Location};
 pub use condition::Condition;
 pub use diff::{Change, Comparison, compare};
 pub use entry::{Context, Entry};
@@ -47,6 +47,6 @@ pub use range::Moment;
 pub use rank::{Neighbours, Row};
 pub use tables::Profile;
 pub use tally::Tally;
-pub use timeline::{Detail, Timeline};
+pub use timeline::Detail;
 pub use tree::Tree;
 pub use words::{grouped, percent, span};

@@ -28,7 +28,8 @@ pub enum Target {
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Options {
     pub target: Target,
-    pub mode: Mode,
+    /// Each gives a stream, in this order. None comes twice.
+    pub modes: Vec<Mode>,
     pub children: bool,
     /// Gives a command no stdin, stdout or stderr, because the terminal is in use.
     pub silences_command: bool,
@@ -50,7 +51,7 @@ impl Options {
         let (frequency, max_stack) = (Self::FREQUENCY, Self::MAX_STACK);
         Self {
             target,
-            mode: Mode::Cpu,
+            modes: vec![Mode::Cpu],
             children: true,
             silences_command: false,
             jit_flags: false,
@@ -65,14 +66,16 @@ impl Options {
         1_000_000_000 / u64::from(self.frequency.max(1))
     }
 
-    /// What fires the samples of the mode.
+    /// What fires the samples of the modes.
     pub(super) fn triggers(&self) -> Vec<Box<dyn Trigger>> {
-        let frequency = self.frequency;
-        match self.mode {
-            Mode::Cpu => vec![Box::new(Timer { frequency })],
-            Mode::OffCpu => vec![Box::new(Scheduler { frequency })],
-            Mode::Wall => vec![Box::new(Timer { frequency }), Box::new(Scheduler { frequency })],
+        let (frequency, mut triggers) = (self.frequency, Vec::<Box<dyn Trigger>>::new());
+        if self.modes != [Mode::OffCpu] {
+            triggers.push(Box::new(Timer { frequency }));
         }
+        if self.modes != [Mode::Cpu] {
+            triggers.push(Box::new(Scheduler { frequency }));
+        }
+        triggers
     }
 
     pub(super) fn scope(&self) -> Result<Scope, Error> {

@@ -70,7 +70,7 @@ impl Recording {
             }
             _ => Default::default(),
         };
-        let Options { mode, max_stack, kernel_stacks, .. } = *options;
+        let Options { max_stack, kernel_stacks, .. } = *options;
         let verbose = log::log_enabled!(log::Level::Debug);
         let settings = Settings {
             scope: options.scope()?,
@@ -103,7 +103,8 @@ impl Recording {
         let sink = open_sink(&header(options, options.period_ns(), pipeline.start_ns))
             .map_err(Error::Output)?;
         let output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
-        pipeline.thread_times = (mode != Mode::Cpu).then(|| ThreadTimes::new(options.period_ns()));
+        pipeline.thread_times =
+            (options.modes != [Mode::Cpu]).then(|| ThreadTimes::new(options.period_ns()));
         capture.start(&mut pipeline)?;
         let mut launched = None;
         if let Target::Command { words, user } = &options.target {
@@ -292,7 +293,7 @@ fn header(options: &Options, period: u64, start_ns: u64) -> Header {
         id: RecordingId::random(),
         arch: Arch::HOST,
         start_unix_ns: clock::unix_at(start_ns),
-        streams: vec![Stream::of_mode(options.mode, period)],
+        streams: options.modes.iter().map(|&mode| Stream::of_mode(mode, period)).collect(),
         labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
     }
 }
@@ -321,7 +322,7 @@ mod tests {
     fn a_wait_goes_on_through_a_renewal() {
         let sleeper = Running::start(Command::new("sleep").arg("600"));
         let mut options = Options::new(Target::Processes(vec![sleeper.pid()]));
-        options.mode = Mode::Wall;
+        options.modes = vec![Mode::Wall];
         let (before, after) = (MemorySink::default(), MemorySink::default());
         let recording = Recording::start(&options, |_| Ok(before.clone())).unwrap();
         std::thread::sleep(Duration::from_secs(2));
