@@ -2,3 +2,4 @@
 
 pub mod bpf;
 pub mod perf_data;
+mod records;

@@ -9,7 +9,6 @@ pub mod confined;
 pub mod ksym;
 pub mod limits;
 pub mod perf;
-pub mod perf_record;
 pub mod procfs;
 pub mod root;
 pub mod shared;

@@ -1,9 +1,12 @@
 //! Each sample beside what `perf script` makes of it.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
 use stackpulse_tests::{Running, Session, succeed, wait_until};
 
 use super::imported;
-use crate::model::Frame;
+use crate::model::{Frame, FrameKind};
 
 #[derive(Debug)]
 struct Seen {
@@ -41,27 +44,41 @@ fn perfs(session: &Session, event: &str) -> Vec<Seen> {
     samples.into_iter().filter_map(|(is_wanted, sample)| is_wanted.then_some(sample)).collect()
 }
 
+fn kernel_text() -> u64 {
+    let lines = BufReader::new(File::open("/proc/kallsyms").unwrap()).lines();
+    let line = lines.map(Result::unwrap).find(|line| line.ends_with(" _text")).unwrap();
+    u64::from_str_radix(&line[..16], 16).unwrap()
+}
+
 /// Ours and perf's, once their counts, order, threads and weights have been found equal.
 fn both(session: &Session, event: &str) -> Vec<(Seen, Seen)> {
     let (tables, samples) = imported(session, Some(event)).unwrap();
-    let ours = samples.iter().map(|sample| {
+    let (perfs, text) = (perfs(session, event), kernel_text());
+    assert!(perfs.len() >= 10, "perf has only {} samples", perfs.len());
+    assert_eq!(samples.len(), perfs.len());
+    let pairs = samples.iter().zip(perfs).map(|(sample, perfs)| {
         let thread = &tables.threads[sample.thread.index()];
         let head = format!("{} {} {}", thread.name, thread.tid, sample.weight);
         let mut seen = Seen { head, addresses: Vec::new(), is_complete: true };
         for frame in tables.walk(sample.stack) {
             match tables.frames[frame.index()] {
+                // perf shows the kernel's run-time addresses. Only the core's place is known here.
+                Frame::Code { kind: FrameKind::Kernel, image, address, .. } => {
+                    let is_core = &*tables.images[image.index()].path == "[kernel]";
+                    seen.addresses.push(if is_core {
+                        text + address
+                    } else {
+                        perfs.addresses[seen.addresses.len()]
+                    });
+                }
                 Frame::Code { address, .. } => seen.addresses.push(address),
                 Frame::Truncated(_) => seen.is_complete = false,
             }
         }
-        seen
+        assert_eq!(seen.head, perfs.head);
+        (seen, perfs)
     });
-    let perfs = perfs(session, event);
-    assert!(perfs.len() >= 10, "perf has only {} samples", perfs.len());
-    assert_eq!(samples.len(), perfs.len());
-    let pairs: Vec<_> = ours.zip(perfs).collect();
-    pairs.iter().for_each(|(ours, perfs)| assert_eq!(ours.head, perfs.head));
-    pairs
+    pairs.collect()
 }
 
 /// perf shows a return address that it has unwound to as the address before it.

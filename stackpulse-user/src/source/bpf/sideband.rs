@@ -1,10 +1,20 @@
-//! From perf's records to events. `linux/perf_event.h` has their layouts.
+//! The events in one CPU's perf ring.
 
-use perf_event_open_sys::bindings as abi;
-use stackpulse_common::FromBytes;
+use perf_event_open_sys::bindings::PERF_SAMPLE_TIME;
 
-use crate::model::{Event, FileId, FileOffset, LossReason, Region, RuntimeAddress, until_nul};
-use crate::sys::{perf, perf_record, procfs};
+use crate::model::{Event, LossReason};
+use crate::source::records::{Layout, Record, Sideband};
+use crate::sys::perf;
+
+/// What [`perf::Sideband`] asks for.
+const LAYOUT: Layout = Layout {
+    sample_type: PERF_SAMPLE_TIME as u64,
+    read_format: 0,
+    branch_sample_type: 0,
+    sample_regs_user: 0,
+    sample_id_all: true,
+    build_id: false,
+};
 
 pub struct Reader {
     ring: perf::Sideband,
@@ -23,8 +33,8 @@ impl Reader {
         buffer.clear();
         let was_full = self.ring.read(&mut buffer);
         let (mut rest, known) = (&buffer[..], events.len());
-        while let Some((kind, misc, body)) = split(&mut rest) {
-            events.extend(self.event(kind, misc, body));
+        while let Some(record) = Record::take(&mut rest) {
+            events.extend(self.event(&record));
         }
         if was_full {
             let since = events[known..].last().map_or(now, |&(time_ns, _)| time_ns);
@@ -33,81 +43,21 @@ impl Reader {
         self.buffer = buffer;
     }
 
-    fn event(&mut self, kind: u32, misc: u32, mut body: &[u8]) -> Option<(u64, Event)> {
-        let body = &mut body;
-        if kind == abi::PERF_RECORD_THROTTLE {
-            self.throttled_at = u64::take(body);
-            return None;
+    fn event(&mut self, record: &Record<'_>) -> Option<(u64, Event)> {
+        match Sideband::parse(record, &LAYOUT)? {
+            Sideband::Throttle { time_ns } => {
+                self.throttled_at = Some(time_ns);
+                None
+            }
+            Sideband::Unthrottle { time_ns } => {
+                let count = time_ns.saturating_sub(self.throttled_at.take()?) / self.period_ns;
+                Some((time_ns, Event::Lost { reason: LossReason::Throttled, count }))
+            }
+            // A clock writes to this ring too, with no trailer, and this record may be one of its own.
+            Sideband::Lost(count) => Some((0, Event::Lost { reason: LossReason::Sideband, count })),
+            other => LAYOUT.time_ns(record).zip(other.into_event()),
         }
-        if kind == abi::PERF_RECORD_UNTHROTTLE {
-            let time_ns = u64::take(body)?;
-            let count = time_ns.saturating_sub(self.throttled_at.take()?) / self.period_ns;
-            return Some((time_ns, Event::Lost { reason: LossReason::Throttled, count }));
-        }
-        let time_ns = u64::from_ne_bytes(*perf_record::trimmed(kind, body, 8).last_chunk()?);
-        let event = match kind {
-            abi::PERF_RECORD_MMAP2 => {
-                let (pid, tid) = (u32::take(body)?, u32::take(body)?);
-                let (start, len, offset) = (u64::take(body)?, u64::take(body)?, u64::take(body)?);
-                let device = (u32::take(body)?, u32::take(body)?);
-                let file = FileId {
-                    device,
-                    inode: u64::take(body)?,
-                    generation: u64::take(body)?,
-                    build_id: None,
-                };
-                let path = procfs::file_path(until_nul(body.get(8..)?));
-                Event::Map {
-                    pid,
-                    tid,
-                    region: Region {
-                        start: RuntimeAddress(start),
-                        end: RuntimeAddress(start).checked_add(len)?,
-                        offset: FileOffset(offset),
-                        file,
-                        path,
-                    },
-                }
-            }
-            abi::PERF_RECORD_COMM => {
-                let (pid, tid) = (u32::take(body)?, u32::take(body)?);
-                let name = String::from_utf8_lossy(until_nul(body)).into();
-                if misc & abi::PERF_RECORD_MISC_COMM_EXEC == 0 {
-                    Event::Rename { pid, tid, name }
-                } else {
-                    Event::Exec { pid, name }
-                }
-            }
-            abi::PERF_RECORD_FORK | abi::PERF_RECORD_EXIT => {
-                let (pid, parent, tid) = (u32::take(body)?, u32::take(body)?, u32::take(body)?);
-                if kind == abi::PERF_RECORD_FORK {
-                    Event::Fork { parent, pid, tid }
-                } else {
-                    Event::Exit { pid, tid }
-                }
-            }
-            // A clock's own records carry no time, and this one may come before any of them.
-            abi::PERF_RECORD_LOST => {
-                let count = u64::take(&mut body.get(8..)?)?;
-                return Some((0, Event::Lost { reason: LossReason::Sideband, count }));
-            }
-            abi::PERF_RECORD_KSYMBOL => {
-                let (start, len) = (RuntimeAddress(u64::take(body)?), u32::take(body)?);
-                let (_kind, flags) = (u16::take(body)?, u16::take(body)?);
-                let is_new = u32::from(flags) & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0;
-                let name = is_new.then(|| String::from_utf8_lossy(until_nul(body)).into());
-                Event::KernelCode { start, end: start.checked_add(len.into())?, name }
-            }
-            _ => return None,
-        };
-        Some((time_ns, event))
     }
-}
-
-/// Takes a record's type, flags and body off the front of `bytes`.
-fn split<'a>(bytes: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {
-    let (kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
-    Some((kind, misc.into(), bytes.split_off(..usize::from(len).checked_sub(8)?)?))
 }
 
 #[cfg(test)]

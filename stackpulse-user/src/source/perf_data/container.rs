@@ -8,12 +8,22 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{Feature, FeatureSet, UserRecordType};
 use stackpulse_common::FromBytes;
 
 use super::counter::Counter;
-use super::records::Records;
-use super::{Error, Facts, MAGIC, SWAPPED_MAGIC};
+use super::error::Error;
+use super::facts::Facts;
+use super::stream::Records;
+
+const MAGIC: &[u8; 8] = b"PERFILE2";
+const SWAPPED_MAGIC: &[u8; 8] = b"2ELIFREP";
+
+/// Whether a file that starts with `head` is perf's.
+pub fn is_perf_data(head: &[u8]) -> bool {
+    head.starts_with(MAGIC) || head.starts_with(SWAPPED_MAGIC)
+}
 
 /// The magic and the header's length, which is all of a stream's header.
 const STREAM_HEADER: usize = 16;
@@ -58,7 +68,7 @@ fn stream(input: File, facts: &mut Facts) -> Result<Records, Error> {
     let mut records = Records::new(input, None);
     while let Some(record) = records.next()? {
         let mut body = record.body;
-        match UserRecordType::try_from(record.kind) {
+        match UserRecordType::try_from(RecordType(record.kind)) {
             Some(UserRecordType::PERF_HEADER_ATTR) => {
                 let (counter, ids) =
                     Counter::parse(body).ok_or(Error::Damaged("list of events"))?;
@@ -69,7 +79,7 @@ fn stream(input: File, facts: &mut Facts) -> Result<Records, Error> {
                     facts.add_feature(Feature(feature as u32), body)?;
                 }
             }
-            Some(UserRecordType::PERF_HEADER_BUILD_ID) => facts.add_build_id(record.misc, body),
+            Some(UserRecordType::PERF_HEADER_BUILD_ID) => facts.add_build_id(&record),
             Some(_) => {}
             None => {
                 records.put_back();

@@ -1,24 +1,21 @@
 //! One of the events that perf was asked to sample.
 
 use byteorder::LittleEndian;
-use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::{
-    HardwareEventId, PerfEventAttr, PerfEventType, RecordParseInfo, SamplingPolicy,
+    AttrFlags, HardwareEventId, PerfEventAttr, PerfEventType, SamplingPolicy,
     SoftwareCounterType as Software,
 };
 use stackpulse_common::FromBytes;
 
 use crate::model::Stream;
+use crate::source::records::Layout;
 
 #[derive(Clone)]
 pub struct Counter {
     /// As `perf evlist` shows it.
     pub name: String,
     pub attributes: PerfEventAttr,
-    pub layout: RecordParseInfo,
-    /// These two shape a sample, with bits that `attributes` leaves out.
-    pub read_format: u64,
-    pub branch_format: u64,
+    pub layout: Layout,
 }
 
 impl Counter {
@@ -30,9 +27,16 @@ impl Counter {
         let counter = Self {
             name: usual_name(attributes.type_),
             attributes,
-            layout: RecordParseInfo::new(&attributes, Endianness::LittleEndian),
-            read_format: word(32)?,
-            branch_format: word(72).unwrap_or(0),
+            // `attributes` leaves out the bits that it does not know.
+            layout: Layout {
+                sample_type: word(24)?,
+                read_format: word(32)?,
+                branch_sample_type: word(72).unwrap_or(0),
+                sample_regs_user: attributes.sample_regs_user,
+                sample_id_all: attributes.flags.contains(AttrFlags::SAMPLE_ID_ALL),
+                // `perf inject` adds them without changing the attributes.
+                build_id: true,
+            },
         };
         Some((counter, rest))
     }

@@ -5,17 +5,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use linux_perf_data::Feature;
-use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_ID_SIZE;
-use linux_perf_data::linux_perf_event_reader::{CpuMode, RawEventRecord};
 use rustc_hash::FxHashMap;
 use stackpulse_common::FromBytes;
 
 use super::counter::Counter;
-use super::records::Record;
-use super::{Error, registers, text};
+use super::error::Error;
 use crate::model::{Arch, BuildId, until_nul};
-use crate::sys::{clock, perf_record, procfs};
+use crate::source::records::{self, CpuMode, Record};
+use crate::sys::{clock, procfs};
 
+/// `PERF_RECORD_MISC_BUILD_ID_SIZE`, which is perf's own and not the kernel's.
+const HAS_ID_LEN: u32 = 1 << 15;
 const MAX_COUNTERS: usize = 10_000;
 const MAX_BUILD_IDS: usize = 1 << 20;
 
@@ -67,8 +67,8 @@ impl Facts {
             Feature::ARCH => self.machine = take_text(bytes),
             Feature::EVENT_DESC => _ = self.add_names(bytes),
             Feature::BUILD_ID => {
-                while let Some((misc, body)) = take_record(bytes) {
-                    self.add_build_id(misc, body);
+                while let Some(record) = Record::take(bytes) {
+                    self.add_build_id(&record);
                 }
             }
             Feature::SAMPLE_TIME => self.last_sample_ns = u64::take(bytes).and(u64::take(bytes)),
@@ -92,17 +92,15 @@ impl Facts {
     }
 
     /// From a process id, 20 bytes of build ID, its length, padding and a path.
-    pub(super) fn add_build_id(&mut self, misc: u16, body: &[u8]) {
-        let Some((head, path)) = body.split_first_chunk::<28>() else { return };
-        if matches!(CpuMode::from_misc(misc), CpuMode::GuestKernel | CpuMode::GuestUser)
-            || self.build_ids.len() == MAX_BUILD_IDS
-        {
+    pub(super) fn add_build_id(&mut self, record: &Record<'_>) {
+        let Some((head, path)) = record.body.split_first_chunk::<28>() else { return };
+        if record.cpu_mode() == CpuMode::Guest || self.build_ids.len() == MAX_BUILD_IDS {
             return;
         }
         // Before Linux 5.11 a short ID was only padded with zeros.
         let unpadded =
             4 * head[4..24].chunks(4).rposition(|it| it != [0; 4]).map_or(0, |at| at + 1);
-        let has_len = misc & PERF_RECORD_MISC_BUILD_ID_SIZE != 0;
+        let has_len = record.has_flag(HAS_ID_LEN);
         let len = if has_len { usize::from(head[24]).min(20) } else { unpadded };
         if len > 0 {
             let id = BuildId(head[4..4 + len].into());
@@ -134,23 +132,17 @@ impl Facts {
             (Some("aarch64" | "arm64"), _) => Ok(Arch::Aarch64),
             (Some(other), _) => Err(Error::Architecture(other.into())),
             (None, 0) => Ok(Arch::HOST),
-            (None, mask) => registers::arch_of(mask)
+            (None, mask) => records::arch_of(mask)
                 .ok_or_else(|| Error::Architecture("an unknown architecture".into())),
         }
     }
 
     /// The index of the event that made a record of the kernel's, and the record's time.
     pub(super) fn origin(&self, record: &Record<'_>) -> (usize, u64) {
-        let by = |index: usize| {
-            let layout = self.counters[index].layout;
-            let trailer_len = layout.common_data_offset_from_end.unwrap_or(0).into();
-            let body = perf_record::trimmed(record.kind.0, record.body, trailer_len);
-            RawEventRecord::new(record.kind, record.misc, body.into(), layout)
-        };
         // perf puts the id in the same place for all events. What it makes up itself has the id 0.
-        let id = (self.counters.len() > 1).then(|| by(0).id()).flatten();
+        let id = (self.counters.len() > 1).then(|| self.counters[0].layout.id(record)).flatten();
         let index = id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0);
-        (index, by(index).timestamp().unwrap_or(0))
+        (index, self.counters[index].layout.time_ns(record).unwrap_or(0))
     }
 
     /// The wall clock at a sample's time. Without `perf record -k` it is an estimate.
@@ -168,13 +160,8 @@ impl Facts {
 
 fn take_text(bytes: &mut &[u8]) -> Option<String> {
     let len = u32::take(bytes)? as usize;
-    Some(text(&bytes.split_off(..len)?[..len.min(1024)])).filter(|text| !text.is_empty())
-}
-
-/// A record's flags and body.
-fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
-    let (_kind, misc, len) = (u32::take(bytes)?, u16::take(bytes)?, u16::take(bytes)?);
-    Some((misc, bytes.split_off(..usize::from(len).checked_sub(8)?)?))
+    let text = until_nul(&bytes.split_off(..len)?[..len.min(1024)]);
+    (!text.is_empty()).then(|| String::from_utf8_lossy(text).into())
 }
 
 #[cfg(test)]
@@ -192,6 +179,9 @@ mod tests {
         facts.add_counter(counter, ids).unwrap();
         let words = [0x1000, 64, u64::from(b'f'), 1, 12_345, u64::MAX, u64::MAX];
         let body = object::pod::bytes_of_slice(&words);
-        assert_eq!(facts.origin(&Record { kind: RecordType::KSYMBOL, misc: 0, body }), (0, 12_345));
+        assert_eq!(
+            facts.origin(&Record { kind: RecordType::KSYMBOL.0, misc: 0, body }),
+            (0, 12_345)
+        );
     }
 }

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crate::source::records::Record;
+
 /// Beyond this, as in a file without rounds, the oldest record goes out at once.
 const MAX_BYTES: usize = 256 << 20;
 /// What a record costs besides its body.
@@ -17,9 +19,15 @@ pub struct Queued {
     pub time_ns: u64,
     /// Keeps the file's order among records of one time.
     serial: u64,
-    pub kind: u32,
-    pub misc: u16,
-    pub body: Vec<u8>,
+    kind: u32,
+    misc: u16,
+    body: Vec<u8>,
+}
+
+impl Queued {
+    pub fn record(&self) -> Record<'_> {
+        Record { kind: self.kind, misc: self.misc, body: &self.body }
+    }
 }
 
 #[derive(Default)]
@@ -41,7 +49,7 @@ fn size_class(body: &[u8]) -> usize {
 }
 
 impl Order {
-    pub fn push(&mut self, time_ns: u64, kind: u32, misc: u16, bytes: &[u8]) {
+    pub fn push(&mut self, time_ns: u64, Record { kind, misc, body: bytes }: Record<'_>) {
         let mut body = self.spare[size_class(bytes)].pop().unwrap_or_default();
         self.spare_bytes -= body.capacity();
         bytes.clone_into(&mut body);
@@ -91,7 +99,9 @@ mod tests {
                         rings[rng.usize(..4)].push(now);
                     }
                     pushed += rings[cpu].len();
-                    rings[cpu].drain(..).for_each(|time| order.push(time, 0, 0, b"body"));
+                    rings[cpu].drain(..).for_each(|time| {
+                        order.push(time, Record { kind: 0, misc: 0, body: b"body" })
+                    });
                 }
                 order.end_round();
                 while order.is_ready() && order.pop() {

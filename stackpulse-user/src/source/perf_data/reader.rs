@@ -5,26 +5,18 @@ use std::fs::File;
 use linux_perf_data::UserRecordType;
 use linux_perf_data::linux_perf_event_reader::{RecordType, SampleFormat};
 
+use super::container;
 use super::counter::Counter;
+use super::error::Error;
+use super::facts::Facts;
+use super::item::Item;
 use super::names::Names;
 use super::order::Order;
-use super::records::Records;
-use super::sample::{Chains, Sample};
-use super::sideband::Sideband;
-use super::{Error, Facts, container};
-use crate::model::{Arch, Event, Region};
-
-#[expect(clippy::large_enum_variant, reason = "one exists at a time")]
-pub enum Item<'a> {
-    Sample(Sample<'a>),
-    Event(Event),
-    /// A mapping that holds no code, from `perf record --data`.
-    Data {
-        pid: u32,
-        region: Region,
-    },
-    Other,
-}
+use super::sample::Sample;
+use super::sideband::Translator;
+use super::stream::Records;
+use crate::model::Arch;
+use crate::source::records::Chains;
 
 pub struct Reader {
     pub facts: Facts,
@@ -35,7 +27,7 @@ pub struct Reader {
     chosen: usize,
     names: Names,
     chains: Chains,
-    sideband: Sideband,
+    sideband: Translator,
     now_ns: u64,
     malformed: u64,
 }
@@ -67,7 +59,7 @@ impl Reader {
             chosen,
             names: Names::default(),
             chains: Chains::default(),
-            sideband: Sideband::default(),
+            sideband: Translator::default(),
             now_ns: 0,
             malformed: 0,
         })
@@ -89,14 +81,13 @@ impl Reader {
         if !self.order.pop() {
             return Ok(self.sideband.unreported().map(|lost| (self.now_ns, Item::Event(lost))));
         }
-        let record = &self.order.current;
-        self.now_ns = self.now_ns.max(record.time_ns);
+        let record = self.order.current.record();
+        self.now_ns = self.now_ns.max(self.order.current.time_ns);
         let item = if RecordType(record.kind) == RecordType::SAMPLE {
             let source = (&self.facts.counters[self.chosen], self.arch);
-            Sample::parse(source, (record.misc, &record.body), &mut self.names, &mut self.chains)
-                .map(Item::Sample)
+            Sample::parse(source, record, &mut self.names, &mut self.chains).map(Item::Sample)
         } else {
-            self.sideband.item(record, &self.facts, &mut self.names)
+            self.sideband.item(&record, &self.facts, &mut self.names)
         };
         self.malformed += u64::from(item.is_none());
         Ok(Some((self.now_ns, item.unwrap_or(Item::Other))))
@@ -105,17 +96,17 @@ impl Reader {
     /// Returns whether there was one.
     fn read_record(&mut self) -> Result<bool, Error> {
         let Some(record) = self.records.next()? else { return Ok(false) };
-        match UserRecordType::try_from(record.kind) {
+        match UserRecordType::try_from(RecordType(record.kind)) {
             Some(UserRecordType::PERF_FINISHED_ROUND) => self.order.end_round(),
             Some(UserRecordType::PERF_HEADER_BUILD_ID) => {
-                self.facts.add_build_id(record.misc, record.body);
+                self.facts.add_build_id(&record);
             }
             Some(_) => {}
             None => {
                 let (counter, time_ns) = self.facts.origin(&record);
                 let is_own = [RecordType::SAMPLE, RecordType::LOST_SAMPLES, RecordType::THROTTLE];
-                if counter == self.chosen || !is_own.contains(&record.kind) {
-                    self.order.push(time_ns, record.kind.0, record.misc, record.body);
+                if counter == self.chosen || !is_own.contains(&RecordType(record.kind)) {
+                    self.order.push(time_ns, record);
                 }
             }
         }

@@ -51,7 +51,7 @@ impl RunningKernel {
 /// and to read that far costs a hundred times as much as these few dozen questions.
 ///
 /// The kernel names each byte of its text, and with `CONFIG_KALLSYMS_ALL` of its data too: see
-/// `is_ksym_addr` in <https://github.com/torvalds/linux/blob/v6.1/kernel/kallsyms.c>.
+/// `is_ksym_addr` in <https://github.com/torvalds/linux/blob/v6.1/include/linux/kallsyms.h>.
 fn extent(has_symbol: impl Fn(u64) -> bool) -> u64 {
     // Longer steps could cross the gap after the image, and land in a BPF program.
     const STEP: u64 = 1 << 20;

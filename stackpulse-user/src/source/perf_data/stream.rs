@@ -8,17 +8,11 @@ use linux_perf_data::linux_perf_event_reader::RecordType;
 use stackpulse_common::FromBytes;
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::Error;
+use super::error::Error;
+use crate::source::records::Record;
 
-const HEAD: usize = 8;
 /// Holds the longest record several times, and stays in the processor's cache.
 const WINDOW: usize = 256 << 10;
-
-pub struct Record<'a> {
-    pub kind: RecordType,
-    pub misc: u16,
-    pub body: &'a [u8],
-}
 
 /// Bytes that have been read, and not yet handed out.
 struct Window {
@@ -34,21 +28,19 @@ impl Window {
         Self { bytes: vec![0; WINDOW].into(), start: 0, end: 0, last: 0 }
     }
 
-    /// Steps over the next record, if all of it is here. One shorter than its head never is.
+    /// Steps over the next record, if all of it is here. One shorter than its header never is.
     fn advance(&mut self) -> bool {
-        let mut rest = self.bytes[self.start..self.end].get(6..).unwrap_or_default();
-        let len = u16::take(&mut rest).map_or(0, usize::from);
-        let is_whole = len >= HEAD && len <= self.end - self.start;
+        let mut rest = &self.bytes[self.start..self.end];
+        let is_whole = Record::take(&mut rest).is_some();
         if is_whole {
-            (self.last, self.start) = (self.start, self.start + len);
+            (self.last, self.start) = (self.start, self.end - rest.len());
         }
         is_whole
     }
 
-    fn record(&self) -> Record<'_> {
-        let mut bytes = &self.bytes[self.last..self.start];
-        let (kind, misc) = (u32::take(&mut bytes), u16::take(&mut bytes));
-        Record { kind: RecordType(kind.unwrap_or(0)), misc: misc.unwrap_or(0), body: &bytes[2..] }
+    /// The one that was last stepped over.
+    fn record(&self) -> Option<Record<'_>> {
+        Record::take(&mut &self.bytes[self.last..self.start])
     }
 
     /// Has `read` add bytes, and returns whether it did.
@@ -119,7 +111,7 @@ impl Records {
             self.has_ended || !(std::mem::take(&mut self.repeats) || self.advance()?);
         let unpacker = self.unpacker.as_ref().filter(|_| self.is_unpacked);
         let window = unpacker.map_or(&self.window, |unpacker| &unpacker.window);
-        Ok((!self.has_ended).then(|| window.record()))
+        Ok(if self.has_ended { None } else { window.record() })
     }
 
     /// Makes [`Self::next`] give the last record again.
@@ -141,8 +133,10 @@ impl Records {
             if !self.advance_in_input()? {
                 return Ok(false);
             }
-            let Record { kind, mut body, .. } = self.window.record();
-            let packed = match UserRecordType::try_from(kind) {
+            let Some(Record { kind, mut body, .. }) = self.window.record() else {
+                return Ok(false);
+            };
+            let packed = match UserRecordType::try_from(RecordType(kind)) {
                 Some(UserRecordType::PERF_COMPRESSED) => body,
                 Some(UserRecordType::PERF_COMPRESSED2) => {
                     u64::take(&mut body).and_then(|len| body.get(..len as usize)).unwrap_or(body)

@@ -26,7 +26,7 @@ pub fn arch_of(mask: u64) -> Option<Arch> {
     }
 }
 
-/// A sample's user registers, as they are in the file.
+/// A sample's user registers, as they are in its record.
 #[derive(Clone, Copy)]
 pub struct Recorded<'a> {
     pub abi: u64,

@@ -1,0 +1,49 @@
+//! A record's header, `struct perf_event_header`.
+
+use perf_event_open_sys::bindings as abi;
+use stackpulse_common::FromBytes;
+
+const HEADER_LEN: usize = size_of::<abi::perf_event_header>();
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    /// `PERF_RECORD_*`.
+    pub kind: u32,
+    /// `PERF_RECORD_MISC_*`.
+    pub misc: u16,
+    pub body: &'a [u8],
+}
+
+/// Whose code a record is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpuMode {
+    Kernel,
+    User,
+    /// A virtual machine's kernel or programs.
+    Guest,
+    Other,
+}
+
+impl<'a> Record<'a> {
+    /// Takes a record off the front of `bytes`, if all of it is there.
+    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let rest = &mut &**bytes;
+        let (kind, misc, len) = (u32::take(rest)?, u16::take(rest)?, u16::take(rest)?);
+        let body = bytes.get(HEADER_LEN..len.into())?;
+        *bytes = &bytes[len.into()..];
+        Some(Self { kind, misc, body })
+    }
+
+    pub fn has_flag(&self, flag: u32) -> bool {
+        u32::from(self.misc) & flag != 0
+    }
+
+    pub fn cpu_mode(&self) -> CpuMode {
+        match u32::from(self.misc) & abi::PERF_RECORD_MISC_CPUMODE_MASK {
+            abi::PERF_RECORD_MISC_KERNEL => CpuMode::Kernel,
+            abi::PERF_RECORD_MISC_USER => CpuMode::User,
+            abi::PERF_RECORD_MISC_GUEST_KERNEL | abi::PERF_RECORD_MISC_GUEST_USER => CpuMode::Guest,
+            _ => CpuMode::Other,
+        }
+    }
+}
