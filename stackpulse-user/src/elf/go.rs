@@ -1,4 +1,7 @@
 //! The Go runtime's own table of functions, which stripping leaves in place. Go 1.18 and later.
+//!
+//! The layouts are those of `pcHeader`, `moduledata` and `_func` in
+//! <https://github.com/golang/go/tree/go1.24.0/src/runtime> (`symtab.go`, `runtime2.go`).
 
 use object::elf as abi;
 
@@ -46,10 +49,23 @@ pub struct Function<'a> {
     pub entry: ElfAddress,
 }
 
+/// The runtime's `inlinedCall`.
+struct InlinedCall {
+    /// The offset of the callee's name.
+    name: u64,
+    /// An instruction that has the call's file and line.
+    place: ElfAddress,
+    start_line: u32,
+}
+
 /// A function, real or inlined, and the place in it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Location {
     pub function: String,
+    /// The file of its entry, unless it is inlined. A `//line` directive can change the file within.
+    pub own_file: Option<String>,
+    /// 0 before Go 1.20.
+    pub start_line: u32,
     pub file: Option<String>,
     pub line: u32,
 }
@@ -128,7 +144,7 @@ impl Table {
         let functions = (0..self.count).filter_map(|index| self.nth(index));
         let calls = functions.filter(|function| function.inline_tree().is_some()).take(16);
         calls.into_iter().all(|function| {
-            function.inlined_call(elf, base, 0).is_some_and(|(name, _)| {
+            function.inlined_call(elf, base, 0).is_some_and(|InlinedCall { name, .. }| {
                 let starts_text =
                     name > 0 && self.text_at(self.names, name - 1).is_some_and(<[u8]>::is_empty);
                 starts_text
@@ -200,38 +216,56 @@ impl<'a> Function<'a> {
         Some((self.field(first + 2)?, tree))
     }
 
-    /// The offsets of an inlined callee's name and of the place of its call.
-    fn inlined_call(&self, elf: &ElfFile, base: ElfAddress, index: u32) -> Option<(u64, u64)> {
+    fn inlined_call(&self, elf: &ElfFile, base: ElfAddress, index: u32) -> Option<InlinedCall> {
         let (size, name) = if self.table.is_old { (20, 12) } else { (16, 4) };
         let address = base + self.inline_tree()?.1 + u64::from(index) * size;
         let call = elf.loaded(address, size).ok()?;
-        Some((number(&call, name, 4)?, number(&call, name + 4, 4)?))
+        Some(InlinedCall {
+            name: number(&call, name, 4)?,
+            place: self.entry + number(&call, name + 4, 4)?,
+            // The old record ends before it.
+            start_line: number(&call, name + 8, 4).unwrap_or(0) as u32,
+        })
     }
 
-    fn location(&self, function: &[u8], address: ElfAddress) -> Location {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let file = || {
-            let index = self.field(8)? + u64::from(self.value(self.field(5)?, address)?);
-            let offset = number(&self.table.bytes, self.table.units + 4 * index as usize, 4)?;
-            self.table.text_at(self.table.files, offset).map(text)
+    fn file(&self, address: ElfAddress) -> Option<String> {
+        let index = self.field(8)? + u64::from(self.value(self.field(5)?, address)?);
+        let offset = number(&self.table.bytes, self.table.units + 4 * index as usize, 4)?;
+        Some(String::from_utf8_lossy(self.table.text_at(self.table.files, offset)?).into())
+    }
+
+    fn location(&self, function: &[u8], start_line: u32, address: ElfAddress) -> Location {
+        Location {
+            function: String::from_utf8_lossy(function).into(),
+            own_file: None,
+            start_line,
+            file: self.file(address),
+            line: self.field(6).and_then(|table| self.value(table, address)).unwrap_or(0),
+        }
+    }
+
+    /// The calls that are inlined at `address`, the innermost first.
+    fn calls(&self, elf: &ElfFile, address: ElfAddress) -> impl Iterator<Item = InlinedCall> {
+        let call = move |address: ElfAddress| {
+            let index = self.value(self.inline_tree()?.0, address)?;
+            self.inlined_call(elf, self.table.function_data?, index)
         };
-        let line = self.field(6).and_then(|table| self.value(table, address));
-        Location { function: text(function), file: file(), line: line.unwrap_or(0) }
+        std::iter::successors(call(address), move |inner| call(inner.place)).take(MAX_INLINE_DEPTH)
     }
 
     /// This function first, then those inlined at `address`.
     pub fn locations(&self, elf: &ElfFile, mut address: ElfAddress) -> Vec<Location> {
-        let call = |address: ElfAddress| {
-            let index = self.value(self.inline_tree()?.0, address)?;
-            let (name, place) = self.inlined_call(elf, self.table.function_data?, index)?;
-            Some((self.table.text_at(self.table.names, name)?, self.entry + place))
-        };
         let mut chain = Vec::new();
-        while let Some((name, place)) = call(address).filter(|_| chain.len() < MAX_INLINE_DEPTH) {
-            chain.push(self.location(name, address));
-            address = place;
+        for call in self.calls(elf, address) {
+            let Some(name) = self.table.text_at(self.table.names, call.name) else { break };
+            chain.push(self.location(name, call.start_line, address));
+            address = call.place;
         }
-        chain.push(self.location(self.name(), address));
+        let start_line = self.field(9).filter(|_| !self.table.is_old).unwrap_or(0) as u32;
+        // Even the first instruction may be an inlined function's.
+        let entry = self.calls(elf, self.entry).last().map_or(self.entry, |call| call.place);
+        let own_file = self.file(entry);
+        chain.push(Location { own_file, ..self.location(self.name(), start_line, address) });
         chain.reverse();
         chain
     }

@@ -53,7 +53,7 @@ impl Plt {
             }
             index => dynamic?.symbols()?.name_by_index(elf, index)?,
         };
-        Some(Symbol { name, address: start, size: Some(size) })
+        Some(Symbol { name, address: start, size: Some(size), file: None })
     }
 }
 

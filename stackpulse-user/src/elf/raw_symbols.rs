@@ -25,6 +25,8 @@ pub struct Entry {
     pub address: ElfAddress,
     pub size: u32,
     pub name: u32,
+    /// For a local symbol, the name of the `STT_FILE` entry before it. 0 if there is none.
+    pub file: u32,
     pub section: u16,
     pub kind: SymbolType,
     pub binding: SymbolBind,
@@ -72,11 +74,18 @@ impl Place {
         if self.count > MAX_SYMBOLS {
             return Err(Error::TooLarge);
         }
-        let mut entries = Vec::new();
+        let (mut entries, mut file) = (Vec::new(), 0);
         for first in (0..self.count).step_by(STEP as usize) {
-            entries.extend(
-                self.read(elf, first, STEP.min(self.count - first))?.into_iter().filter(&mut keep),
-            );
+            for mut entry in self.read(elf, first, STEP.min(self.count - first))? {
+                if entry.kind == abi::STT_FILE {
+                    file = entry.name;
+                } else if entry.binding == abi::STB_LOCAL {
+                    entry.file = file;
+                }
+                if keep(&entry) {
+                    entries.push(entry);
+                }
+            }
         }
         Ok(entries)
     }
@@ -92,6 +101,7 @@ impl Place {
                         + symbol.st_value(LE).into(),
                     size: symbol.st_size(LE).into().try_into().unwrap_or(0),
                     name: symbol.st_name(LE),
+                    file: 0,
                     section,
                     kind: symbol.st_type(),
                     binding: symbol.st_bind(),
@@ -107,15 +117,21 @@ impl Place {
         })
     }
 
-    /// Without its version, as in `memcpy@GLIBC_2.2.5`. `held` is all of the names, or empty.
-    pub fn name(&self, elf: &ElfFile, entry: &Entry, held: &[u8]) -> Option<String> {
-        let offset = u64::from(entry.name);
-        let mut name = match held.get(offset as usize..).filter(|rest| !rest.is_empty()) {
+    /// The text at `offset` among the names. `held` is all of them, or empty.
+    pub fn text(&self, elf: &ElfFile, offset: u32, held: &[u8]) -> Option<String> {
+        let offset = u64::from(offset);
+        let text = match held.get(offset as usize..).filter(|rest| !rest.is_empty()) {
             Some(rest) => {
                 String::from_utf8_lossy(until_nul(&rest[..rest.len().min(16 << 10)])).into()
             }
             None => elf.text_at(self.names + offset, self.names_len.checked_sub(offset)?)?,
         };
+        (!text.is_empty()).then_some(text)
+    }
+
+    /// Without its version, as in `memcpy@GLIBC_2.2.5`.
+    pub fn name(&self, elf: &ElfFile, entry: &Entry, held: &[u8]) -> Option<String> {
+        let mut name = self.text(elf, entry.name, held)?;
         name.truncate(name.find('@').unwrap_or(name.len()));
         (!name.is_empty()).then_some(name)
     }

@@ -27,6 +27,8 @@ pub struct Symbol {
     pub address: ElfAddress,
     /// `None` for a label of assembly code, which is taken to reach to the next symbol.
     pub size: Option<u64>,
+    /// For a local function, the source file that was compiled, mostly without its folder.
+    pub file: Option<String>,
 }
 
 #[derive(Default)]
@@ -132,6 +134,9 @@ impl SymbolTable {
             name,
             address: entry.address,
             size: (entry.size > 0).then_some(entry.size.into()),
+            file: (entry.file != 0)
+                .then(|| self.place.text(elf, entry.file, &self.names))
+                .flatten(),
         })
     }
 }

@@ -57,6 +57,17 @@ fn cpp(name: &str, depth: u32) -> Option<String> {
     bounded(|out| symbol.structured_demangle(out, &options)).map(|name| name.replace(", >", ">"))
 }
 
+pub fn is_rust(name: &str) -> bool {
+    let hash = original(name).strip_suffix('E').and_then(|name| name.rsplit_once("17h"));
+    name.starts_with("_R") || (name.starts_with("_ZN") && hash.is_some_and(|it| it.1.len() == 16))
+}
+
+/// What tells C++ overloads apart, since [`demangle`] drops the parameters. Rust has none, and its
+/// mangled names change with each build.
+pub fn linkage_name(name: &str) -> Option<&str> {
+    (name.starts_with("_Z") && !is_rust(name)).then(|| original(name))
+}
+
 /// The function that a compiler's copy or part, such as `parse.isra.0` or `parse.cold`, came from.
 pub fn original(name: &str) -> &str {
     let marks = [
@@ -113,6 +124,15 @@ mod tests {
             assert_eq!(demangle(&endless), endless);
             assert!(demangle(&deep).starts_with("f<A<A<A<"));
         }
+    }
+
+    #[test]
+    fn only_cpp_has_linkage_names() {
+        let rust = ["_ZN3app4main17h0123456789abcdefE.llvm.7", "_RNvCs1234_3app4main"];
+        assert_eq!(
+            ["_Z1fi.cold", "f", rust[0], rust[1]].map(linkage_name),
+            [Some("_Z1fi"), None, None, None]
+        );
     }
 
     #[test]

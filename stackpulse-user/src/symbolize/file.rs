@@ -6,14 +6,21 @@ use rustc_hash::FxHashMap;
 
 use super::code_file::CodeFile;
 use super::debug_files::{DebugFiles, Found, has_dwarf};
-use super::demangle::{demangle, original};
+use super::demangle::{demangle, is_rust, linkage_name, original};
 use super::dwarf::{Dwarf, Scope};
 use super::query::Query;
 use crate::elf::{self, Compression, Elf, Plt, inflate};
 use crate::model::{ElfAddress, Naming, Symbol};
 
-/// A demangled name, and an address.
-type Function = (Arc<str>, ElfAddress);
+/// What a symbol table says of a function.
+#[derive(Clone)]
+struct Function {
+    /// Demangled.
+    name: Arc<str>,
+    linkage_name: Option<Arc<str>>,
+    file: Option<Arc<str>>,
+    start: ElfAddress,
+}
 
 pub struct FileNames {
     /// The files that have a symbol table, the fullest first.
@@ -108,11 +115,17 @@ impl FileNames {
     /// Many addresses share a function, whose name is read and demangled once.
     fn function(&mut self, query: &Query, has_dwarf: bool) -> Option<Function> {
         let start = self.tables.first()?.symbols().start(query.instruction());
-        if let Some(known) = start.and_then(|start| self.functions.get(&(start, has_dwarf))) {
-            return Some(known.clone());
+        if let Some(cached) = start.and_then(|start| self.functions.get(&(start, has_dwarf))) {
+            return Some(cached.clone());
         }
-        let elf::Symbol { name, address, .. } = self.symbol(query)?;
-        let function = (demangle(if has_dwarf { original(&name) } else { &name }).into(), address);
+        let elf::Symbol { name, address, file, .. } = self.symbol(query)?;
+        let function = Function {
+            name: demangle(if has_dwarf { original(&name) } else { &name }).into(),
+            linkage_name: linkage_name(&name).map(Into::into),
+            // rustc names a unit of code generation there, which differs from build to build.
+            file: file.filter(|_| !is_rust(&name)).map(Into::into),
+            start: address,
+        };
         self.functions.extend(start.map(|start| ((start, has_dwarf), Function::clone(&function))));
         Some(function)
     }
@@ -138,7 +151,10 @@ impl FileNames {
     fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
         let (elf, fullest) = (file.elf.as_deref()?, self.tables.first()?);
         let stub = self.plt.stub(elf, query.instruction(), |address| fullest.symbol(address))?;
-        let symbol = Symbol::named(format!("{}@plt", demangle(&stub.name)));
+        let symbol = Symbol {
+            linkage_name: linkage_name(&stub.name).map(Into::into),
+            ..Symbol::named(format!("{}@plt", demangle(&stub.name)))
+        };
         Some(Naming {
             frame: query.frame,
             offset: offset(query, stub.address),
@@ -147,33 +163,44 @@ impl FileNames {
     }
 }
 
-pub fn offset(query: &Query, function: ElfAddress) -> Option<u32> {
+fn offset(query: &Query, function: ElfAddress) -> Option<u32> {
     query.address.offset_from(function)?.try_into().ok()
 }
 
 fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
     let function = elf.go()?.function(query.instruction())?;
-    let symbol = |at: elf::go::Location| Symbol {
-        file: at.file.map(Into::into),
-        line: at.line,
-        ..Symbol::named(at.function)
+    let scope = |at: elf::go::Location| {
+        let file = at.file.map(Arc::from);
+        // The table has no file for an inlined function but that of the place in it.
+        let own_file = at.own_file.map(Arc::from).or_else(|| file.clone());
+        Scope {
+            name: Some(at.function.into()),
+            linkage_name: None,
+            own_file: own_file.filter(|_| at.start_line != 0),
+            start_line: at.start_line,
+            file,
+            line: at.line,
+        }
     };
-    let symbols = function.locations(elf, query.instruction()).into_iter().map(symbol).collect();
+    let scopes = function.locations(elf, query.instruction()).into_iter().map(scope);
+    let symbols = scopes.filter_map(Scope::into_symbol).collect();
     Some(Naming { frame: query.frame, offset: offset(query, function.entry), symbols })
 }
 
 /// The real function takes its name from the symbol table, which has the public alias and the full
-/// path; DWARF gives the rest.
+/// path. The rest of its identity is DWARF's, so that it is the same where the function is inlined.
 fn combine(query: &Query, function: Option<Function>, mut scopes: Vec<Scope>) -> Option<Naming> {
     if scopes.is_empty() {
         scopes.push(Scope::default());
     }
-    let (name, start) = function.unzip();
-    scopes[0].name = Some(name.or(scopes[0].name.take())?);
+    let (real, offset) = (&mut scopes[0], function.as_ref().and_then(|it| offset(query, it.start)));
+    if let Some(listed) = function.filter(|listed| real.name.as_ref() != Some(&listed.name)) {
+        if real.name.is_none() {
+            real.own_file = listed.file;
+        }
+        (real.name, real.linkage_name) = (Some(listed.name), listed.linkage_name);
+    }
+    real.name.as_ref()?;
     let symbols = scopes.into_iter().filter_map(Scope::into_symbol).collect();
-    Some(Naming {
-        frame: query.frame,
-        offset: start.and_then(|start| offset(query, start)),
-        symbols,
-    })
+    Some(Naming { frame: query.frame, offset, symbols })
 }

@@ -12,6 +12,8 @@ pub mod kernel;
 mod namer;
 mod query;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 pub use caches::perf_cache;
 pub use code_file::CodeFile;

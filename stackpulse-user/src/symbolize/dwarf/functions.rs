@@ -1,14 +1,12 @@
 //! A unit's functions, and the calls that were inlined into them.
 
-use std::sync::Arc;
-
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, Range, UnitOffset};
 use rustc_hash::FxHashMap;
 
+use super::declaration::Declaration;
 use super::ranges::Ranges;
 use super::reader::{MAX_RANGES, Reader, Unit};
 use super::sections::Bytes;
-use crate::symbolize::demangle::demangle;
 
 const MAX_DEPTH: usize = 255;
 
@@ -23,7 +21,7 @@ struct Inlined {
 
 /// A function that covers an address.
 pub struct Level {
-    pub name: Option<Arc<str>>,
+    pub function: Declaration,
     /// If it is inlined: the file's number and the line of its call.
     pub call: Option<(u32, u32)>,
 }
@@ -32,7 +30,7 @@ pub struct Functions {
     entries: Ranges<UnitOffset>,
     /// For the functions that were asked about, in the order of their entries.
     inlined: FxHashMap<UnitOffset, Vec<Inlined>>,
-    names: FxHashMap<UnitOffset, Option<Arc<str>>>,
+    declarations: FxHashMap<UnitOffset, Declaration>,
 }
 
 impl Functions {
@@ -50,20 +48,21 @@ impl Functions {
         Self {
             entries: Ranges::new(entries),
             inlined: FxHashMap::default(),
-            names: FxHashMap::default(),
+            declarations: FxHashMap::default(),
         }
     }
 
     /// The real function first.
     pub fn levels<'a>(&mut self, reader: &Reader<'a>, unit: &Unit<'a>, address: u64) -> Vec<Level> {
         let Some(&function) = self.entries.find(address) else { return Vec::new() };
-        let mut name = |entry: UnitOffset| {
-            self.names
+        let mut declaration = |entry: UnitOffset| {
+            self.declarations
                 .entry(entry)
-                .or_insert_with(|| reader.name(unit, entry).map(|name| demangle(&name).into()))
+                .or_insert_with(|| Declaration::of(reader, unit, entry))
                 .clone()
         };
-        let (mut levels, mut depth) = (vec![Level { name: name(function), call: None }], 0);
+        let (mut levels, mut depth) =
+            (vec![Level { function: declaration(function), call: None }], 0);
         for call in self
             .inlined
             .entry(function)
@@ -74,7 +73,7 @@ impl Functions {
                 && call.depth > depth
                 && levels.len() < MAX_DEPTH
             {
-                levels.push(Level { name: name(call.entry), call: Some(call.call) });
+                levels.push(Level { function: declaration(call.entry), call: Some(call.call) });
                 depth = call.depth;
             }
         }

@@ -1,10 +1,10 @@
 //! A unit's line table.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::paths::file_path;
 use super::reader::{Reader, Unit};
 
 /// As a row's file: the code before ends here.
@@ -80,21 +80,6 @@ impl Lines {
         unit: &Unit<'a>,
         number: u32,
     ) -> Option<Arc<str>> {
-        let read = || {
-            let header = unit.line_program.as_ref()?.header();
-            let file = header.file(number.into())?;
-            let mut path = PathBuf::from(
-                &*unit.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default(),
-            );
-            // Folder 0 is that of the build.
-            path.extend(
-                file.directory(header)
-                    .filter(|_| file.directory_index() != 0)
-                    .and_then(|folder| reader.text(unit, folder)),
-            );
-            path.push(reader.text(unit, file.path_name())?);
-            Some(path.components().collect::<PathBuf>().to_string_lossy().into())
-        };
-        self.files.entry(number).or_insert_with(read).clone()
+        self.files.entry(number).or_insert_with(|| file_path(reader, unit, number.into())).clone()
     }
 }

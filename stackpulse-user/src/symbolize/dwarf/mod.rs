@@ -3,10 +3,13 @@
 //! Only the units and the functions that samples hit are parsed, without recursion, and only what
 //! lookups need is kept. Most of a large file is never looked at.
 
+mod declaration;
 mod functions;
 mod lines;
+mod paths;
 mod ranges;
 mod reader;
+mod scope;
 mod sections;
 
 use std::cell::OnceCell;
@@ -15,28 +18,18 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub use scope::Scope;
+
 use super::debug_files::as_path;
 use crate::elf::{self, Elf};
-use crate::model::{ElfAddress, Symbol};
+use crate::model::ElfAddress;
+use declaration::{Declaration, File};
 use functions::{Functions, Level};
 use lines::Lines;
+use paths::without_detours;
 use ranges::Ranges;
 use reader::{Reader, Unit};
 use sections::Sections;
-
-/// A function, real or inlined, and the place in it.
-#[derive(Default)]
-pub struct Scope {
-    pub name: Option<Arc<str>>,
-    file: Option<Arc<str>>,
-    line: u32,
-}
-
-impl Scope {
-    pub fn into_symbol(self) -> Option<Symbol> {
-        Some(Symbol { file: self.file, line: self.line, ..Symbol::named(self.name?) })
-    }
-}
 
 /// Opens the files that may be the `.dwo` or `.dwp` at a path.
 pub type SplitFiles<'a> = dyn Fn(&Path) -> Box<dyn Iterator<Item = Arc<Elf>> + 'a> + 'a;
@@ -134,11 +127,24 @@ impl Dwarf {
                     .map(|level| level.call)
                     .chain([lines.find(addresses[index].0)]);
                 let places: Vec<Option<(u32, u32)>> = places.collect();
-                let mut names = levels.into_iter().map(|level| level.name);
-                let scope = |place: Option<(u32, u32)>| Scope {
-                    name: names.next().flatten(),
-                    file: place.and_then(|(file, _)| lines.file(&main, &unit, file)),
-                    line: place.map_or(0, |(_, line)| line),
+                let mut functions = levels.into_iter().map(|level| level.function);
+                let scope = |place: Option<(u32, u32)>| {
+                    let Declaration { name, linkage_name, file, line } =
+                        functions.next().unwrap_or_default();
+                    let own_file = file.and_then(|file| match file {
+                        File::Number(number) => {
+                            lines.file(&main, &unit, number).map(without_detours)
+                        }
+                        File::Path(path) => Some(path),
+                    });
+                    Scope {
+                        name,
+                        linkage_name,
+                        own_file,
+                        start_line: line,
+                        file: place.and_then(|(file, _)| lines.file(&main, &unit, file)),
+                        line: place.map_or(0, |(_, line)| line),
+                    }
                 };
                 all[index] = places.into_iter().map(scope).collect();
             }

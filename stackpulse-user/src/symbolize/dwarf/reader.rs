@@ -1,9 +1,9 @@
-//! A short-lived view of a file's DWARF: its units, and the names of their entries.
+//! A short-lived view of a file's DWARF and its units.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use gimli::{AttributeValue, DebugInfoOffset, DwarfPackage, SectionId, UnitOffset};
+use gimli::{AttributeValue, DebugInfoOffset, DwarfPackage, SectionId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ranges::Ranges;
@@ -11,8 +11,6 @@ use super::sections::{Bytes, Sections};
 
 pub type Unit<'a> = gimli::Unit<Bytes<'a>>;
 
-/// How many references lead to a name at most.
-const MAX_HOPS: u32 = 8;
 const MAX_TEXT: usize = 16 << 10;
 const MAX_OPEN_UNITS: usize = 32;
 /// Bounds the ranges of one index. Entries can share a list, so the file's size does not.
@@ -21,7 +19,7 @@ pub const MAX_RANGES: usize = 4 << 20;
 pub struct Reader<'a> {
     pub dwarf: gimli::Dwarf<Bytes<'a>>,
     sections: &'a Sections,
-    supplement: Option<Box<Self>>,
+    pub supplement: Option<Box<Self>>,
     units: RefCell<FxHashMap<usize, Rc<Unit<'a>>>>,
 }
 
@@ -104,38 +102,8 @@ impl<'a> Reader<'a> {
         Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT)]).into())
     }
 
-    /// The name of a function's entry: the linker's if it is mangled, since that is the full one.
-    pub fn name(&self, unit: &Unit<'a>, entry: UnitOffset) -> Option<String> {
-        self.name_within(unit, entry, MAX_HOPS)
-    }
-
-    fn name_within(&self, unit: &Unit<'a>, entry: UnitOffset, hops: u32) -> Option<String> {
-        let entry = unit.entry(entry).ok()?;
-        let text = |name: gimli::DwAt| self.text(unit, entry.attr_value(name)?);
-        let linkage =
-            text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
-        let referred = || {
-            let hops = hops.checked_sub(1)?;
-            match entry
-                .attr_value(gimli::DW_AT_abstract_origin)
-                .or_else(|| entry.attr_value(gimli::DW_AT_specification))?
-            {
-                AttributeValue::UnitRef(other) => self.name_within(unit, other, hops),
-                AttributeValue::DebugInfoRef(other) => self.name_at(other, hops),
-                AttributeValue::DebugInfoRefSup(other) => {
-                    self.supplement.as_ref()?.name_at(other, hops)
-                }
-                _ => None,
-            }
-        };
-        let mangled = linkage.filter(|name| name.starts_with("_Z") || name.starts_with("_R"));
-        mangled.or_else(referred).or_else(|| text(gimli::DW_AT_name))
-    }
-
-    fn name_at(&self, entry: DebugInfoOffset, hops: u32) -> Option<String> {
+    pub fn unit_around(&self, entry: DebugInfoOffset) -> Option<Rc<Unit<'a>>> {
         let starts = self.sections.unit_starts();
-        let unit =
-            self.unit(*starts[..starts.partition_point(|&start| start <= entry.0)].last()?)?;
-        self.name_within(&unit, entry.to_unit_offset(&unit.header)?, hops)
+        self.unit(*starts[..starts.partition_point(|&start| start <= entry.0)].last()?)
     }
 }

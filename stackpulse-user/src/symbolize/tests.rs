@@ -1,0 +1,144 @@
+//! Names every address of real programs, to see which functions they have.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use super::file::FileNames;
+use super::{CodeFile, DebugFiles, Query};
+use crate::elf::Elf;
+use crate::model::{FrameId, Symbol};
+
+const SHARED: &str = r"static inline __attribute__((always_inline)) int twice(volatile int n) {
+    return n * 2;
+}";
+const ONE: &str = r#"#include "../shared.h"
+#include <stdlib.h>
+static __attribute__((noinline)) int step(int n) {
+    if (n == 77) abort();
+#include "../body.h"
+}
+int one(int n), two(int n), (*volatile kept)(int) = twice;
+int main(int n, char **_) { return step(n) + step(twice(n)) + two(n); }"#;
+const TWO: &str = r#"#include "../shared.h"
+static __attribute__((noinline)) int step(int n) { return n * n; }
+int two(int n) { return step(twice(n)); }"#;
+const CPP: &str = r"struct Gear { volatile int teeth; Gear(int n); };
+inline __attribute__((always_inline)) Gear::Gear(int n) { teeth = n; }
+inline __attribute__((always_inline)) int turn(volatile int n) { return n + 1; }
+inline __attribute__((always_inline)) int turn(volatile long n) { return n + 2; }
+static inline __attribute__((always_inline)) int local(volatile int n) { return n + 3; }
+int (*volatile by_int)(int) = turn, (*volatile by_long)(long) = turn, (*volatile own)(int) = local;
+int main(int n, char **) { return Gear(n).teeth + turn(n) + turn(long(n)) + local(n); }";
+const GO: &str = r"package main
+
+var sink, kept = 0, twice
+
+func twice(n int) int {
+	sink += n
+	return sink * 2
+}
+
+func main() {
+	println(twice(sink), kept(1))
+}";
+
+/// The identities that a name has, each with whether it was seen inlined.
+type Functions = BTreeMap<String, BTreeSet<(String, bool)>>;
+
+fn identity(symbol: &Symbol, folder: &Path) -> String {
+    let file = Path::new(symbol.function_file().map_or("", |file| file));
+    let file = file.strip_prefix(folder).unwrap_or(file).display();
+    let linkage_name = symbol.linkage_name.as_deref().unwrap_or_default();
+    format!("{linkage_name} {file}:{}", symbol.start_line).trim().into()
+}
+
+/// Builds `run` with `script`, and names each address of its code.
+fn functions(script: &str) -> (Functions, Vec<String>) {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = &folder.path().canonicalize().unwrap();
+    for (name, text) in [
+        ("shared.h", SHARED),
+        ("body.h", "return n * 3 + rand();"),
+        ("one/one.c", ONE),
+        ("two/two.c", TWO),
+        ("main.cc", CPP),
+        ("main.go", GO),
+    ] {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), text).unwrap();
+    }
+    let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    let path = folder.join("run");
+    let elf = Arc::new(Elf::open(File::open(&path).unwrap()).unwrap());
+    let text = elf.section(".text").unwrap();
+    // A Go program's own code is the last.
+    let queries: Vec<Query> = (text.size.saturating_sub(4096)..text.size)
+        .map(|at| text.address + at)
+        .map(|address| Query { frame: FrameId(0), address, is_return: false, function: None })
+        .collect();
+    let file = CodeFile { elf: Some(elf), path, build_id: None, root: None };
+    let (debug_files, mut notes) = (DebugFiles::default(), Vec::new());
+    let mut names = FileNames::open(&file, &debug_files, true, &mut notes);
+    let mut all = Functions::new();
+    for naming in names.name(&file, &debug_files, &queries) {
+        for (depth, symbol) in naming.symbols.iter().enumerate() {
+            let seen = (identity(symbol, folder), depth > 0);
+            all.entry(symbol.function.to_string()).or_default().insert(seen);
+        }
+    }
+    (all, notes)
+}
+
+#[track_caller]
+fn assert_has(all: &Functions, name: &str, expected: &[(&str, bool)]) {
+    let found: Vec<_> =
+        all[name].iter().map(|(identity, inlined)| (&**identity, *inlined)).collect();
+    assert_eq!(found, expected, "{name}");
+}
+
+fn c_program(flags: &str) -> String {
+    format!(
+        "for unit in one two; do (cd $unit; gcc -O2 {flags} -c $unit.c); done
+         gcc -O2 {flags} one/one.o two/two.o -o run"
+    )
+}
+
+#[test]
+fn static_functions_differ_by_file_and_an_inline_one_is_never_split() {
+    for flags in ["-gdwarf-4", "-gdwarf-5", "-g -gsplit-dwarf", "-g -flto"] {
+        let (all, _) = functions(&c_program(flags));
+        // The first has a cold part, and lines in another file.
+        assert_has(&all, "step", &[("one/one.c:3", false), ("two/two.c:2", false)]);
+        assert_has(&all, "twice", &[("shared.h:1", false), ("shared.h:1", true)]);
+    }
+}
+
+#[test]
+fn without_dwarf_the_symbol_table_tells_static_functions_and_overloads_apart() {
+    let (all, _) = functions(&c_program(""));
+    assert_has(&all, "step", &[("one.c:0", false), ("two.c:0", false)]);
+    assert_has(&all, "main", &[(":0", false)]);
+    let (all, _) = functions("g++ -O2 main.cc -o run");
+    assert_has(&all, "turn", &[("_Z4turni :0", false), ("_Z4turnl :0", false)]);
+}
+
+#[test]
+fn overloads_differ_by_linkage_name_and_none_is_split() {
+    let (all, _) = functions("g++ -O2 -g -fkeep-inline-functions main.cc -o run");
+    let both = |identity| [(identity, false), (identity, true)];
+    assert_has(&all, "turn", &["_Z4turni main.cc:3", "_Z4turnl main.cc:4"].map(both).concat());
+    assert_has(&all, "local", &both("main.cc:5"));
+    assert_has(&all, "Gear::Gear", &both("_ZN4GearC4Ei main.cc:2"));
+}
+
+#[test]
+fn a_go_function_has_one_start_whether_inlined_or_not() {
+    let (all, _) = functions("go build -ldflags='-s -w' -o run main.go");
+    assert_has(&all, "main.twice", &[("main.go:5", false), ("main.go:5", true)]);
+    assert_has(&all, "main.main", &[("main.go:10", false)]);
+}
