@@ -9,6 +9,8 @@ mod cli;
 mod elf;
 mod export;
 mod import;
+#[cfg(test)]
+mod layers;
 mod model;
 mod pipeline;
 mod process;
