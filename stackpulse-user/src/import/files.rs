@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use crate::elf::Elf;
 use crate::model::{Arch, BuildId, Region};
-use crate::record::live::generation;
 use crate::source::perf_data::Facts;
 use crate::symbolize::{CodeFile, DebugFiles, debuginfod, kernel, perf_cache};
 use crate::sys::procfs;
-use crate::sys::root::{Root, open_regular};
+use crate::sys::root::{Root, generation, open_regular};
 
 const MAX_VDSO: u64 = 1 << 20;
 

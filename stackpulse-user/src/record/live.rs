@@ -14,7 +14,7 @@ use crate::model::FileId;
 use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
 use crate::source::bpf::{Runtimes, Targets};
 use crate::sys::cgroup::Hierarchy;
-use crate::sys::root::{Root, RootId, open_regular};
+use crate::sys::root::{Root, RootId, generation, open_regular};
 use crate::sys::shared::LazyShared;
 use crate::sys::{clock, procfs};
 
@@ -174,17 +174,4 @@ fn identify(file: File, sighting: Sighting<'_>) -> io::Result<(File, FileId)> {
     } else {
         Err(io::Error::other("it was replaced after it was mapped"))
     }
-}
-
-pub fn generation(file: &File) -> Option<u32> {
-    let mut generation: libc::c_long = 0;
-    // SAFETY: the request writes one `long` at most.
-    let result = unsafe {
-        libc::ioctl(
-            std::os::fd::AsRawFd::as_raw_fd(file),
-            libc::FS_IOC_GETVERSION,
-            &raw mut generation,
-        )
-    };
-    (result == 0).then_some(generation as u32)
 }

@@ -25,13 +25,13 @@ int main(int n, char **_) { return step(n) + step(twice(n)) + two(n); }"#;
 const TWO: &str = r#"#include "../shared.h"
 static __attribute__((noinline)) int step(int n) { return n * n; }
 int two(int n) { return step(twice(n)); }"#;
-const CPP: &str = r"struct Gear { volatile int teeth; Gear(int n); };
-inline __attribute__((always_inline)) Gear::Gear(int n) { teeth = n; }
-inline __attribute__((always_inline)) int turn(volatile int n) { return n + 1; }
-inline __attribute__((always_inline)) int turn(volatile long n) { return n + 2; }
-static inline __attribute__((always_inline)) int local(volatile int n) { return n + 3; }
+const CPP: &str = r"volatile int sink; struct Gear { Gear(int n); };
+inline __attribute__((always_inline)) Gear::Gear(int n) { sink = n; }
+inline __attribute__((always_inline)) int turn(int n) { return sink = n + 1; }
+inline __attribute__((always_inline)) int turn(long n) { return sink = n + 2; }
+static inline __attribute__((always_inline)) int local(int n) { return sink = n + 3; }
 int (*volatile by_int)(int) = turn, (*volatile by_long)(long) = turn, (*volatile own)(int) = local;
-int main(int n, char **) { return Gear(n).teeth + turn(n) + turn(long(n)) + local(n); }";
+int main(int n, char **) { Gear gear(n); return turn(n) + turn(long(n)) + local(n); }";
 const GO: &str = r"package main
 
 var sink, kept = 0, twice

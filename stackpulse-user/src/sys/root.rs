@@ -72,6 +72,20 @@ fn reopen(handle: &impl AsFd) -> io::Result<File> {
     Ok(open(format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()), flags, Mode::empty())?.into())
 }
 
+/// Tells apart the files that have had one inode number. Not every file system has it.
+pub fn generation(file: &File) -> Option<u32> {
+    let mut generation: libc::c_long = 0;
+    // SAFETY: the request writes one `long` at most.
+    let result = unsafe {
+        libc::ioctl(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            libc::FS_IOC_GETVERSION,
+            &raw mut generation,
+        )
+    };
+    (result == 0).then_some(generation as u32)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

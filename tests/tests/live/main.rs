@@ -4,6 +4,7 @@ mod attach;
 mod cases;
 mod foreign;
 mod jit;
+mod kernel;
 mod launch;
 mod python;
 mod refusals;

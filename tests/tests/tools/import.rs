@@ -173,7 +173,10 @@ fn another_kernel_is_named_only_from_its_own_symbols() {
     succeed(&mut session.tool(&format!("objcopy {bounds} x86_64 vmlinux")));
 
     let (stacks, notes) = import(&session, "");
-    stacks.at_least(100.0, r"^worker(;[^;]*0x[^;]*){3}$");
+    stacks.at_least(
+        100.0,
+        r"^worker;\[kernel\]\+0x40_\[k\];\[kernel\]\+0x80_\[k\];\[dm_x\]\+0x1_\[k\]$",
+    );
     assert!(notes.contains("--kallsyms") && session.info()["lost"] == 5, "{notes}");
     import(&session, "--kallsyms kallsyms")
         .0
@@ -181,6 +184,18 @@ fn another_kernel_is_named_only_from_its_own_symbols() {
     for flag in ["--system-map map", "--vmlinux vmlinux"] {
         import(&session, flag).0.at_least(100.0, r"^worker;outer_\[k\];leaf_\[k\];[^;]*0x[^;]*$");
     }
+}
+
+#[test]
+fn kernel_code_in_no_image_keeps_only_its_place_in_its_page() {
+    let (session, mut data) = (Session::empty(), PerfData::new("x86_64", 0));
+    let chain = [0xffff_ffff_c012_3456, 0xffff_ffff_8100_0011, 0xffff_ffff_c012_3021];
+    data.at(1).exec(2, "worker").kernel_sample(2, &chain);
+    data.save(&session.path("perf.data"));
+    let (stacks, notes) = import(&session, "");
+    let frames = ["1020", "2010", "1456"].map(|at| format!(r";\[kernel.unknown\]\+0x{at}_\[k\]"));
+    stacks.at_least(100.0, &format!("^worker{}$", frames.concat()));
+    assert!(notes.contains("perf could not see where the kernel was"), "{notes}");
 }
 
 #[test]
