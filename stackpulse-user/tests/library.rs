@@ -7,16 +7,18 @@ use std::time::Duration;
 use stackpulse_user::Recorder;
 
 #[inline(never)]
-fn spin(is_done: &AtomicBool) {
+fn spin(has_begun: &AtomicBool, is_done: &AtomicBool) {
+    has_begun.store(true, Ordering::Relaxed);
     while !black_box(is_done).load(Ordering::Relaxed) {}
 }
 
 #[test]
 fn a_recording_has_whole_named_stacks() {
-    let is_done = AtomicBool::new(false);
+    let (has_begun, is_done) = (AtomicBool::new(false), AtomicBool::new(false));
     let recording = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("spinner".into());
-        thread.spawn_scoped(scope, || spin(&is_done)).unwrap();
+        thread.spawn_scoped(scope, || spin(&has_begun, &is_done)).unwrap();
+        stackpulse_tests::wait_until("it spins", || has_begun.load(Ordering::Relaxed));
         let recorder = Recorder::attach(std::process::id()).frequency(499);
         let recording = recorder.record(Duration::from_secs(1));
         is_done.store(true, Ordering::Relaxed);

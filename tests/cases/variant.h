@@ -9,13 +9,6 @@ enum { PR_SET_NAME = 15 };
 
 #define SLICE (SECONDS / 12)
 
-__attribute__((noinline, unused)) static double cpu_time(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t);
-    return t.tv_sec + t.tv_nsec / 1e9;
-}
-
 __attribute__((unused)) static double slice;
 
 /* Repeats a statement for one slice. */

@@ -84,6 +84,23 @@ impl Agent {
         wait_until(&format!("{words} is {least}"), || self.count(words) >= least);
     }
 
+    /// Has it begin a new spool, and waits for that.
+    #[track_caller]
+    pub fn rotate(&self, session: &Session) {
+        let last = Self::spools(session).pop();
+        self.running.signal(libc::SIGUSR1);
+        wait_until("it rotates", || Self::spools(session).pop() > last);
+    }
+
+    /// Suspends its target, and waits until the last sample of that is counted and in a closed spool.
+    #[track_caller]
+    pub fn settle(&self, session: &Session, target: &Running) {
+        target.suspend();
+        // The first rotation may have begun while the target ran.
+        self.rotate(session);
+        self.rotate(session);
+    }
+
     /// Ends it as a service manager would, and returns its messages.
     #[track_caller]
     pub fn stop(mut self) -> String {

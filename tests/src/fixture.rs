@@ -54,11 +54,16 @@ pub fn build(name: &str, folder: &Path, adjust: &dyn Fn(&mut Command)) {
     files.iter().for_each(|file| fs::read(file).expect("a source file").hash(&mut hasher));
     let version = hasher.finish().to_string();
 
-    fs::create_dir_all(folder).expect("a folder for fixtures");
     let (out, stamp) = (folder.join(name), folder.join(format!(".{name}")));
+    let is_current = || fs::read_to_string(&stamp).is_ok_and(|found| found == version);
+    // A user who may not write here can still use what is built.
+    if is_current() {
+        return;
+    }
+    fs::create_dir_all(folder).expect("a folder for fixtures");
     let lock = File::options().append(true).create(true).open(&stamp).expect("a stamp");
     lock.lock().expect("a lock");
-    if fs::read_to_string(&stamp).is_ok_and(|found| found == version) {
+    if is_current() {
         return;
     }
     let _ = fs::remove_dir_all(&out);
@@ -69,7 +74,7 @@ pub fn build(name: &str, folder: &Path, adjust: &dyn Fn(&mut Command)) {
     bash.args(["-c", if source.is_dir() { "bash build.sh" } else { &plain }]).current_dir(&out);
     adjust(bash.env("GOCACHE", folder.with_file_name("go-cache")));
     succeed(&mut bash);
-    fs::write(stamp, version).expect("a stamp");
+    fs::write(&stamp, &version).expect("a stamp");
 }
 
 fn list(folder: &Path) -> Vec<PathBuf> {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use fancy_regex::RegexBuilder;
 
+use crate::{Attempt, likely};
+
 /// Lines of `thread;root;...;leaf` with their counts, the heaviest first.
 pub struct Folded(pub Vec<(String, u64)>);
 
@@ -46,15 +48,39 @@ impl Folded {
     /// Fails unless at least `percent` of the total matches.
     #[track_caller]
     pub fn at_least(&self, percent: f64, pattern: &str) {
-        let found = self.percent(pattern);
-        assert!(found >= percent, "{found:.1}% match /{pattern}/, not {percent}%:\n{self}");
+        if let Err(miss) = self.likely_at_least(percent, pattern) {
+            panic!("{miss}");
+        }
     }
 
     /// Fails if more than `percent` of the total matches.
     #[track_caller]
     pub fn at_most(&self, percent: f64, pattern: &str) {
+        if let Err(miss) = self.likely_at_most(percent, pattern) {
+            panic!("{miss}");
+        }
+    }
+
+    /// [`Self::at_least`] for a share that chance moves.
+    ///
+    /// # Errors
+    /// If it is less.
+    #[track_caller]
+    pub fn likely_at_least(&self, percent: f64, pattern: &str) -> Attempt {
+        let found = self.percent(pattern);
+        likely!(found >= percent, "{found:.1}% match /{pattern}/, not {percent}%:\n{self}");
+        Ok(())
+    }
+
+    /// [`Self::at_most`] for a share that chance moves.
+    ///
+    /// # Errors
+    /// If it is more.
+    #[track_caller]
+    pub fn likely_at_most(&self, percent: f64, pattern: &str) -> Attempt {
         let (found, matching) = (self.percent(pattern), self.only(pattern));
-        assert!(found <= percent, "{found:.1}% match /{pattern}/, over {percent}%:\n{matching}");
+        likely!(found <= percent, "{found:.1}% match /{pattern}/, over {percent}%:\n{matching}");
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 #![expect(clippy::must_use_candidate, reason = "nothing outside the workspace calls this")]
 
 mod agent;
+mod chance;
 pub mod fixture;
 mod folded;
 pub mod lines;
@@ -14,6 +15,7 @@ mod session;
 pub mod synthetic;
 
 pub use agent::Agent;
+pub use chance::{Attempt, repeat_if_unlucky};
 pub use folded::Folded;
 pub use process::{Running, cpu_of, fail, program, reader, succeed, wait_until};
 pub use redis::Redis;

@@ -1,10 +1,10 @@
 //! Running programs.
 
-use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 /// The folder with the program under test. A test's own executable is in `deps` below it.
 pub(crate) fn build_folder() -> PathBuf {
@@ -101,6 +101,34 @@ impl Running {
     pub fn signal(&self, signal: i32) {
         // SAFETY: the call has no preconditions.
         unsafe { libc::kill(self.pid() as i32, signal) };
+    }
+
+    /// Sends `SIGSTOP`, and waits until that has taken hold of each thread.
+    #[track_caller]
+    pub fn suspend(&self) {
+        self.signal(libc::SIGSTOP);
+        wait_until("it has stopped", || {
+            self.of_each_thread("status").iter().all(|status| status.contains("State:\tT"))
+        });
+    }
+
+    /// Waits until each thread has left its CPU for a wait.
+    #[track_caller]
+    pub fn wait_until_blocked(&self) {
+        wait_until("it blocks", || self.of_each_thread("wchan").iter().all(|place| place != "0"));
+    }
+
+    fn of_each_thread(&self, file: &str) -> Vec<String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).expect("a process");
+        threads.flatten().flat_map(|thread| fs::read_to_string(thread.path().join(file))).collect()
+    }
+
+    /// Sends a signal, and waits for an exit with success.
+    #[track_caller]
+    pub fn finish(&mut self, signal: i32) {
+        self.signal(signal);
+        let status = self.wait();
+        assert!(status.success(), "{status}");
     }
 
     /// Waits until it has worked for another `seconds`, however long a busy machine takes for that.

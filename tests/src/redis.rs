@@ -37,6 +37,11 @@ impl Redis {
         redis
     }
 
+    /// The server's process.
+    pub fn server(&self) -> &Running {
+        &self.server
+    }
+
     /// The server's id.
     pub fn pid(&self) -> u32 {
         self.server.pid()

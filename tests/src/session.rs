@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, mem};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -65,36 +66,57 @@ impl Session {
         succeed(&mut self.command(arguments))
     }
 
-    /// Records at a rate that the machine can take, and returns the stacks.
+    /// Records, and returns the stacks.
     #[track_caller]
     pub fn record(&self, arguments: &str) -> Folded {
-        self.run(&format!("record -q -F {} {arguments}", Self::frequency()));
+        succeed(&mut self.recorder(arguments));
         self.folded()
     }
 
-    /// Starts the fixture's program for ten minutes. In a guest it yields to everything else.
+    /// Records a running `target` until it has worked for `seconds`, and returns the stacks.
+    #[track_caller]
+    pub fn record_work(&self, target: &Running, seconds: f64, options: &str) -> Folded {
+        let mut recorder = self.start_recording(&format!("{options} --pid {}", target.pid()));
+        target.let_work(seconds);
+        recorder.finish(libc::SIGTERM);
+        self.folded()
+    }
+
+    /// The command that records quietly, at 499 Hz unless the arguments have a rate.
+    pub fn recorder(&self, arguments: &str) -> Command {
+        let rate = if arguments.contains("-F ") { "" } else { "-F 499" };
+        self.command(&format!("record -q {rate} {arguments}"))
+    }
+
+    /// Starts the fixture's program for ten minutes of work.
     pub fn start_target(&self) -> Running {
-        let nice = if in_guest() { "renice 19 $$ >/dev/null;" } else { "" };
-        let target = Running::start(&mut self.shell(&format!("{nice} exec ./run 600")));
-        let name = format!("/proc/{}/comm", target.pid());
-        wait_until("it runs", || std::fs::read(&name).is_ok_and(|name| name != b"sh\n"));
-        target
+        Running::start(&mut self.tool("./run 600"))
     }
 
     /// Starts to record, and returns once samples are being taken.
     #[track_caller]
     pub fn start_recording(&self, arguments: &str) -> Running {
-        let arguments = format!("record -q -F {} {arguments}", Self::frequency());
-        let spool = self.path("stackpulse.spool");
-        let _ = std::fs::remove_file(&spool);
-        let mut recorder = Running::start(&mut self.command(&arguments));
-        wait_until("the spool exists", || spool.exists() || !recorder.is_alive());
+        let _ = fs::remove_file(self.path("stackpulse.spool"));
+        let mut recorder = Running::start(&mut self.recorder(arguments));
+        self.wait_for_file("stackpulse.spool", &mut recorder);
         recorder
     }
 
-    /// The rate of [`Self::record`].
-    pub fn frequency() -> u32 {
-        if in_guest() { 149 } else { 499 }
+    /// Waits until `maker` has made a file in the folder.
+    #[track_caller]
+    pub fn wait_for_file(&self, name: &str, maker: &mut Running) {
+        wait_until(&format!("{name} exists"), || !maker.is_alive() || self.path(name).exists());
+        assert!(self.path(name).exists(), "no {name}: {}", maker.wait());
+    }
+
+    /// Waits until the spool that is being written has `count` samples that match `pattern`.
+    #[track_caller]
+    pub fn wait_for_samples(&self, count: u64, pattern: &str) {
+        let mut seen = 0;
+        wait_until(&format!("{count} samples match /{pattern}/"), || {
+            let len = fs::metadata(self.path("stackpulse.spool")).expect("a spool").len();
+            mem::replace(&mut seen, len) != len && self.folded().only(pattern).total() >= count
+        });
     }
 
     /// The spool's stacks.

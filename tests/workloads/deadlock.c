@@ -1,5 +1,5 @@
 /* Two threads take two mutexes in opposite orders. A third waits uninterruptibly, in vfork.
-   It creates the file `stuck` once that is so. */
+   It creates the file `stuck` once each is on its way there. */
 #include "burn.h"
 #include <fcntl.h>
 #include <pthread.h>
@@ -36,7 +36,9 @@ int main(void)
     pthread_barrier_init(&both, NULL, 2);
     pthread_create(&thread, NULL, credit, NULL);
     pthread_create(&thread, NULL, debit, NULL);
-    usleep(300000);
+    /* In glibc, 2 means that a thread has asked for a mutex that is held. */
+    while (one.__data.__lock != 2 || other.__data.__lock != 2)
+        usleep(1000);
     if (vfork() == 0) {
         creat("stuck", 0600);
         pause();

@@ -55,5 +55,5 @@ pub fn fixtures() -> Result<PathBuf> {
 /// A regular expression for the names of the tests that those fixtures are enough for.
 pub fn tests() -> String {
     let cases: Vec<String> = CASES.split_whitespace().map(|name| name.replace('-', "_")).collect();
-    format!("^({GROUPS})|^cases::(r#)?({})$", cases.join("|"))
+    format!("^({GROUPS})|^cases::(statistical::)?(r#)?({})$", cases.join("|"))
 }

@@ -103,7 +103,7 @@ pub fn rust_source() -> Result<PathBuf> {
 }
 
 /// Builds the linker against the compiler's own LLVM.
-fn linker() -> Result<PathBuf> {
+pub fn linker() -> Result<PathBuf> {
     let llvm = rustc_version("LLVM version")?;
     let major = llvm.split('.').next().unwrap_or_default();
     once(&format!("{LINKER}-rust-{}", rustc_version("release")?), |prefix| {

@@ -13,21 +13,19 @@ use stackpulse_tests::fixture;
 
 use crate::cross;
 use crate::shell::{Run, apt, command, root};
-use crate::tries::try_again;
 
 const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-utils zstd";
 /// The test programs that run in a guest.
 const SUITES: [&str; 2] = ["guest", "live"];
-/// What the usual run takes from the AArch64 guest.
-const ARM64_SAMPLE: [&str; 7] = [
-    "aarch64::",
-    "go_stripped",
-    "lines_of_addr2line",
-    "python::both",
-    "signal_timer",
-    "syscall",
-    "stuck",
-];
+/// What the usual run takes from the AArch64 guest: its own tests, and some for each BPF program.
+const ARM64_SAMPLE: &str = "aarch64:: cases::exec cases::fork go_stripped lines_of_addr2line \
+    off_cpu python::both signal_timer syscall stuck";
+/// What it leaves out of the others: cases about the form of a file, which no kernel has a part in.
+const FILE_CASES: &str = "^cases::(r#)?(compressed_zlib|cxx_templates|debug_frame_only|debug_kinds|\
+    debuglink|inline_gcc|layouts|lld|no_eh_frame_hdr|no_tables|noreturn|plt|plt_kinds|rust_v0|\
+    split_dwarf|stripped_library)$";
+/// Matches no test.
+const NONE: &str = "^$";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Guest {
@@ -89,8 +87,8 @@ impl Guest {
         Ok(folder)
     }
 
-    /// A machine that will run the tests whose names contain one of `names`, or all.
-    fn prepare(self, names: &[String]) -> Result<Command> {
+    /// A machine that will run the tests that match one of `wanted`, or all, but for `unwanted`.
+    fn prepare(self, wanted: &[String], unwanted: &str) -> Result<Command> {
         let folder = self.stage()?;
         let (fixtures, runnable) = if self.is_arm64() {
             (cross::fixtures()?, cross::tests())
@@ -104,8 +102,9 @@ impl Guest {
         fs::write(folder.join("runnable"), runnable)?;
         fs::write(
             folder.join("wanted"),
-            if names.is_empty() { ".".into() } else { names.join("\n") },
+            if wanted.is_empty() { ".".into() } else { wanted.join("\n") },
         )?;
+        fs::write(folder.join("unwanted"), unwanted)?;
         let mut boot = self.script("boot.sh");
         // The emulator gives each CPU a turn of 100 ms, which would delay every wake-up. So two of
         // the three are offline, except in the test that needs them.
@@ -114,8 +113,8 @@ impl Guest {
         Ok(boot)
     }
 
-    /// Shows the machine's output as it comes, and returns the names of the tests that fail.
-    fn follow(self, mut boot: Command) -> Result<Vec<String>> {
+    /// Shows the machine's output as it comes, and fails if a test does.
+    fn follow(self, mut boot: Command) -> Result<()> {
         let (start, (reader, writer)) = (Instant::now(), std::io::pipe()?);
         let mut machine = boot.stdout(writer.try_clone()?).stderr(writer).spawn()?;
         drop(boot);
@@ -125,31 +124,47 @@ impl Guest {
             println!("[{} {:3} s] {line}", self.name(), start.elapsed().as_secs());
             failed.extend(line.strip_prefix("FAILED: ").map(String::from));
         }
-        ensure!(machine.wait()?.success(), "the {} guest did not run its tests", self.name());
-        Ok(failed)
+        let status = machine.wait()?;
+        ensure!(failed.is_empty(), "these have failed in the {} guest: {failed:?}", self.name());
+        ensure!(status.success(), "the {} guest did not run its tests", self.name());
+        Ok(())
     }
 }
 
-/// All tests on x86-64, and a sample of them on AArch64.
-pub fn test_usual(names: &[String]) -> Result<()> {
-    test(&[Guest::Linux6_1, Guest::Linux6_12], names)?;
-    if names.is_empty() { test(&[Guest::Arm64], &ARM64_SAMPLE.map(Into::into)) } else { Ok(()) }
+/// Builds and downloads all that [`test_usual`] needs.
+pub fn prepare_usual() -> Result<()> {
+    apt(PACKAGES)?;
+    // Only this one does not wait for cargo's lock on the host's own build.
+    Guest::Arm64.prepare(&[], NONE)?;
+    [Guest::Linux6_1, Guest::Linux6_12]
+        .into_iter()
+        .try_for_each(|guest| guest.script("fixture/build.sh").read().map(drop))
 }
 
-/// Each emulator keeps one CPU busy, so they run side by side.
+/// Most tests on x86-64, and a sample of them on AArch64.
+pub fn test_usual() -> Result<()> {
+    let sample: Vec<String> = ARM64_SAMPLE.split_whitespace().map(Into::into).collect();
+    side_by_side(vec![
+        (Guest::Linux6_1, Guest::Linux6_1.prepare(&[], FILE_CASES)?),
+        (Guest::Linux6_12, Guest::Linux6_12.prepare(&[], FILE_CASES)?),
+        (Guest::Arm64, Guest::Arm64.prepare(&sample, NONE)?),
+    ])
+}
+
+/// The tests whose names contain one of `names`, or all.
 pub fn test(guests: &[Guest], names: &[String]) -> Result<()> {
-    let machines: Vec<Command> =
-        guests.iter().map(|guest| guest.prepare(names)).collect::<Result<_>>()?;
-    let failures: Vec<Vec<String>> = std::thread::scope(|scope| {
-        let start = |(&guest, boot): (&Guest, Command)| scope.spawn(move || guest.follow(boot));
-        let threads: Vec<_> = guests.iter().zip(machines).map(start).collect();
-        threads.into_iter().map(|thread| thread.join().expect("no panic")).collect::<Result<_>>()
-    })?;
-    // A fresh machine has nothing that a failed test has left behind.
-    guests.iter().zip(failures).try_for_each(|(guest, failed)| {
-        try_again(&format!("in the {} guest", guest.name()), failed, |failed| {
-            let exact: Vec<String> = failed.iter().map(|name| format!("^{name}$")).collect();
-            guest.follow(guest.prepare(&exact)?)
-        })
-    })
+    let machines = guests.iter().map(|&guest| Ok((guest, guest.prepare(names, NONE)?)));
+    side_by_side(machines.collect::<Result<_>>()?)
+}
+
+/// A guest's clock counts its instructions, so it does not notice that it shares a CPU.
+fn side_by_side(machines: Vec<(Guest, Command)>) -> Result<()> {
+    let errors: Vec<String> = std::thread::scope(|scope| {
+        let start = |(guest, boot): (Guest, Command)| scope.spawn(move || guest.follow(boot));
+        let threads: Vec<_> = machines.into_iter().map(start).collect();
+        let errors = threads.into_iter().filter_map(|it| it.join().expect("no panic").err());
+        errors.map(|error| format!("{error:#}")).collect()
+    });
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
+    Ok(())
 }

@@ -5,8 +5,10 @@ use anyhow::Result;
 use crate::shell::{Run, apt, command};
 use crate::{ebpf, readers};
 
+pub const PACKAGES: &str = "golang-go shellcheck";
+
 pub fn run() -> Result<()> {
-    apt("golang-go shellcheck")?;
+    apt(PACKAGES)?;
     command("cargo fmt --all --check").run()?;
     command("cargo clippy --quiet --locked --workspace --all-targets -- -Dwarnings").run()?;
     command("cargo clippy --quiet --locked --workspace --test guest -- -Dwarnings").run()?;

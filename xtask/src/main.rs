@@ -5,15 +5,16 @@ mod cross;
 mod demo;
 mod ebpf;
 mod guest;
+mod host;
 mod kernel_lines;
 mod lint;
 mod package;
+mod prepare;
 mod readers;
 mod runtimes;
 mod shell;
 mod soak;
 mod test;
-mod tries;
 
 use clap::Parser;
 
@@ -28,6 +29,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Download and build, side by side, what the checks need
+    Prepare,
     /// Install what the tests need, and run them on this host and in emulated guests
     Test(test::Args),
     /// Compare the kernel's lines with addr2line's, from Debian's debug package (a 330 MB download)
@@ -55,6 +58,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
+        Task::Prepare => prepare::run(),
         Task::Test(args) => args.run(),
         Task::Soak(args) => args.run(),
         Task::Package(args) => args.run(),

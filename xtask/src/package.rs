@@ -8,6 +8,7 @@ use stackpulse_tests::{Folded, Session};
 
 use crate::shell::{Run, apt, as_root, command, root};
 
+pub const PACKAGES: &str = "binutils dpkg-dev";
 const NAME: &str = "stackpulse";
 const UNIT: &str = "lib/systemd/system/stackpulse.service";
 const OPTIONS: &str = "etc/stackpulse/agent.toml";
@@ -24,7 +25,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        apt("binutils dpkg-dev")?;
+        apt(PACKAGES)?;
         let (flag, built) =
             if self.dev { ("", "target/debug") } else { ("--release", "target/release") };
         let targets = "--workspace --bin stackpulse-user --example manuals";

@@ -44,8 +44,12 @@ pub fn install() -> Result<()> {
             .run()
     })?;
     link(".prometheus", &prometheus.join("usr"))?;
-    // Go builds pprof on first use, which two tests would otherwise do at once.
-    tool("go tool -n pprof")?.read().map(drop)
+    // Go would build pprof on first use, for each user, unless it is among its own tools.
+    let pprof = Path::new(&tool("go env GOTOOLDIR")?.read()?).join("pprof");
+    if !pprof.exists() {
+        tool("go build -o")?.arg(pprof).arg("cmd/pprof").run()?;
+    }
+    Ok(())
 }
 
 /// Checks the types, the style and the layout of the flame graph's script and the tests' scripts.
@@ -81,6 +85,9 @@ fn versioned(name: &str, list: &str) -> Result<String> {
 
 fn link(name: &str, target: &Path) -> Result<()> {
     let link = folder().join(name);
+    if fs::read_link(&link).is_ok_and(|found| found == target) {
+        return Ok(());
+    }
     if link.is_symlink() {
         fs::remove_file(&link)?;
     } else if link.exists() {

@@ -16,6 +16,9 @@ pub fn install() -> Result<()> {
     for version in PYTHONS {
         python(version)?;
     }
+    for version in ["1.18", "1.26"] {
+        conda(&format!("go-{version}"), &format!("go-nocgo={version}"))?;
+    }
     py_spy().map(drop)
 }
 

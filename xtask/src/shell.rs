@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::time::Instant;
+use std::{env, fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -55,6 +56,25 @@ impl Run for Command {
         ensure!(output.status.success(), "{self:?} failed: {}", output.status);
         Ok(String::from_utf8_lossy(&output.stdout).trim().into())
     }
+}
+
+/// Does `work`, and says how long that took.
+pub fn timed<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let result = work();
+    println!("{what}: {} s", start.elapsed().as_secs());
+    result
+}
+
+/// Does both at once, and returns what the first does.
+pub fn in_parallel<T>(
+    first: impl FnOnce() -> Result<T>,
+    second: impl FnOnce() -> Result<()> + Send,
+) -> Result<T> {
+    thread::scope(|scope| {
+        let (second, first) = (scope.spawn(second), first());
+        second.join().unwrap_or_else(|cause| panic::resume_unwind(cause)).and(first)
+    })
 }
 
 /// `PATH` with `folder` first.

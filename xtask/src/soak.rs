@@ -9,6 +9,7 @@ use stackpulse_tests::{Agent, Running, Session, fixture};
 
 use crate::shell::{Run, apt, command, is_root};
 
+pub const PACKAGES: &str = "bpftool gcc golang-go";
 const MAX_RSS_KB: u64 = 100_000;
 /// Each measure, and what it may gain besides a tenth.
 const MEASURES: [(&str, u64); 3] =
@@ -26,15 +27,19 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         ensure!(is_root(), "the soak test records, so run it as root");
-        apt("bpftool gcc golang-go")?;
+        apt(PACKAGES)?;
         command("cargo build --quiet --locked --workspace").run()?;
         let (seconds, count, rotate) = if self.short { (40, 6000, 2) } else { (1200, 50_000, 60) };
         let session = Session::with("swarm");
         // Only processes with a runtime get an entry in a BPF hash map.
         let go = fixture::built("go-stripped").join("run");
-        let swarm = format!("sleep 2; exec ./run {seconds} {count} {}", go.display());
+        let swarm = format!(
+            "until [ -e go ]; do sleep 0.1; done; exec ./run {seconds} {count} {}",
+            go.display()
+        );
         let mut swarm = Running::start(&mut session.shell(&swarm));
         let agent = Agent::start(&session, &format!("-p {} --rotate {rotate}s", swarm.pid()));
+        fs::write(session.path("go"), "")?;
 
         let (start, mut readings) = (Instant::now(), Vec::new());
         while !session.path("done").exists() {

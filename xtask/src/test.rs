@@ -1,19 +1,17 @@
-//! Sets up and runs the tests. A test's module says how it is run:
+//! Sets up and runs the tests. The modules that a test is in say how it is run:
 //!
 //! - Unit tests and the suite `views` run without privileges, but for those in a module named
 //!   `privileged`. These and all other suites run as root.
-//! - Tests in a module named `statistical` run last, one at a time. No other test is repeated.
+//! - Tests in a module named `statistical` run last, one at a time. Only they may repeat.
+//! - Tests in a module named `full` run only with `--full`, or when they are named.
 
-use std::env;
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
+use stackpulse_tests::fixture;
 
 use crate::guest::{self, Guest};
-use crate::readers;
-use crate::shell::{Run, apt, command, conda, is_root};
-use crate::tries::try_again;
+use crate::host::{self, Turn};
+use crate::shell::{apt, in_parallel, timed};
+use crate::{readers, runtimes};
 
 /// What the fixtures are built with.
 const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
@@ -24,74 +22,56 @@ const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg linux-perf re
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Run only the tests that need no privileges; root runs them as `nobody`
+    #[arg(long, group = "place")]
+    unprivileged: bool,
     /// Run only the tests on this host
-    #[arg(long, conflicts_with = "guest")]
+    #[arg(long, group = "place")]
     host: bool,
-    /// Run only the tests in these guests
-    #[arg(long, value_delimiter = ',')]
+    /// Run only the tests in these guests, and all of those
+    #[arg(long, group = "place", value_delimiter = ',')]
     guest: Vec<Guest>,
+    /// Also run every version of each runtime, and every case in every guest
+    #[arg(long)]
+    full: bool,
     /// Run only the tests whose names contain one of these
     names: Vec<String>,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        apt(COMPILERS)?;
-        if self.guest.is_empty() {
-            on_host(&self.names)?;
+        if !self.guest.is_empty() {
+            apt(COMPILERS)?;
+            return guest::test(&self.guest, &self.names);
         }
-        if self.host {
+        let suites = in_parallel(host::build, install)?;
+        let turns = if self.unprivileged { &[Turn::Unprivileged][..] } else { &Turn::ALL };
+        let is_wanted = |test: &str| match &self.names[..] {
+            [] => self.full || !host::is_in_module(test, "full"),
+            names => names.iter().any(|name| test.contains(name)),
+        };
+        let count = host::test(&suites, turns, is_wanted)?;
+        if self.names.is_empty() {
+            host::test_docs()?;
+        }
+        if self.unprivileged || self.host {
+            ensure!(count > 0, "no test has such a name");
             return Ok(());
         }
-        if self.guest.is_empty() {
-            return guest::test_usual(&self.names);
-        }
-        guest::test(&self.guest, &self.names)
+        timed("Tests in guests", || match (self.full, &self.names[..]) {
+            (false, []) => guest::test_usual(),
+            (false, names) => guest::test(&[Guest::Linux6_1, Guest::Linux6_12], names),
+            (true, names) => guest::test(clap::ValueEnum::value_variants(), names),
+        })
     }
 }
 
-fn on_host(names: &[String]) -> Result<()> {
-    apt(PROGRAMS)?;
-    for version in ["1.18", "1.26"] {
-        conda(&format!("go-{version}"), &format!("go-nocgo={version}"))?;
-    }
+/// Installs the tools of the tests on this host, and builds their fixtures.
+pub fn install() -> Result<()> {
+    apt(&format!("{COMPILERS} {PROGRAMS}"))?;
     readers::install()?;
-    crate::runtimes::install()?;
-    command("cargo build --quiet --locked --workspace").run()?;
-    // The compilers run as the user, and the tests as root.
-    stackpulse_tests::fixture::build_all();
-    try_again("on this host", failures(cargo_test()?.args(names))?, |failed| {
-        failures(cargo_test()?.args(["--test-threads=1", "--exact"]).args(failed))
-    })
-}
-
-fn cargo_test() -> Result<Command> {
-    let mut cargo = command("cargo test --locked --workspace --no-fail-fast");
-    if !is_root() {
-        let runner =
-            ["sudo", "-E", "env", &format!("PATH={}", env::var("PATH")?)].map(String::from);
-        cargo.arg("--config").arg(format!("target.'cfg(unix)'.runner={runner:?}"));
-    }
-    cargo.arg("--");
-    Ok(cargo)
-}
-
-/// Runs tests, and returns the names of those that fail. Any other trouble is an error.
-fn failures(cargo: &mut Command) -> Result<Vec<String>> {
-    let mut child = cargo.stdout(Stdio::piped()).spawn()?;
-    let (mut failed, mut unfinished) = (Vec::new(), 0);
-    for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).into_owned();
-        println!("{line}");
-        match line.split(' ').collect::<Vec<_>>()[..] {
-            ["running", _, "test" | "tests"] => unfinished += 1,
-            ["test", "result:", ..] => unfinished -= 1,
-            ["----", name, "stdout", "----"] => failed.push(name.to_owned()),
-            ["test", _, "-", .., "FAILED"] => bail!("an example in the documentation has failed"),
-            _ => {}
-        }
-    }
-    let is_explained = child.wait()?.success() || !failed.is_empty();
-    ensure!(is_explained && unfinished == 0, "the tests did not build, or one has crashed");
-    Ok(failed)
+    runtimes::install()?;
+    // The compilers run as the user, who need not be the one that runs the tests.
+    fixture::build_all();
+    Ok(())
 }

@@ -1,19 +1,20 @@
 #!/bin/sh
 # suites.sh SUITE...: runs in a guest. It runs the tests whose names match a line of the file
-# `runnable` and one of `wanted`. Both hold regular expressions. Each test gets a line with its
-# verdict. The exit code tells only whether they could be run.
+# `runnable` and one of `wanted`, but none of `unwanted`. All hold regular expressions.
 export STACKPULSE_GUEST=1
 
+status=0
 for suite in "$@"; do
     "deps/$suite" --list >all || exit
-    sed -n 's/: test$//p' all | grep -Ef runnable | grep -Ef wanted >chosen
+    sed -n 's/: test$//p' all | grep -Ef runnable | grep -Ef wanted | grep -vEf unwanted >chosen
     while read -r name; do
         found=1
-        if "deps/$suite" --exact "$name" </dev/null >output 2>&1; then
+        if "deps/$suite" --exact "$name" </dev/null >output; then
             echo "ok: $name"
         else
-            cat output; echo "FAILED: $name"
+            cat output; echo "FAILED: $name"; status=1
         fi
     done <chosen
 done
 [ -n "${found:-}" ] || { echo 'no test has such a name' >&2; exit 1; }
+exit $status

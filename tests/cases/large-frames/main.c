@@ -2,7 +2,7 @@
 
 FRAME void leaf(double end)
 {
-    SPIN_UNTIL(end);
+    BURN_UNTIL(end);
 }
 
 FRAME void one_frame(double end)
@@ -39,7 +39,7 @@ FRAME void serve(void (*job)(double), double end)
 int main(int argc, char **argv)
 {
     void (*volatile jobs[])(double) = {one_frame, other_frame, first_half, one_frame};
-    double start = now();
+    double start = cpu_time();
     for (volatile int i = 0; i < 4; i++)
         CALL(serve(jobs[i], start + SECONDS * (i + 1) / 4));
     return 0;

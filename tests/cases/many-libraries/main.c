@@ -12,7 +12,7 @@ static double end;
 
 FRAME void leaf(void)
 {
-    SPIN_UNTIL(end);
+    BURN_UNTIL(end);
 }
 
 int main(int argc, char **argv)
@@ -28,7 +28,8 @@ int main(int argc, char **argv)
         REQUIRE((links[i] = dlsym(dlopen(path, RTLD_NOW), "pass_on")));
         REQUIRE(i % 2 || unlink(path) == 0);
     }
-    end = now() + SECONDS;
+    READY();
+    end = cpu_time() + SECONDS;
     CALL(((void (*)(void **))links[0])(links + 1));
     return 0;
 }

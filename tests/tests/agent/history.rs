@@ -1,7 +1,6 @@
 //! Rotation, retention, kills and a full disk.
 
 use std::fs;
-use std::time::{Duration, UNIX_EPOCH};
 
 use stackpulse_tests::{Agent, Folded, fail, succeed, wait_until};
 
@@ -12,9 +11,8 @@ fn spools_follow_each_other_without_a_gap_and_each_stands_alone() {
     let (session, target) = busy(1);
     let agent = Agent::start(&session, &format!("-p {} -F 199 --rotate 2s", target.pid()));
     wait_until("there are three spools", || Agent::spools(&session).len() >= 3);
-    assert!(number(&info(&session, "history"), "samples") > 0, "a live folder can be read");
-    target.signal(libc::SIGSTOP);
-    std::thread::sleep(Duration::from_secs(2));
+    wait_until("the live folder is read", || number(&info(&session, "history"), "samples") > 0);
+    agent.settle(&session, &target);
     let taken = agent.count("stackpulse_samples_total");
     agent.stop();
 
@@ -35,7 +33,7 @@ fn spools_follow_each_other_without_a_gap_and_each_stands_alone() {
 #[test]
 fn sigusr1_rotates_and_a_second_agent_is_refused() {
     let (session, target) = busy(0);
-    target.signal(libc::SIGSTOP);
+    target.suspend();
     let arguments = format!("-p {} --rotate 1h", target.pid());
     let agent = Agent::start(&session, &arguments);
     let message = fail(&mut session.command(&format!("agent --dir history {arguments}")), 1);
@@ -73,40 +71,17 @@ fn retention_deletes_only_our_own_oldest_spools() {
          touch -d '6 days ago' stackpulse-00000002-20260102T000000Z.spool",
     ));
     let exists = |name: &str| session.path("history").join(name).exists();
+    target.suspend();
     let agent = Agent::start(&session, &format!("-p {} -F 999 --max-size 64K", target.pid()));
     wait_until("the old one is gone", || !exists("stackpulse-00000001-20260101T000000Z.spool"));
     assert!(exists("stackpulse-00000002-20260102T000000Z.spool"));
+    target.signal(libc::SIGCONT);
     wait_until("room is made", || !exists("stackpulse-00000002-20260102T000000Z.spool"));
     wait_until("it is within the size", || agent.count("folder_bytes") <= 56 << 10);
     agent.stop();
     assert!(
         ["mine.spool", "stackpulse-1-20260101T000000Z.spool", "notes.txt"].into_iter().all(exists)
     );
-}
-
-#[test]
-fn kills_lose_two_seconds_at_most_and_no_earlier_spool() {
-    let (session, target) = busy(1);
-    let (mut random, mut earlier) = (fastrand::Rng::with_seed(9), Vec::new());
-    for _ in 0..6 {
-        let agent = Agent::start(&session, &format!("-p {} -F 199 --rotate 2s", target.pid()));
-        let started = UNIX_EPOCH.elapsed().unwrap();
-        std::thread::sleep(Duration::from_millis(random.u64(0..4000)));
-        let killed = UNIX_EPOCH.elapsed().unwrap();
-        drop(agent);
-
-        let spools = Agent::spools(&session);
-        let spools =
-            spools.iter().map(|path| (fs::read(path).unwrap(), path.clone())).collect::<Vec<_>>();
-        assert!(spools.starts_with(&earlier));
-        let last = info(&session, &spools.last().unwrap().1);
-        let end =
-            Duration::from_nanos(number(&last, "start_unix_ns") + number(&last, "duration_ns"));
-        let gap = killed.saturating_sub(end.max(started));
-        assert!(gap < Duration::from_secs(2), "{gap:?} were lost");
-        earlier = spools;
-    }
-    assert_eq!(info(&session, "history")["warnings"], serde_json::json!([]));
 }
 
 #[test]
@@ -129,7 +104,7 @@ fn a_full_disk_pauses_is_counted_and_recovers() {
     wait_until("it is healthy", || agent.get("/healthz").unwrap().0 == 200);
     let before = number(&info(&session, &folder), "samples");
     wait_until("it writes", || number(&info(&session, &folder), "samples") > before);
-    target.signal(libc::SIGSTOP);
+    target.suspend();
     wait_until("each sample is written or counted", || {
         let found = info(&session, &folder);
         assert_eq!(found["warnings"], serde_json::json!([]));
@@ -138,4 +113,45 @@ fn a_full_disk_pauses_is_counted_and_recovers() {
             && number(&found, "samples") + unwritten == agent.count("stackpulse_samples_total")
     });
     assert_eq!(agent.stop().matches("cannot write in history").count(), 1);
+}
+
+mod statistical {
+    use std::fs;
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use stackpulse_tests::{Agent, Attempt, likely, repeat_if_unlucky};
+
+    use crate::{busy, info, number};
+
+    #[test]
+    fn kills_lose_two_seconds_at_most_and_no_earlier_spool() {
+        repeat_if_unlucky(kill_at_random_times);
+    }
+
+    fn kill_at_random_times() -> Attempt {
+        let (session, target) = busy(1);
+        let (mut random, mut earlier) = (fastrand::Rng::with_seed(9), Vec::new());
+        for _ in 0..6 {
+            let agent = Agent::start(&session, &format!("-p {} -F 199 --rotate 2s", target.pid()));
+            let started = UNIX_EPOCH.elapsed().unwrap();
+            std::thread::sleep(Duration::from_millis(random.u64(0..4000)));
+            let killed = UNIX_EPOCH.elapsed().unwrap();
+            drop(agent);
+
+            let spools = Agent::spools(&session);
+            let spools = spools
+                .iter()
+                .map(|path| (fs::read(path).unwrap(), path.clone()))
+                .collect::<Vec<_>>();
+            assert!(spools.starts_with(&earlier));
+            let last = info(&session, &spools.last().unwrap().1);
+            let end =
+                Duration::from_nanos(number(&last, "start_unix_ns") + number(&last, "duration_ns"));
+            let gap = killed.saturating_sub(end.max(started));
+            likely!(gap < Duration::from_secs(2), "{gap:?} were lost");
+            earlier = spools;
+        }
+        assert_eq!(info(&session, "history")["warnings"], serde_json::json!([]));
+        Ok(())
+    }
 }

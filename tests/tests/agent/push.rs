@@ -72,16 +72,16 @@ fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
 
     let agent = start(Some("ca.pem"));
     agent.wait_for("stackpulse_samples_total", 200);
-    target.signal(libc::SIGSTOP);
-    let seen = Agent::spools(&session).len();
-    wait_until("the last samples are in a closed spool", || {
-        Agent::spools(&session).len() > seen + 1
+    agent.settle(&session, &target);
+    let written = || number(&info(&session, "history"), "samples");
+    wait_until("all has arrived", || {
+        [&pyroscope, &otlp].iter().all(|backend| backend.stacks().total() >= written())
     });
     drain(&agent);
     let log = agent.stop();
     assert!(log.contains("503") && !log.contains("from-"), "{log}");
 
-    let samples = number(&info(&session, "history"), "samples");
+    let samples = written();
     for (backend, token) in [(&pyroscope, "Bearer from-file"), (&otlp, "Bearer from-env")] {
         assert!(backend.requests().iter().all(|request| request["token"] == token));
         assert_eq!(backend.stacks().total(), samples);
@@ -132,7 +132,8 @@ fn a_silent_server_delays_no_sample_and_no_exit() {
         format!("-p {} -F 199 --rotate 1s --max-age 2s --otlp {}", target.pid(), silent.url);
     let agent = Agent::start(&session, &arguments);
     agent.wait_for("skipped expired", 3);
-    assert!(agent.count("stackpulse_samples_total") > 100 && agent.count("lost_samples") == 0);
+    agent.wait_for("stackpulse_samples_total", agent.count("stackpulse_samples_total") + 100);
+    assert_eq!(agent.count("lost_samples"), 0);
     assert_eq!(agent.get("/healthz").unwrap().0, 200);
     agent.stop();
 }

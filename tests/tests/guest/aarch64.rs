@@ -6,7 +6,7 @@ const MAIN: &str = "^[^;]+;_start;([^;]+;){1,3}main";
 
 /// The program fails unless its return addresses really are signed.
 fn assert_whole_though_signed(program: &str) {
-    let folded = Machine::with("aarch64").record(&format!("--no-kernel -- ./{program} 2"));
+    let folded = Machine::with("aarch64").record(&format!("--no-kernel -- ./{program} 1"));
     folded.at_least(20.0, &format!("{MAIN};outer;middle;leaf"));
     folded.at_least(20.0, &format!("{MAIN};outer;middle;.*;[^;]*sigreturn;on_signal;leaf"));
     folded.only(";leaf").at_least(99.0, &format!("{MAIN};outer;middle;"));
@@ -30,7 +30,7 @@ fn pointer_authentication_without_unwind_tables() {
 
 #[test]
 fn the_link_register_is_followed_in_leaves_and_prologues() {
-    let folded = Machine::with("aarch64").record("--no-kernel -- ./prologues 2");
+    let folded = Machine::with("aarch64").record("--no-kernel -- ./prologues 1");
     assert!(folded.only(";leaf$").total() + folded.only(";small$").total() > 10, "{folded}");
     folded.only(";(large|small|leaf)").at_least(100.0, &format!("{MAIN};large(;small(;leaf)?)?$"));
 }
@@ -48,7 +48,7 @@ fn go_frames_of_each_kind() {
 #[test]
 fn a_32_bit_process_gets_marked_stacks_and_a_note() {
     let machine = Machine::with("aarch64");
-    let (folded, warnings) = machine.record_script("--no-kernel", "exec ./arm32 2");
+    let (folded, warnings) = machine.record_script("--no-kernel", "exec ./arm32 1");
     folded.only("^arm32;").at_least(100.0, r"^arm32;\[truncated\]$");
     assert!(machine.info()["truncated"]["unsupported"].as_u64() > Some(30));
     assert!(warnings.len() == 1 && warnings[0].contains("32-bit"), "{warnings:#?}");

@@ -11,7 +11,7 @@ use crate::machine::Machine;
 #[track_caller]
 fn record_hidden(machine: &mut Machine) -> (Folded, String) {
     machine.sysctl("kernel.kptr_restrict", 2);
-    let (folded, mut warnings) = machine.record_script("", "exec ./run 2");
+    let (folded, mut warnings) = machine.record_script("", "exec ./run 0.5");
     assert!(warnings.len() == 1 && warnings[0].contains("kernel.kptr_restrict"), "{warnings:#?}");
     (folded.only(r";drain;.*_\[k\]"), warnings.remove(0))
 }

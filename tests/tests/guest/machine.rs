@@ -42,8 +42,7 @@ impl Machine {
     /// Records while a script runs. Returns the stacks and the warnings.
     #[track_caller]
     pub fn record_script(&self, options: &str, script: &str) -> (Folded, Vec<String>) {
-        let mut record =
-            self.command(&format!("-q -F {} {options} -- sh -ec", Session::frequency()));
+        let mut record = self.recorder(&format!("{options} -- sh -ec"));
         let warnings = fail(record.arg(script), 0).lines().map(Into::into).collect();
         (self.folded(), warnings)
     }

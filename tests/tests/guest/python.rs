@@ -5,8 +5,8 @@ use crate::machine::Machine;
 const PROGRAM: &str = "
 import _thread, time
 def leaf():
-    end = time.time() + 4
-    while time.time() < end: sum(range(2000))
+    end = time.thread_time() + 1
+    while time.thread_time() < end: sum(range(2000))
 def in_thread(): leaf()
 def in_main(): leaf()
 _thread.start_new_thread(in_thread, ())

@@ -27,8 +27,7 @@ fn start_in(machine: &mut Machine, cgroup: &str, name: &str) -> Running {
 fn record_during(machine: &Machine, target: &str, script: &str) -> Folded {
     let mut recorder = machine.start_recording(target);
     machine.sh(script);
-    recorder.signal(libc::SIGTERM);
-    assert!(recorder.wait().success());
+    recorder.finish(libc::SIGTERM);
     machine.folded()
 }
 
@@ -49,12 +48,14 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     let scope = format!("system.slice/docker-{CONTAINER}.scope");
     let web = start_in(&mut machine, "system.slice/web.service", "web");
     let boxed = start_in(&mut machine, &scope, "boxed");
-    let script = format!(
-        "sleep 4; kill {} {}; echo 1500 >/sys/module/spin_fixture/parameters/worker; sleep 1",
-        web.pid(),
-        boxed.pid()
-    );
-    let folded = record_during(&machine, "--all", &script);
+    let mut recorder = machine.start_recording("--all");
+    for target in [web, boxed] {
+        target.let_work(0.5);
+    }
+    // The sleep is idle time.
+    machine.sh("echo 500 >/sys/module/spin_fixture/parameters/worker; sleep 0.5");
+    recorder.finish(libc::SIGTERM);
+    let folded = machine.folded();
     folded.only("^web;").at_least(80.0, &format!("^web;{WHOLE}"));
     folded.only("^boxed;").at_least(80.0, &format!("^boxed;{WHOLE}"));
     folded.at_least(2.0, r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
@@ -76,7 +77,7 @@ fn a_cgroup_has_its_descendants_and_newcomers_and_nothing_else() {
         ("a.slice/db.service", "db"),
     ]
     .map(|(cgroup, name)| start_in(&mut machine, cgroup, name));
-    let script = "echo $$ >/sys/fs/cgroup/a.slice/web.service/pool/cgroup.procs; exec ./run 2";
+    let script = "echo $$ >/sys/fs/cgroup/a.slice/web.service/pool/cgroup.procs; exec ./run 0.5";
     let folded = record_during(&machine, "--no-kernel --cgroup web", script);
     for name in ["web", "pool", "run"] {
         folded.at_least(5.0, &format!("^{name};{WHOLE}"));
@@ -98,7 +99,7 @@ fn cpus_may_be_offline_or_go_offline() {
         |cpu: u32, state: u32| format!("echo {state} >/sys/devices/system/cpu/cpu{cpu}/online");
     machine.change(&set(2, 1), &set(2, 0));
     assert_eq!(machine.sh("cat /sys/devices/system/cpu/online"), "0,2\n");
-    let script = format!("cp run first; taskset 4 ./first 1; {}; ./run 2", set(2, 0));
+    let script = format!("cp run first; taskset 4 ./first 0.5; {}; ./run 0.5", set(2, 0));
     let (folded, _) = machine.record_script("--no-kernel", &script);
     for name in ["first", "run"] {
         folded.at_least(15.0, &format!("^{name};{WHOLE}"));
@@ -109,11 +110,12 @@ fn cpus_may_be_offline_or_go_offline() {
 fn bpf_programs_have_names_and_no_user_leaves_only_the_kernel() {
     let machine = Machine::with("bpf-spin");
     let script =
-        "./run before 600 & until [ -e go ]; do sleep 1; done; ./run during 2; touch done; wait";
+        "./run before 600 & until [ -e go ]; do sleep 0.1; done; ./run during 1; touch done; wait";
     let target = Running::start(&mut machine.shell(script));
     wait_until("the first is loaded", || machine.path("before").exists());
     let options = format!("--no-user --pid {}", target.pid());
-    let folded = record_during(&machine, &options, "touch go; until [ -e done ]; do sleep 1; done");
+    let folded =
+        record_during(&machine, &options, "touch go; until [ -e done ]; do sleep 0.1; done");
     for name in ["before", "during"] {
         folded.at_least(5.0, &format!(r";bpf_prog_[0-9a-f]{{16}}_{name}_\[k\]$"));
     }
@@ -129,7 +131,7 @@ fn the_documented_capabilities_are_enough() {
     let mut machine = Machine::with("syscall");
     machine.sh("chmod 777 .");
     let target = Running::start(&mut machine.tool("./run 600"));
-    let record = format!("-q -F 149 -d 2s --pid {}", target.pid());
+    let record = format!("-q --pid {}", target.pid());
     let granted = |machine: &Machine, mask: u64, arguments: &str| {
         let grant = fixture::built("grant").join("run");
         machine.tool(&format!("{} {mask} {} {arguments}", grant.display(), program().display()))
@@ -140,7 +142,13 @@ fn the_documented_capabilities_are_enough() {
     let refusal = fail(&mut granted(&machine, ESSENTIAL | OTHERS, &record), 1);
     assert!(refusal.contains("perf_event_paranoid"), "{refusal}");
     machine.sysctl("kernel.perf_event_paranoid", 2);
-    assert_eq!(fail(&mut granted(&machine, ESSENTIAL | OTHERS, &record), 0), "");
+    let warnings = fs::File::create(machine.path("warnings")).unwrap();
+    let mut recorder =
+        Running::start(granted(&machine, ESSENTIAL | OTHERS, &record).stderr(warnings));
+    machine.wait_for_file("stackpulse.spool", &mut recorder);
+    target.let_work(1.0);
+    recorder.finish(libc::SIGTERM);
+    assert_eq!(machine.sh("cat warnings"), "");
     machine.folded().at_least(80.0, r"^run;_start;.*;main;outer;drain;.*;vfs_read_\[k\]");
 }
 

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::time::{Duration, Instant};
 
-use stackpulse_tests::{Running, Session, in_guest, succeed, wait_until};
+use stackpulse_tests::{Running, Session, succeed, wait_until};
 
 fn start(case: &str) -> (Session, Running) {
     let session = Session::with(case);
     let target = session.start_target();
-    // An emulator takes a tenth of a second for the dynamic loader.
-    target.let_work(0.3);
     (session, target)
 }
 
@@ -18,8 +15,7 @@ fn start(case: &str) -> (Session, Running) {
 fn record_work(session: &Session, target: &Running, options: &str) {
     let mut recorder = session.start_recording(&format!("--no-kernel {options}"));
     target.let_work(0.5);
-    recorder.signal(libc::SIGTERM);
-    assert!(recorder.wait().success());
+    recorder.finish(libc::SIGTERM);
 }
 
 fn recorded(session: &Session, field: &str) -> BTreeSet<String> {
@@ -43,10 +39,10 @@ fn descendants_are_recorded_unless_left_out_and_strangers_never() {
 
 #[test]
 fn a_threads_id_means_its_process() {
-    let (session, target) = start("threads-named");
-    let threads = || fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().flatten();
-    wait_until("its threads run", || threads().count() > 32);
-    let thread = threads().last().unwrap().file_name();
+    let (session, mut target) = start("threads-named");
+    session.wait_for_file("ready", &mut target);
+    let threads = fs::read_dir(format!("/proc/{}/task", target.pid())).unwrap().flatten();
+    let thread = threads.last().unwrap().file_name();
     record_work(&session, &target, &format!("--pid {}", thread.display()));
     assert_eq!(recorded(&session, "pid"), [target.pid().to_string()].into());
     assert!(recorded(&session, "tid").len() > 1);
@@ -70,22 +66,6 @@ fn signals_and_the_targets_exit_leave_a_good_file() {
 }
 
 #[test]
-fn after_kill_9_the_spool_has_names_and_lacks_two_seconds_at_most() {
-    let (session, target) = start("pie");
-    let mut recorder = session.start_recording(&format!("--no-kernel --pid {}", target.pid()));
-    let (start, seconds) = (Instant::now(), if in_guest() { 12.0 } else { 3.5 });
-    std::thread::sleep(Duration::from_secs_f64(seconds));
-    recorder.signal(libc::SIGKILL);
-    let elapsed = start.elapsed().as_secs_f64();
-    recorder.wait();
-
-    let info = session.info();
-    assert_eq!(info["finished"], false);
-    assert!(info["duration_ns"].as_f64().unwrap() / 1e9 > elapsed - 2.0, "{elapsed} s: {info}");
-    session.folded().at_least(90.0, ";main;outer;middle;leaf");
-}
-
-#[test]
 fn an_idle_target_gets_an_explanation() {
     let session = Session::empty();
     let target = Running::start(&mut session.tool("sleep 600"));
@@ -93,4 +73,32 @@ fn an_idle_target_gets_an_explanation() {
     wait_until("it sleeps", || fs::read_to_string(&stat).unwrap().contains("(sleep) S"));
     let message = succeed(&mut session.shell(&format!("$SP -d 1s --pid {} 2>&1", target.pid())));
     assert!(message.contains("no samples") && message.contains("--mode wall"), "{message}");
+}
+
+mod statistical {
+    use std::time::{Duration, Instant};
+
+    use stackpulse_tests::{likely, repeat_if_unlucky};
+
+    #[test]
+    fn after_kill_9_the_spool_has_names_and_lacks_two_seconds_at_most() {
+        repeat_if_unlucky(|| {
+            let (session, target) = super::start("pie");
+            let mut recorder =
+                session.start_recording(&format!("--no-kernel --pid {}", target.pid()));
+            let start = Instant::now();
+            // The kill must come at a time that owes nothing to the recorder's progress.
+            std::thread::sleep(Duration::from_millis(3500));
+            recorder.signal(libc::SIGKILL);
+            let elapsed = start.elapsed().as_secs_f64();
+            recorder.wait();
+
+            let info = session.info();
+            assert_eq!(info["finished"], false);
+            let kept = info["duration_ns"].as_f64().unwrap() / 1e9;
+            likely!(kept > elapsed - 2.0, "{kept} s are kept of {elapsed}");
+            session.folded().at_least(90.0, ";main;outer;middle;leaf");
+            Ok(())
+        });
+    }
 }

@@ -4,10 +4,16 @@ use std::fs;
 
 use stackpulse_tests::{Folded, Session, lines};
 
-/// The stacks, and the notes as one text.
-fn record(session: &Session, command: &str) -> (Folded, String) {
-    let folded = session.record(&format!("-- {command}"));
-    (folded, session.info()["notes"].to_string())
+/// The stacks, and the notes as one text. After each function of `pauses`, the program waits until
+/// the spool has it.
+fn record(session: &Session, command: &str, pauses: &[&str]) -> (Folded, String) {
+    let mut recorder = session.start_recording(&format!("-- {command}"));
+    for function in pauses {
+        session.wait_for_samples(1, function);
+        fs::write(session.path(function), "").unwrap();
+    }
+    assert!(recorder.wait().success());
+    (session.folded(), session.info()["notes"].to_string())
 }
 
 fn remove_map(session: &Session) {
@@ -28,7 +34,7 @@ const MAPPED: [(&str, &str); 3] =
 #[test]
 fn a_perf_map_is_followed_as_it_grows_and_into_children() {
     let session = Session::with("jit");
-    let (folded, notes) = record(&session, "./run perf-map");
+    let (folded, notes) = record(&session, "./run perf-map", &["in_second"]);
     remove_map(&session);
     check(&folded, &MAPPED);
     assert!(notes.contains("malformed or half-written") && notes.contains(".map: 2"), "{notes}");
@@ -39,14 +45,14 @@ fn a_perf_map_is_found_in_a_container() {
     let session = Session::with("jit");
     // The working folder stays in reach under the new /tmp. The program is process 1.
     fs::write(session.path("start"), "mount -t tmpfs none /tmp && exec ./run perf-map").unwrap();
-    check(&record(&session, "unshare -m -p -f sh start").0, &MAPPED);
+    check(&record(&session, "unshare -m -p -f sh start", &["in_second"]).0, &MAPPED);
     assert_eq!(fs::read_link(session.path("perf.map")).unwrap().to_str(), Some("/tmp/perf-1.map"));
 }
 
 #[test]
 fn a_perf_map_of_another_user_is_ignored() {
     let session = Session::with("jit");
-    let (folded, notes) = record(&session, "./run foreign-map");
+    let (folded, notes) = record(&session, "./run foreign-map", &[]);
     remove_map(&session);
     check(&folded, &[(r"\[jit\]\+0x\w+", "in_first")]);
     assert!(notes.contains("belongs to user 65534"), "{notes}");
@@ -55,7 +61,7 @@ fn a_perf_map_of_another_user_is_ignored() {
 #[test]
 fn a_jitdump_gives_moves_reuse_and_lines() {
     let session = Session::with("jit");
-    let (folded, notes) = record(&session, "./run jitdump");
+    let (folded, notes) = record(&session, "./run jitdump", &[]);
     check(&folded, &[("first", "in_first"), ("second", "in_second"), ("first", "in_third")]);
     assert!(notes.contains(".dump: 1"), "{notes}");
     session.run("export stackpulse.spool -o out.pb.gz");
@@ -65,6 +71,6 @@ fn a_jitdump_gives_moves_reuse_and_lines() {
 
 #[test]
 fn the_gdb_interface_gives_names_and_unwind_tables() {
-    let (folded, _) = record(&Session::with("jit"), "./run gdb");
+    let (folded, _) = record(&Session::with("jit"), "./run gdb", &["in_first", "in_second"]);
     check(&folded, &[("generated", "in_first"), ("generated", "in_second")]);
 }

@@ -1,6 +1,6 @@
 //! `record -- COMMAND`.
 
-use stackpulse_tests::{Session, fail, succeed};
+use stackpulse_tests::{Running, Session, fail, succeed, wait_until};
 
 #[test]
 fn the_command_keeps_its_input_output_and_status() {
@@ -65,6 +65,13 @@ fn the_summary_says_what_was_found_and_what_to_type() {
 #[test]
 fn verbose_shows_the_messages_of_bpf() {
     let session = Session::empty();
-    let log = succeed(&mut session.shell("$SP -v --no-kernel -- sh -c 'sleep 1; sleep 1' 2>&1"));
-    assert!(log.contains("following process"), "{log}");
+    let script = "exec $SP -v --no-kernel -- sh -c 'while sleep 0.1; do :; done' 2>log";
+    let mut recorder = Running::start(&mut session.shell(script));
+    let log = || std::fs::read_to_string(session.path("log")).unwrap_or_default();
+    wait_until("BPF tells of a fork", || {
+        !recorder.is_alive() || log().contains("following process")
+    });
+    assert!(recorder.is_alive(), "{}", log());
+    recorder.signal(libc::SIGTERM);
+    recorder.wait();
 }

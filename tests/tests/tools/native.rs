@@ -98,28 +98,14 @@ fn stacks_are_whole_again_after_lost_events() {
     let mut input = target.0.stdin.take().unwrap();
     lines.next();
     let mut recorder = session.start_recording(&format!("--pid {}", target.pid()));
-    recorder.signal(libc::SIGSTOP);
+    recorder.suspend();
     writeln!(input).unwrap();
     lines.next();
     recorder.signal(libc::SIGCONT);
     writeln!(input).unwrap();
-    let whole = "^run;_start;.*main;afterwards";
-    stackpulse_tests::wait_until("stacks are whole", || session.folded().only(whole).total() > 50);
-    recorder.signal(libc::SIGINT);
-    assert!(recorder.wait().success());
+    session.wait_for_samples(50, "^run;_start;.*main;afterwards");
+    recorder.finish(libc::SIGINT);
     assert!(session.info()["losses"].to_string().contains("sideband"), "{}", session.info());
-}
-
-#[test]
-fn samples_add_up_to_the_cpu_time_of_brief_processes() {
-    let session = Session::with("brief-children");
-    let share = |_| {
-        let charged: f64 = session.run("record -q -F 2999 -- ./run 2").trim().parse().unwrap();
-        session.folded().total() as f64 / 2999.0 / charged
-    };
-    // Chance moves the share by 1%, but a busy virtual machine can miss ticks. A bias shows each time.
-    let mut shares = (0..3).map(share).inspect(|share| println!("{share} of the time was sampled"));
-    assert!(shares.any(|share| (share - 1.0).abs() < 0.05));
 }
 
 #[test]
@@ -134,4 +120,20 @@ fn descriptors_do_not_grow_with_threads() {
     };
     let (few, many) = (descriptors(1), descriptors(5000));
     assert!(many < few + 10, "{few} descriptors for one thread, {many} for 5,000");
+}
+
+mod statistical {
+    use stackpulse_tests::{Session, likely, repeat_if_unlucky};
+
+    #[test]
+    fn samples_add_up_to_the_cpu_time_of_brief_processes() {
+        let session = Session::with("brief-children");
+        // Chance moves the share by 1%, but a busy virtual machine can miss ticks. A bias shows each time.
+        repeat_if_unlucky(|| {
+            let charged: f64 = session.run("record -q -F 2999 -- ./run 2").trim().parse().unwrap();
+            let share = session.folded().total() as f64 / 2999.0 / charged;
+            likely!((share - 1.0).abs() < 0.05, "{share} of the time was sampled");
+            Ok(())
+        });
+    }
 }

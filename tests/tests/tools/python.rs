@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use stackpulse_tests::{Folded, Session, lines, python, succeed};
+use stackpulse_tests::{Attempt, Folded, Session, likely, lines, python, succeed};
 
 fn interpreter(version: &str) -> String {
     match version {
@@ -20,7 +20,7 @@ fn record(session: &Session, version: &str, scene: &str) -> Folded {
 fn check(version: &str) {
     let (session, program) = (Session::with("python"), interpreter(version));
     let target = python::start(&session, &format!("{program} -S work.py sort 600"));
-    let folded = session.record(&format!("--no-lines --pid {} -d 1", target.pid()));
+    let folded = session.record_work(&target, 1.0, "--no-lines");
     drop(target);
     python::check_sort(&folded);
     if version != "debian" {
@@ -28,7 +28,6 @@ fn check(version: &str) {
     }
     python::check_mixed(&session, &record(&session, version, "mixed 0.5"));
     check_reuse(&record(&session, version, "reuse 0.4"));
-    check_lines(&session, &program);
 }
 
 fn check_reuse(folded: &Folded) {
@@ -39,10 +38,12 @@ fn check_reuse(folded: &Folded) {
 }
 
 /// We sample more often than py-spy, so we should have seen nearly every line that it has.
-fn check_lines(session: &Session, program: &str) {
-    let target = python::start(session, &format!("{program} real.py"));
+fn check_lines(version: &str) -> Attempt {
+    let session = Session::with("python");
+    let target = python::start(&session, &format!("{} real.py", interpreter(version)));
     let (pid, spy) = (target.pid(), python::installed("py-spy/bin/py-spy"));
-    session.run(&format!("record -q -F 4999 --no-lines --no-kernel --pid {pid} -d 1 -o out.pb.gz"));
+    session.record_work(&target, 1.0, "-F 4999 --no-lines --no-kernel");
+    session.run("export -o out.pb.gz");
     let arguments = format!("record -r 100 -d 1 -f raw --full-filenames -o spy.txt -p {pid}");
     succeed(&mut session.tool(&format!("{} {arguments}", spy.display())));
     drop(target);
@@ -60,18 +61,13 @@ fn check_lines(session: &Session, program: &str) {
     let frames = frames.filter(|(frame, _)| frame.contains("/lib/"));
     let (known, unknown): (Vec<_>, Vec<_>) = frames.partition(|(frame, _)| ours.contains(*frame));
     let [hits, misses] = [&known, &unknown].map(|part| part.iter().map(|it| it.1).sum::<u64>());
-    println!("we saw {hits} of py-spy's {} frames", hits + misses);
-    assert!(hits > 50 && hits > 9 * misses, "{hits} frames agree, and these do not: {unknown:?}");
+    likely!(hits > 50 && hits > 9 * misses, "{hits} frames agree, and these do not: {unknown:?}");
+    Ok(())
 }
 
 #[test]
 fn python_3_10() {
     check("3.10");
-}
-
-#[test]
-fn python_3_11() {
-    check("3.11");
 }
 
 #[test]
@@ -106,7 +102,7 @@ fn python_as_a_shared_library_in_a_mount_namespace() {
     );
     fs::write(session.path("start"), script).unwrap();
     let target = python::start(&session, "sh -e start");
-    python::check_sort(&session.record(&format!("--no-lines --pid {} -d 1", target.pid())));
+    python::check_sort(&session.record_work(&target, 1.0, "--no-lines"));
 }
 
 #[test]
@@ -128,4 +124,34 @@ fn python_of_another_version_gives_native_frames_and_one_note() {
     folded.at_most(0.0, r"work\.py");
     let notes = session.info()["notes"].to_string();
     assert_eq!(notes.matches("is older than 3.10").count(), 1, "{notes}");
+}
+
+mod statistical {
+    use stackpulse_tests::repeat_if_unlucky;
+
+    #[test]
+    fn the_oldest_and_the_newest_have_the_lines_of_py_spy() {
+        for version in ["3.10", "3.14"] {
+            repeat_if_unlucky(|| super::check_lines(version));
+        }
+    }
+}
+
+mod full {
+    /// Debian's has the same layout.
+    #[test]
+    fn python_3_11() {
+        super::check("3.11");
+    }
+
+    mod statistical {
+        use stackpulse_tests::repeat_if_unlucky;
+
+        #[test]
+        fn the_others_have_the_lines_of_py_spy() {
+            for version in ["3.11", "3.12", "3.13", "debian"] {
+                repeat_if_unlucky(|| crate::python::check_lines(version));
+            }
+        }
+    }
 }

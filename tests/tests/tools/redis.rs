@@ -5,8 +5,7 @@ use stackpulse_tests::{Redis, Session};
 #[test]
 fn a_busy_redis_has_whole_stacks_with_the_kernel_on_top() {
     let (session, redis) = (Session::empty(), Redis::busy(1));
-    session.run(&format!("record -q -F 999 -d 3s --pid {}", redis.pid()));
-    let folded = session.folded();
+    let folded = session.record_work(redis.server(), 1.5, "-F 999");
     assert!(folded.total() > 200, "too few samples:\n{folded}");
     assert_eq!(session.info()["lost"], 0);
     folded.at_most(0.5, r"\[truncated\]");

@@ -15,9 +15,14 @@ fn node() -> String {
     python::installed("readers-conda/bin/node").display().to_string()
 }
 
-/// The stacks, and the notes as one text. The runtime's perf map is removed.
 fn record(session: &Session, arguments: &str) -> (Folded, String) {
-    let (folded, info) = (session.record(&format!("--no-lines {arguments}")), session.info());
+    succeed(&mut session.recorder(&format!("--no-lines {arguments}")));
+    recorded(session)
+}
+
+/// The stacks, and the notes as one text. The runtime's perf map is removed.
+fn recorded(session: &Session) -> (Folded, String) {
+    let (folded, info) = (session.folded(), session.info());
     for thread in info["threads"].as_array().unwrap() {
         let _ = fs::remove_file(format!("/tmp/perf-{}.map", thread["pid"]));
     }
@@ -76,8 +81,12 @@ fn compiled() -> Session {
 #[test]
 fn java_that_we_launch_and_end_is_named() {
     let session = compiled();
-    let (folded, notes) =
-        record(&session, &format!("--jit-flags -d 4 -- java {KEEP_INNER} Work 600"));
+    let mut recorder =
+        session.start_recording(&format!("--no-lines --jit-flags -- java {KEEP_INNER} Work 600"));
+    session.wait_for_samples(1500, "JavaMain");
+    recorder.signal(libc::SIGTERM);
+    recorder.wait();
+    let (folded, notes) = recorded(&session);
     check_whole_and_named(&folded.only("JavaMain"), "Work.");
     folded.at_most(1.0, r"\[truncated\]");
     folded.at_least(40.0, JAVA_CHAIN);
@@ -92,10 +101,9 @@ fn java_is_named_by_a_map_that_comes_late() {
     let mut java = Running::start(command.stdout(Stdio::piped()));
     java.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     let mut recorder = session.start_recording(&format!("--no-lines --pid {}", java.pid()));
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    session.wait_for_samples(750, "JavaMain");
     succeed(&mut session.tool(&format!("jcmd {} Compiler.perfmap", java.pid())));
-    recorder.signal(libc::SIGINT);
-    assert!(recorder.wait().success());
+    recorder.finish(libc::SIGINT);
     fs::remove_file(format!("/tmp/perf-{}.map", java.pid())).unwrap();
     session.folded().only("JavaMain").at_least(70.0, JAVA_CHAIN);
 }

@@ -18,7 +18,7 @@ FRAME void large(void)
 
 int main(int argc, char **argv)
 {
-    for (double end = now() + SECONDS; now() < end;)
+    for (double end = cpu_time() + SECONDS; cpu_time() < end;)
         for (int i = 0; i < 100000; i++)
             large();
     return 0;

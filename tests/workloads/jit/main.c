@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* An emulated machine takes far longer to wake the profiler. */
-#define CPU_SECONDS (getenv("STACKPULSE_GUEST") ? 2.0 : 0.25)
 #define SIZE 256
 
 typedef void code(void (*back)(void));
@@ -24,8 +22,15 @@ FRAME void in_third(void) { SPIN(1000000); }
 
 FRAME void run(void *address, void (*back)(void))
 {
-    for (clock_t end = clock() + CPU_SECONDS * CLOCKS_PER_SEC; clock() < end;)
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 4; clock() < end;)
         ((code *)address)(back);
+}
+
+/* The test makes a file of a function's name when the spool has samples of that function. */
+static void wait_until_seen(const char *function)
+{
+    while (access(function, F_OK) != 0)
+        usleep(20000);
 }
 
 /* Copies the code of an object file to a new page, and gives its sections their addresses. */
@@ -65,7 +70,7 @@ static void perf_map(void)
     fprintf(map, "%p %x first\nnonsense\n%p %x sec", first, SIZE, second, SIZE);
     run(first, in_first);
     run(second, in_second);
-    usleep(1200000 * CPU_SECONDS);
+    wait_until_seen("in_second");
     fprintf(map, "ond\n%p %x third\n%p", third, SIZE, first);
     if (fork() == 0)
         run(third, in_third);
@@ -129,10 +134,10 @@ static void gdb(void)
     entry.size = object_size;
     __jit_debug_descriptor.first = &entry;
     run(first, in_first);
-    usleep(1200000 * CPU_SECONDS);
+    wait_until_seen("in_first");
     char *second = generate("bare.o");
     run(second, in_second);
-    usleep(1200000 * CPU_SECONDS);
+    wait_until_seen("in_second");
 }
 
 int main(int argc, char **argv)

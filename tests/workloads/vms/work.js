@@ -1,4 +1,4 @@
-// outer calls inner through Array.prototype.sort, for the seconds given.
+// outer calls inner through Array.prototype.sort, for the CPU seconds given.
 function inner(a, b) {
   let sum = 0;
   for (let i = 0; i < 2000; i++) sum = (sum * 31 + (a ^ i)) % 1009;
@@ -10,5 +10,5 @@ function outer(items) {
 }
 
 const items = Array.from({ length: 200 }, (_, i) => (i * 7919) % 1013);
-const end = Date.now() + 1000 * Number(process.argv[2]);
-while (Date.now() < end) outer(items);
+const end = process.cpuUsage().user + 1e6 * Number(process.argv[2]);
+while (process.cpuUsage().user < end) outer(items);
