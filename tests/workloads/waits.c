@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -75,6 +76,8 @@ int main(int argc, char **argv)
     REQUIRE(argc == 3 && pipe(pipe_ends) == 0);
     seconds = SECONDS, unit = atol(argv[2]);
     prctl(PR_SET_TIMERSLACK, 1);
+    /* Waits for a CPU that others hold would be few and long, and so far harder to estimate. */
+    REQUIRE(setpriority(PRIO_PROCESS, 0, -20) == 0);
     sem_init(&wanted, 0, 0), sem_init(&held, 0, 0);
     pthread_t helper, worker;
     pthread_create(&helper, NULL, help, NULL);
