@@ -3,6 +3,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::runtime::Kinds;
+
 /// One more than the highest process id that Linux gives out.
 pub const PID_LIMIT: u32 = 1 << 22;
 
@@ -18,7 +20,7 @@ pub mod scope {
     pub const ALL: u32 = 3;
 }
 
-/// What to record, and how.
+/// What to record, and how. Each program is loaded with its own copy.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Config {
@@ -38,9 +40,17 @@ pub struct Config {
     pub max_stack: u32,
     /// Whether to record kernel stacks.
     pub kernel_stacks: u32,
-    /// The ring that visits write, which is no CPU's.
-    pub visit_ring: u32,
-    /// A CPU copies the stack of one wait in this time, on average at most. 0 if waits are not timed.
+    /// The index of CPU 0's first ring. The thread scan's ring, if there is one, comes before it.
+    pub first_cpu_ring: u32,
+    /// 1, or with a trigger that claims rings, 1 + [`CLAIMED_RINGS`](crate::ring::CLAIMED_RINGS).
+    pub rings_per_cpu: u32,
+    /// The runtimes whose code the program keeps.
+    pub runtimes: Kinds,
+    /// The index of the program's trigger, which its records carry.
+    pub trigger: u32,
+    /// Not 0 unless that trigger fires only with interrupts off, and never in an NMI.
+    pub claims_ring: u32,
+    /// For the scheduler: a CPU copies the stack of one wait in this time, on average at most.
     pub wait_gap_ns: u32,
     /// Where the running kernel keeps things.
     pub offsets: Offsets,

@@ -15,11 +15,11 @@
 compile_error!("stackpulse supports only 64-bit little-endian Linux, on x86-64 and AArch64");
 
 pub mod config;
-pub mod hint;
 pub mod record;
 pub mod ring;
 pub mod runtime;
-pub mod skeleton;
+pub mod sparse_stack;
+pub mod stack_hint;
 pub mod symbol;
 pub mod wait;
 

@@ -2,36 +2,44 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::runtime::Kinds;
+
 /// The values of [`RecordHead::kind`].
 pub mod kind {
     /// The records continue at the start of the ring.
-    pub const WRAP: u32 = 0;
+    pub const WRAP: u16 = 0;
     /// A [`SampleHead`](super::SampleHead) and chunks: a thread on a CPU.
-    pub const SAMPLE: u32 = 1;
+    pub const SAMPLE: u16 = 1;
     /// The same, without a kernel stack: a thread off the CPU.
-    pub const WAITING: u32 = 2;
+    pub const WAITING: u16 = 2;
     /// A [`Report`](crate::wait::Report) and kernel addresses.
-    pub const REPORT: u32 = 3;
+    pub const REPORT: u16 = 3;
 }
 
-/// The bits of [`SampleHead::flags`].
-pub mod flag {
-    /// The thread has a user context, which the registers hold.
-    pub const USER: u32 = 1;
-    /// That context is 32 bits wide.
-    pub const COMPAT: u32 = 1 << 1;
-    /// The instruction pointer follows a system call that is in progress.
-    pub const IN_SYSCALL: u32 = 1 << 2;
-    /// The stack goes on beyond the most that may be copied.
-    pub const CUT: u32 = 1 << 3;
-    /// The stack's top was not known for sure, so a hint would help.
-    pub const WANTS_HINT: u32 = 1 << 4;
-    /// The stack is not the one that the thread started on.
-    pub const AWAY: u32 = 1 << 5;
-    /// The thread was just made by `clone`, and has not run an instruction.
-    pub const NEWBORN: u32 = 1 << 6;
-    /// Of the outer frames, only a [`skeleton`](crate::skeleton) was copied.
-    pub const SKELETON: u32 = 1 << 7;
+/// What is known of a sample's user context and stack.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct SampleFlags(u32);
+
+bitflags::bitflags! {
+    impl SampleFlags: u32 {
+        /// The thread has a user context, which the registers hold.
+        const USER = 1;
+        /// That context is 32 bits wide.
+        const COMPAT = 1 << 1;
+        /// The instruction pointer follows a system call that is in progress.
+        const IN_SYSCALL = 1 << 2;
+        /// The stack goes on beyond the most that may be copied.
+        const CUT = 1 << 3;
+        /// The stack's top was not known for sure, so a [hint](crate::stack_hint) would help.
+        const WANTS_HINT = 1 << 4;
+        /// The stack is not the one that the thread started on.
+        const OTHER_STACK = 1 << 5;
+        /// The thread was just made by `clone`, and has not run an instruction.
+        const NEWBORN = 1 << 6;
+        /// Of the outer frames, only the words of a [sparse stack](crate::sparse_stack) were copied.
+        const SPARSE = 1 << 7;
+    }
 }
 
 /// The values of [`ChunkHead::kind`].
@@ -63,7 +71,9 @@ pub struct RecordHead {
     /// The record's length, with this head.
     pub len: u32,
     /// One of [`kind`].
-    pub kind: u32,
+    pub kind: u16,
+    /// [`Config::trigger`](crate::config::Config::trigger) of the program that wrote it.
+    pub trigger: u16,
     /// On `CLOCK_MONOTONIC`.
     pub time_ns: u64,
 }
@@ -80,12 +90,12 @@ pub struct SampleHead {
     pub comm: [u64; 2],
     /// The id of its cgroup.
     pub cgroup: u64,
-    /// Tells this address space from others, for hints.
+    /// A hash of the address space, which keys stack hints and sparse stacks.
     pub space: u64,
-    /// Of [`flag`].
-    pub flags: u32,
-    /// Aligns the registers.
-    pub padding: u32,
+    /// About the user context and its stack.
+    pub flags: SampleFlags,
+    /// The process's runtimes whose code the sampler did not have yet.
+    pub missing_runtimes: Kinds,
     /// The user registers, also when the thread was in the kernel.
     pub registers: [u64; REGISTERS],
 }

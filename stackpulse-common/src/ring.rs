@@ -1,13 +1,25 @@
-//! A ring of records with one writer, a BPF program, and one reader.
+//! A ring of records with one writer at a time, a BPF program, and one reader.
 //!
 //! It is a value of a mapped BPF array: a [`RingHead`], then the records from [`DATA`] on. Unlike
 //! the kernel's ring buffer it takes no lock, lets a record grow in place while a stack is copied
 //! into it, and starts over whenever it is empty, so that a light load stays in the CPU's cache.
+//!
+//! The array holds the thread scan's ring, if threads are scanned, and then the rings of each CPU:
+//!
+//! - The first is for programs that run with interrupts off and not in an NMI. Two of those cannot
+//!   overlap on a CPU, so they write it with no more ado.
+//! - [`CLAIMED_RINGS`] more follow if a trigger fires in any other context. Its program may be
+//!   interrupted or preempted by another, so it takes the first ring whose [`RingHead::claim`] it
+//!   can set. It never waits: if all are taken, it counts a lost sample.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::runtime;
+
+/// Enough for a preempted task, the task that runs, and an interrupt or NMI in that.
+pub const CLAIMED_RINGS: u32 = 3;
 /// The offset of the first record.
-pub const DATA: u32 = 256;
+pub const DATA: u32 = size_of::<RingHead>().next_multiple_of(64) as u32;
 /// Spare bytes after the last record, by which the verifier sees that any one write fits.
 pub const SLACK: u32 = 8192 - DATA;
 
@@ -45,15 +57,23 @@ pub struct RingHead {
     pub restart: Position,
     /// How many samples found no room.
     pub lost: u64,
-    /// The time that the writer has spent on its records.
+    /// The time that writers have spent on their records.
     pub busy_ns: u64,
+    /// Not 0 while a program has claimed the ring.
+    pub claim: u64,
+    /// Only in the array's first ring: how many samples were lost before they had a ring.
+    pub lost_without_ring: u64,
     /// The writer's own variables. The verifier does not track map memory, so loops that keep
     /// their state here are checked once, not once for each turn.
     pub scratch: Scratch,
+    _before_tail: [u64; 4],
     /// The end of what was read. It has a cache line of its own.
     pub tail: Position,
+    _after_tail: [u64; 7],
+    /// The variables of the runtimes' code.
+    pub runtime_scratch: runtime::Scratch,
 }
-const _: () = assert!(core::mem::offset_of!(RingHead, tail) == 192);
+const _: () = assert!(core::mem::offset_of!(RingHead, tail).is_multiple_of(64));
 
 /// The record that is being written.
 #[repr(C)]
@@ -72,18 +92,16 @@ pub struct Scratch {
     pub budget: u64,
     /// The ranges of user memory to copy.
     pub windows: [[u64; 2]; 3],
-    /// For a Python thread.
-    pub python: crate::runtime::python::Walk,
-    /// Not 0 if it is of a stack that the reader should learn about soon.
-    pub is_news: u64,
-    /// When news last woke the reader.
-    pub news_ns: u64,
+    /// Not 0 if the stack has no hint yet, so that the reader should see it soon.
+    pub needs_hint: u64,
+    /// When such a stack last woke the reader.
+    pub hint_wakeup_ns: u64,
 }
 
 /// Wakes the reader, through a small BPF ring buffer.
 #[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Bell {
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Wakeup {
     /// When a kernel module was loaded, or 0 if there is other work.
     pub module_loaded_ns: u64,
 }

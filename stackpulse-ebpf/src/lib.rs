@@ -1,4 +1,7 @@
 //! The BPF programs. `cargo xtask build-ebpf` builds them; for any other target this crate is empty.
+//!
+//! `triggers` has the programs that fire samples. Each takes a `ring` and has `sample` fill a record,
+//! with the stack's `window`s and what each `runtime` adds.
 #![cfg(target_arch = "bpf")]
 #![no_std]
 #![feature(asm_experimental_arch)]
@@ -6,23 +9,18 @@
 #![expect(clippy::needless_pass_by_value, reason = "aya's macros fix the programs' signatures")]
 
 mod arch;
-mod clock;
-mod go;
 mod instruction;
 mod maps;
 mod memory;
 mod modules;
-mod odds;
-mod off_cpu;
-mod on_cpu;
-mod python;
 mod ring;
+mod runtime;
 mod sample;
-mod skeleton;
+mod sparse_stack;
 mod symbol;
 mod target;
 mod task;
-mod visit;
+mod triggers;
 mod window;
 
 /// The helpers that read registers and stacks are only for programs under a GPL-compatible licence.

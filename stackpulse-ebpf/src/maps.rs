@@ -1,19 +1,19 @@
-//! The maps and the settings. The loader fills in what depends on the host.
+//! The settings, and the maps that all triggers share. The loader sizes what depends on the host,
+//! and creates a map only when it loads a program that uses it.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, RingBuf};
 use stackpulse_common::config::{Config, PID_LIMIT};
-use stackpulse_common::hint::{self, Hint};
 use stackpulse_common::ring::RingHead;
-use stackpulse_common::runtime::Runtime;
-use stackpulse_common::runtime::python::MEMO_SLOTS;
-use stackpulse_common::skeleton::{self, Skeleton};
+use stackpulse_common::runtime::{MAX_PROCESSES, Runtime};
+use stackpulse_common::sparse_stack::{self, SparseStack};
+use stackpulse_common::stack_hint::{self, Hint};
 use stackpulse_common::symbol::Lookup;
-use stackpulse_common::wait::{self, Clock, Visit};
 
+/// It has a section, and so a map, to itself, which the loader makes anew for each program.
 #[unsafe(no_mangle)]
-#[unsafe(link_section = ".rodata")]
+#[unsafe(link_section = ".rodata.config")]
 pub static CONFIG: core::mem::MaybeUninit<Config> = core::mem::MaybeUninit::zeroed();
 
 /// Reads a field of [`Config`].
@@ -25,48 +25,29 @@ macro_rules! config {
 }
 pub(crate) use config;
 
-/// A ring for each CPU. The loader sets their number and their size.
+/// [`stackpulse_common::ring`] describes them. The loader sets their number and their size.
 #[map]
 pub static RINGS: Array<RingHead> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-/// Carries [`Bell`](stackpulse_common::ring::Bell)s.
+/// Carries [`Wakeup`](stackpulse_common::ring::Wakeup)s.
 #[map]
-pub static BELL: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static WAKEUPS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 /// A bit for each process id. It cannot fill up, and needs no care when a process ends.
 #[map]
 pub static TARGETS: Array<u64> = Array::with_max_entries(PID_LIMIT / 64, BPF_F_MMAPABLE);
 
 #[map]
-pub static HINTS: Array<Hint> = Array::with_max_entries(hint::SLOTS, BPF_F_MMAPABLE);
+pub static STACK_HINTS: Array<Hint> = Array::with_max_entries(stack_hint::SLOTS, BPF_F_MMAPABLE);
 
 #[map]
-pub static SKELETONS: Array<Skeleton> = Array::with_max_entries(skeleton::SLOTS, BPF_F_MMAPABLE);
-
-/// The Python code that user space knows.
-#[map]
-pub static MEMO: Array<u64> = Array::with_max_entries(MEMO_SLOTS, BPF_F_MMAPABLE);
+pub static SPARSE_STACKS: Array<SparseStack> =
+    Array::with_max_entries(sparse_stack::SLOTS, BPF_F_MMAPABLE);
 
 /// By process id.
 #[map]
-pub static RUNTIMES: HashMap<u32, Runtime> = HashMap::with_max_entries(8192, BPF_F_NO_PREALLOC);
-
-/// By the task's address. The hooks cannot allocate, so the loader shrinks it when they are not used.
-#[map]
-pub static CLOCKS: HashMap<u64, Clock> = HashMap::with_max_entries(wait::MAX_THREADS, 0);
-
-pub const SITES: u32 = 1 << 12;
-
-/// How long waits have been, by the hash of their place.
-#[map]
-pub static EXPECTED: Array<u64> = Array::with_max_entries(SITES, 0);
-
-/// Until when a CPU has spent its budget for the stacks of waits.
-#[map]
-pub static BACKLOG: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
-
-#[map]
-pub static VISIT: Array<Visit> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static RUNTIMES: HashMap<u32, Runtime> =
+    HashMap::with_max_entries(MAX_PROCESSES, BPF_F_NO_PREALLOC);
 
 #[map]
 pub static LOOKUP: Array<Lookup> = Array::with_max_entries(1, BPF_F_MMAPABLE);

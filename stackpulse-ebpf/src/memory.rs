@@ -32,7 +32,8 @@ pub trait Memory: Copy {
     }
 
     /// The end of the mapping that holds `address`, or 0 while another thread changes the mappings.
-    /// In an interrupt this costs a second interrupt, to let go of the lock.
+    /// With interrupts off, the kernel unlocks the mappings through `irq_work`, which costs a second
+    /// interrupt: see `bpf_find_vma` in `kernel/bpf/task_iter.c`.
     #[inline(always)]
     fn mapping_end(self, address: u64) -> u64 {
         extern "C" fn found(_task: *const u8, vma: *const u8, end: &mut u64) -> i64 {

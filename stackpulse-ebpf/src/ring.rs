@@ -1,37 +1,80 @@
-//! The writing side of a ring.
+//! The writing side of a ring. [`stackpulse_common::ring`] says which program may write which.
 
 use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use stackpulse_common::record::{ChunkHead, RecordHead, kind};
-use stackpulse_common::ring::{Bell, DATA, Position, RingHead, SLACK, Scratch};
+use stackpulse_common::ring::{CLAIMED_RINGS, DATA, Position, RingHead, SLACK, Scratch, Wakeup};
+use stackpulse_common::runtime;
 
-use crate::instruction::{opaque, publish};
-use crate::maps::{BELL, RINGS, config};
+use crate::instruction::{increment, opaque, store_in_order, swap};
+use crate::maps::{RINGS, WAKEUPS, config};
 
-/// News wakes the reader at most once in this time.
-const NEWS_GAP_NS: u64 = 50_000_000;
+/// Stacks that have no hint wake the reader at most once in this time.
+const HINT_WAKEUP_GAP_NS: u64 = 50_000_000;
 
-/// A ring that nothing else writes just now: programs use their CPU's, with interrupts off.
+/// A ring, with its scratch space, that no other program writes while this one has it.
 #[derive(Clone, Copy)]
 pub struct Ring(*mut RingHead);
 
 impl Ring {
+    /// Lends `write` a ring of this CPU, or counts a lost sample if there is none: all are claimed,
+    /// or the CPU came online after the rings were made. `write` must not make a tail call.
     #[inline(always)]
-    pub fn get(index: u32) -> Option<Self> {
+    pub fn with(write: impl FnOnce(Self) -> Option<()>) -> Option<()> {
+        // SAFETY: the helper has no preconditions.
+        let cpu = unsafe { bpf_get_smp_processor_id() };
+        let first = config!(first_cpu_ring) + cpu * config!(rings_per_cpu);
+        let ring =
+            if config!(claims_ring) == 0 { Self::get(first) } else { Self::claim(first + 1) };
+        let Some(ring) = ring else {
+            count_loss();
+            return None;
+        };
+        let result = write(ring);
+        if config!(claims_ring) != 0 {
+            // SAFETY: the field is in the map's value.
+            unsafe { store_in_order(&raw mut (*ring.0).claim, 0) };
+        }
+        result
+    }
+
+    /// The first free one of the rings from `first` on.
+    #[inline(always)]
+    fn claim(first: u32) -> Option<Self> {
+        for level in 0..CLAIMED_RINGS {
+            let ring = Self::get(first + level)?;
+            // SAFETY: the field is in the map's value.
+            if unsafe { swap(&raw mut (*ring.0).claim, 1) } == 0 {
+                return Some(ring);
+            }
+        }
+        None
+    }
+
+    /// The thread scan's ring. The reader runs one scan at a time.
+    #[inline(always)]
+    pub fn of_thread_scan() -> Option<Self> {
+        Self::get(config!(first_cpu_ring).checked_sub(1)?)
+    }
+
+    #[inline(always)]
+    fn get(index: u32) -> Option<Self> {
         RINGS.get_ptr_mut(index).map(Self)
     }
 
     #[inline(always)]
-    pub fn of_cpu() -> Option<Self> {
-        // SAFETY: the helper has no preconditions.
-        Self::get(unsafe { bpf_get_smp_processor_id() })
+    pub fn scratch<'a>(self) -> &'a mut Scratch {
+        // SAFETY: the reader never touches it, and no other program has the ring. Either this one
+        // has claimed it, or it is the thread scan's, or it is only for programs that run on this
+        // CPU with interrupts off and not in an NMI, none of which can start before this one ends.
+        // Callers must not hold the reference across a call that uses the same field.
+        unsafe { &mut (*self.0).scratch }
     }
 
     #[inline(always)]
-    pub fn scratch<'a>(self) -> &'a mut Scratch {
-        // SAFETY: only this program touches the scratch, and no caller keeps the reference across
-        // a call that takes another.
-        unsafe { &mut (*self.0).scratch }
+    pub fn runtime_scratch<'a>(self) -> &'a mut runtime::Scratch {
+        // SAFETY: as for `scratch`.
+        unsafe { &mut (*self.0).runtime_scratch }
     }
 
     /// The `T` at `offset`.
@@ -68,13 +111,7 @@ impl Ring {
     #[inline(always)]
     fn publish(self, head: Position) {
         // SAFETY: the field is in the map's value.
-        unsafe { publish((&raw mut (*self.0).head).cast(), head.0) }
-    }
-
-    #[inline(always)]
-    pub fn count_loss(self) {
-        // SAFETY: the field is in the map's value.
-        unsafe { (*self.0).lost += 1 };
+        unsafe { store_in_order((&raw mut (*self.0).head).cast(), head.0) }
     }
 
     /// Starts a record of up to `len` bytes, with the cursor after its head, or counts a loss.
@@ -92,7 +129,8 @@ impl Ring {
             self.at::<RecordHead>(head.offset())?.kind = kind::WRAP;
             head = head.next_lap();
         } else if head.same_lap(tail) || head.offset() + len > tail.offset() {
-            self.count_loss();
+            // SAFETY: the field is in the map's value.
+            unsafe { (*self.0).lost += 1 };
             return None;
         }
         self.publish(head);
@@ -128,16 +166,17 @@ impl Ring {
     /// Counts the time since `start_ns` as spent on this ring.
     #[inline(always)]
     pub fn charge(self, start_ns: u64) {
-        // SAFETY: the field is in the map's value, and the helper has no preconditions.
-        unsafe { (*self.0).busy_ns += bpf_ktime_get_ns() - start_ns };
+        // SAFETY: the field is in the map's value.
+        unsafe { (*self.0).busy_ns += now_ns() - start_ns };
     }
 
-    /// Hands the record to the reader, and wakes it for news or if the ring is filling.
+    /// Hands the record to the reader, and wakes it if the stack needs a hint or the ring is filling.
     #[inline(always)]
-    pub fn commit(self, kind: u32, time_ns: u64) -> Option<()> {
+    pub fn commit(self, kind: u16, time_ns: u64) -> Option<()> {
         let (tail, head) = self.span();
         let len = self.scratch().cursor - head.offset();
-        *self.at(head.offset())? = RecordHead { len: len as u32, kind, time_ns };
+        let trigger = config!(trigger) as u16;
+        *self.at(head.offset())? = RecordHead { len: len as u32, kind, trigger, time_ns };
         self.publish(Position(head.0 + len));
 
         let lap = if head.same_lap(tail) { 0 } else { config!(ring_bytes).into() };
@@ -146,18 +185,37 @@ impl Ring {
         let is_filling =
             (before < mark && before + len >= mark) || (head.offset() == 0 && lap != 0);
         let scratch = self.scratch();
-        if core::mem::take(&mut scratch.is_news) != 0 && time_ns - scratch.news_ns > NEWS_GAP_NS {
-            scratch.news_ns = time_ns;
-            ring_bell(Bell { module_loaded_ns: 0 });
+        if core::mem::take(&mut scratch.needs_hint) != 0
+            && time_ns - scratch.hint_wakeup_ns > HINT_WAKEUP_GAP_NS
+        {
+            scratch.hint_wakeup_ns = time_ns;
+            wake_reader(Wakeup::default());
         } else if is_filling {
-            ring_bell(Bell { module_loaded_ns: 0 });
+            wake_reader(Wakeup::default());
         }
         Some(())
     }
 }
 
+/// The time of records: `CLOCK_MONOTONIC`, in a form that is safe in an NMI.
 #[inline(always)]
-pub fn ring_bell(bell: Bell) {
-    // If it is full, the reader has been woken already.
-    let _ = BELL.output::<Bell>(&bell, BPF_RB_FORCE_WAKEUP.into());
+pub fn now_ns() -> u64 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+/// Counts a sample that was lost before it had a ring. It is safe in any context.
+#[inline(always)]
+pub fn count_loss() {
+    if let Some(first) = RINGS.get_ptr_mut(0) {
+        // SAFETY: the field is in the map's value.
+        unsafe { increment(&raw mut (*first).lost_without_ring) };
+    }
+}
+
+#[inline(always)]
+pub fn wake_reader(wakeup: Wakeup) {
+    // It fails if the buffer is full, or if an NMI finds it locked (`kernel/bpf/ringbuf.c`). Either
+    // way another wake-up is under way.
+    let _ = WAKEUPS.output::<Wakeup>(&wakeup, BPF_RB_FORCE_WAKEUP.into());
 }

@@ -1,45 +1,45 @@
 //! Which parts of a thread's stacks to copy, and the copy.
 
 use aya_ebpf::helpers::bpf_loop;
-use stackpulse_common::hint::{ANY_STACK, Hint, Key, PAGE};
-use stackpulse_common::record::{ChunkHead, chunk, flag};
+use stackpulse_common::record::{ChunkHead, SampleFlags, chunk};
+use stackpulse_common::stack_hint::{ANY_STACK, Hint, Key, PAGE};
 
 use crate::arch::RED_ZONE;
 use crate::instruction::opaque;
-use crate::maps::{HINTS, config};
+use crate::maps::{STACK_HINTS, config};
 use crate::memory::Memory;
 use crate::ring::Ring;
-use crate::skeleton;
+use crate::sparse_stack;
 
 /// A stack pointer this close below a thread's control block is taken to be on that thread's stack.
 /// It is also how much is copied when nothing at all says where a stack ends.
 const NEAR: u64 = 64 << 10;
-/// How much of the home stack is copied while it is unknown whether another stack leads back to it.
-const HOME_GUESS: u64 = 128 << 10;
+/// How much of the thread's own stack is copied while it is unknown whether another stack leads back to it.
+const THREAD_STACK_GUESS: u64 = 128 << 10;
 
 /// The stack that a thread started on.
 #[derive(Clone, Copy)]
-pub struct Home {
+pub struct ThreadStack {
     /// The kernel set up the main thread's stack. glibc and musl put the thread pointer just above
     /// the stack of every other thread.
     pub top: u64,
     pub is_main: bool,
 }
 
-impl Home {
+impl ThreadStack {
     /// Whether `address` is on this stack, beyond reasonable doubt.
     #[inline(always)]
     pub fn holds(self, address: u64) -> bool {
-        // The kernel keeps 128 MiB clear for the main stack.
+        // The kernel keeps 128 MiB clear for the main stack: `MIN_GAP` in `mm/util.c`.
         self.top.wrapping_sub(address) <= if self.is_main { 128 << 20 } else { NEAR }
     }
 }
 
-/// The windows of a sample, which wait in the ring's scratch.
+/// The ranges of memory that a sample copies. They are kept in the ring's scratch space.
 #[derive(Clone, Copy)]
-pub struct Plan(Ring);
+pub struct Windows(Ring);
 
-impl Plan {
+impl Windows {
     #[inline(always)]
     pub fn empty(ring: Ring) -> Self {
         ring.scratch().windows = [[0; 2]; 3];
@@ -47,45 +47,51 @@ impl Plan {
         Self(ring)
     }
 
-    /// Sets a window, as far as the budget allows. Returns [`flag::CUT`] if it does not.
+    /// Sets a window, as far as the budget allows. Returns [`SampleFlags::CUT`] if it does not.
     #[inline(always)]
-    pub fn set<const INDEX: usize>(self, from: u64, to: u64) -> u32 {
+    pub fn set<const INDEX: usize>(self, from: u64, to: u64) -> SampleFlags {
         let scratch = self.0.scratch();
         let from = from & !7;
         let wanted = to.saturating_sub(from).wrapping_add(7) & !7;
         let len = wanted.min(scratch.budget);
         scratch.windows[INDEX] = [from, from.wrapping_add(len)];
         scratch.budget -= len;
-        if len < wanted { flag::CUT } else { 0 }
+        if len < wanted { SampleFlags::CUT } else { SampleFlags::empty() }
     }
 
-    /// Plans for a thread that no runtime tells us about. Returns [`flag`]s.
+    /// Sets the windows of a thread whose stacks no runtime has located.
     #[inline(always)]
-    pub fn native(self, memory: impl Memory, space: u64, sp: u64, home: Home) -> u32 {
+    pub fn set_native(
+        self,
+        memory: impl Memory,
+        space: u64,
+        sp: u64,
+        stack: ThreadStack,
+    ) -> SampleFlags {
         let from = sp.wrapping_sub(RED_ZONE);
         let own = hint(Key::new(space, sp));
         let mut link = own.link;
-        let mut flags = flag::WANTS_HINT;
-        let top = if home.is_main && home.holds(sp) {
-            flags = 0;
-            home.top
+        let mut flags = SampleFlags::WANTS_HINT;
+        let top = if stack.is_main && stack.holds(sp) {
+            flags = SampleFlags::empty();
+            stack.top
         } else if own.tag != 0 && own.bytes <= config!(max_stack) {
             (sp & !(PAGE - 1)) + u64::from(own.bytes)
-        } else if home.holds(sp) {
-            home.top
+        } else if stack.holds(sp) {
+            stack.top
         } else {
             match memory.mapping_end(sp) {
-                0 if home.top.wrapping_sub(sp) <= config!(max_stack).into() => home.top,
-                end if sp < home.top && home.top <= end => home.top,
+                0 if stack.top.wrapping_sub(sp) <= config!(max_stack).into() => stack.top,
+                end if sp < stack.top && stack.top <= end => stack.top,
                 end => {
-                    flags |= flag::AWAY;
-                    self.0.scratch().is_news = (own.tag == 0).into();
+                    flags |= SampleFlags::OTHER_STACK;
+                    self.0.scratch().needs_hint = (own.tag == 0).into();
                     let shared = hint(Key::new(space, ANY_STACK));
                     if own.tag == 0 && (shared.tag == 0 || shared.link != 0) {
-                        link = home.top.saturating_sub(HOME_GUESS);
+                        link = stack.top.saturating_sub(THREAD_STACK_GUESS);
                     }
                     let end = if end == 0 { sp.wrapping_add(NEAR) } else { end };
-                    // Leave budget for the way home.
+                    // Leave budget for the thread's own stack.
                     let most = if shared.tag == 0 { config!(max_stack) / 2 } else { shared.bytes };
                     end.min(sp.wrapping_add(most.into()))
                 }
@@ -94,14 +100,17 @@ impl Plan {
         flags |= self.set::<0>(from, top);
         // A signal's stack may be an array in a frame, and then what it interrupted lies below it.
         if link == 0
-            && flags & flag::AWAY == 0
+            && !flags.contains(SampleFlags::OTHER_STACK)
             && let Some(bottom) = memory.task().signal_stack_at(sp)
         {
-            link = bottom.saturating_sub(HOME_GUESS);
+            link = bottom.saturating_sub(THREAD_STACK_GUESS);
         }
         if link != 0 {
-            let goes_home = home.top.wrapping_sub(link) <= config!(max_stack).into();
-            self.set::<1>(link, if goes_home { home.top } else { link.wrapping_add(NEAR) });
+            let is_on_thread_stack = stack.top.wrapping_sub(link) <= config!(max_stack).into();
+            self.set::<1>(
+                link,
+                if is_on_thread_stack { stack.top } else { link.wrapping_add(NEAR) },
+            );
         }
         flags
     }
@@ -113,14 +122,14 @@ impl Plan {
         bytes + (bytes / PAGE + 8) * size_of::<ChunkHead>() as u64
     }
 
-    /// Copies the current thread's skeleton in place of its outer frames. Returns [`flag`]s.
+    /// Copies the current thread's sparse stack in place of its outer frames, if it has one.
     #[inline(always)]
-    pub fn shorten(self, key: u64) -> u32 {
+    pub fn shorten(self, key: u64) -> SampleFlags {
         let [first, [_, second], [_, third]] = self.0.scratch().windows;
-        let floor = if second | third == 0 { skeleton::copy(self.0, key, first) } else { None };
-        floor.map_or(0, |floor| {
+        let floor = if second | third == 0 { sparse_stack::copy(self.0, key, first) } else { None };
+        floor.map_or(SampleFlags::empty(), |floor| {
             self.0.scratch().windows[0][1] = floor;
-            flag::SKELETON
+            SampleFlags::SPARSE
         })
     }
 
@@ -143,7 +152,7 @@ impl Plan {
 /// the verifier refuses that.
 #[inline(always)]
 fn hint(key: Key) -> Hint {
-    match HINTS.get(key.slot()) {
+    match STACK_HINTS.get(key.slot()) {
         Some(&hint) if hint.tag == key.tag() => hint,
         _ => Hint::default(),
     }

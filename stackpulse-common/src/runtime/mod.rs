@@ -1,7 +1,8 @@
 //! Language runtimes that need BPF to find their stacks or to copy their frames.
 //!
-//! Each has a module here, a bit in [`Kinds`] and a field in [`Runtime`]. BPF maps whose names start
-//! with the name of its bit, as `PYTHON_MEMO` does, are created only when its code is loaded.
+//! Each has a module here, a bit in [`Kinds`], and a field in [`Runtime`] and in [`Scratch`]. BPF
+//! maps whose names start with the name of its bit, as `PYTHON_MEMO` does, are created only when
+//! its code is loaded.
 
 pub mod go;
 pub mod python;
@@ -9,6 +10,9 @@ pub mod python;
 use bytemuck::{Pod, Zeroable};
 
 pub use go::GoContext;
+
+/// How many processes can have a [`Runtime`] at once.
+pub const MAX_PROCESSES: u32 = 8192;
 
 /// A set of runtimes.
 #[repr(transparent)]
@@ -39,4 +43,13 @@ pub struct Runtime {
     pub go: go::Go,
     /// For [`Kinds::PYTHON`].
     pub python: python::Python,
+}
+
+/// What the runtimes' BPF code keeps while it writes one record.
+#[repr(C)]
+pub struct Scratch {
+    /// Found while the stacks are located, and written after they are copied.
+    pub go: GoContext,
+    /// The state of the walk.
+    pub python: python::Walk,
 }

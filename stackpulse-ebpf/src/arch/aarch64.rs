@@ -1,7 +1,6 @@
 //! 64-bit Arm. Its 32-bit processes are only told apart.
 
-use aya_ebpf::programs::PerfEventContext;
-use stackpulse_common::record::{REGISTERS, flag};
+use stackpulse_common::record::{REGISTERS, SampleFlags};
 
 use crate::task::Kernel;
 
@@ -17,9 +16,9 @@ const PSTATE: u32 = 33;
 const SYSCALLNO: u32 = 35;
 
 #[inline(always)]
-pub fn hit_in_kernel(context: &PerfEventContext) -> bool {
+pub fn is_in_kernel(pt_regs: Kernel) -> bool {
     const EXCEPTION_LEVEL: u64 = 0xf;
-    Kernel(context.ctx.cast()).read::<u64>(PSTATE * 8) & EXCEPTION_LEVEL != 0
+    pt_regs.read::<u64>(PSTATE * 8) & EXCEPTION_LEVEL != 0
 }
 
 #[inline(always)]
@@ -27,9 +26,9 @@ pub fn register(pt_regs: Kernel, number: usize) -> u64 {
     pt_regs.read(number as u32 * 8)
 }
 
-/// Copies the registers, and returns their [`flag`]s.
+/// Copies the registers, and tells what kind they are.
 #[inline(always)]
-pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> u32 {
+pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> SampleFlags {
     const MODE32: u64 = 0x10;
     const CLONE: i32 = 220;
     const CLONE3: i32 = 435;
@@ -39,13 +38,15 @@ pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> u32 {
     }
     copy!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
     if pt_regs.read::<u64>(PSTATE * 8) & MODE32 != 0 {
-        return flag::USER | flag::COMPAT;
+        return SampleFlags::USER | SampleFlags::COMPAT;
     }
     // A call's number stays in x8, until `exec` or `sigreturn` puts another context in its place.
     let number: i32 = pt_regs.read(SYSCALLNO * 8);
     match number {
-        _ if number < 0 || number != out[8] as i32 => flag::USER,
-        CLONE | CLONE3 if out[0] == 0 => flag::USER | flag::IN_SYSCALL | flag::NEWBORN,
-        _ => flag::USER | flag::IN_SYSCALL,
+        _ if number < 0 || number != out[8] as i32 => SampleFlags::USER,
+        CLONE | CLONE3 if out[0] == 0 => {
+            SampleFlags::USER | SampleFlags::IN_SYSCALL | SampleFlags::NEWBORN
+        }
+        _ => SampleFlags::USER | SampleFlags::IN_SYSCALL,
     }
 }

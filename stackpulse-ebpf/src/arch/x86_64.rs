@@ -1,7 +1,6 @@
 //! x86-64, and the 32-bit processes that it runs.
 
-use aya_ebpf::programs::PerfEventContext;
-use stackpulse_common::record::{REGISTERS, flag};
+use stackpulse_common::record::{REGISTERS, SampleFlags};
 
 use crate::task::Kernel;
 
@@ -18,8 +17,8 @@ const CS: u32 = 17;
 const DWARF_ORDER: [u32; REGISTERS] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 
 #[inline(always)]
-pub fn hit_in_kernel(context: &PerfEventContext) -> bool {
-    Kernel(context.ctx.cast()).read::<u64>(CS * 8).trailing_zeros() >= 2
+pub fn is_in_kernel(pt_regs: Kernel) -> bool {
+    pt_regs.read::<u64>(CS * 8).trailing_zeros() >= 2
 }
 
 #[inline(always)]
@@ -27,9 +26,9 @@ pub fn register(pt_regs: Kernel, number: usize) -> u64 {
     pt_regs.read(DWARF_ORDER[number] * 8)
 }
 
-/// Copies the registers, and returns their [`flag`]s.
+/// Copies the registers, and tells what kind they are.
 #[inline(always)]
-pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> u32 {
+pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> SampleFlags {
     const USER32_CS: u16 = 0x23;
     const CLONE: u64 = 56;
     const CLONE3: u64 = 435;
@@ -37,14 +36,16 @@ pub fn read_registers(pt_regs: Kernel, out: &mut [u64; REGISTERS]) -> u32 {
         *value = register(pt_regs, number);
     }
     if pt_regs.read::<u16>(CS * 8) == USER32_CS {
-        return flag::USER | flag::COMPAT;
+        return SampleFlags::USER | SampleFlags::COMPAT;
     }
     // `syscall` leaves its return address in rcx. Signal delivery changes only rip.
     let number: u64 = pt_regs.read(ORIG_AX * 8);
     let (rax, rcx, rip) = (out[0], out[2], out[16]);
     match number {
-        _ if rcx != rip || (number as i64) < 0 => flag::USER,
-        CLONE | CLONE3 if rax == 0 => flag::USER | flag::IN_SYSCALL | flag::NEWBORN,
-        _ => flag::USER | flag::IN_SYSCALL,
+        _ if rcx != rip || (number as i64) < 0 => SampleFlags::USER,
+        CLONE | CLONE3 if rax == 0 => {
+            SampleFlags::USER | SampleFlags::IN_SYSCALL | SampleFlags::NEWBORN
+        }
+        _ => SampleFlags::USER | SampleFlags::IN_SYSCALL,
     }
 }

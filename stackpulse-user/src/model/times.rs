@@ -16,7 +16,7 @@ pub struct Times {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
-    /// There is news of a wait.
+    /// A wait has ended, or has become long.
     Wait,
     /// All threads report, as they do every second.
     Poll,
@@ -31,5 +31,5 @@ pub struct Wait {
     /// So far: in `state`, and then after its wake-up, for a CPU.
     pub spent: [u64; 2],
     /// It was chosen at a chance of one in this many.
-    pub odds: u32,
+    pub one_in: u32,
 }

@@ -161,11 +161,11 @@ impl Account {
             let book = &mut self.books[usize::from(state.code())];
             book.exact += wait.spent[part];
             paid[part] += weight;
-            if wait.odds == 1 {
+            if wait.one_in == 1 {
                 book.pay(sample, out);
             } else if weight > 0 {
                 book.estimates
-                    .push(Sample { weight: weight.saturating_mul(wait.odds.into()), ..sample });
+                    .push(Sample { weight: weight.saturating_mul(wait.one_in.into()), ..sample });
             }
             end_ns = now_ns;
         }
@@ -201,7 +201,7 @@ mod tests {
     #[test]
     fn a_long_wait_is_paid_as_it_goes_and_once() {
         let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
-        let wait = |spent| Some(Wait { since_ns: 5, state: State::DiskWait, spent, odds: 1 });
+        let wait = |spent| Some(Wait { since_ns: 5, state: State::DiskWait, spent, one_in: 1 });
         thread_times.add(1, sample(7, State::DiskWait, 0));
         thread_times.report(
             900 * MS,
@@ -229,11 +229,11 @@ mod tests {
     }
 
     #[test]
-    fn estimates_share_the_exact_total_by_length_times_odds() {
+    fn estimates_share_the_exact_total_by_length_over_chance() {
         let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
-        for (stack, len, odds) in [(1, MS, 30), (2, 5 * MS, 2)] {
+        for (stack, len, one_in) in [(1, MS, 30), (2, 5 * MS, 2)] {
             let wait =
-                Wait { since_ns: stack.into(), state: State::Sleeping, spent: [len, 0], odds };
+                Wait { since_ns: stack.into(), state: State::Sleeping, spent: [len, 0], one_in };
             thread_times.add(1, sample(stack, State::Sleeping, 0));
             thread_times.report(0, &times(Occasion::Wait, [0; 4], Some(wait)), &mut out);
         }

@@ -99,6 +99,7 @@ impl Recording {
             }
         }
 
+        capture.load_samplers(stackpulse_common::runtime::Kinds::empty())?;
         pipeline.start_ns = clock::monotonic();
         let sink = open_sink(&header(options, options.period_ns(), pipeline.start_ns))
             .map_err(Error::Output)?;

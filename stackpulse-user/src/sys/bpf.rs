@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd};
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn};
 
 fn call(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<(i64, bpf_attr)> {
     // SAFETY: `bpf_attr` is a union of structures of integers.
@@ -31,8 +31,8 @@ macro_rules! member {
     };
 }
 
-/// Sets the only value of a map of global data, and with `freeze` makes it constant.
-pub fn initialize(map: BorrowedFd<'_>, value: &[u8], freeze: bool) -> io::Result<()> {
+/// Sets the only value of an array, and with `freeze` makes it constant.
+pub fn set_only_value(map: BorrowedFd<'_>, value: &[u8], freeze: bool) -> io::Result<()> {
     let key = 0_u32;
     call(bpf_cmd::BPF_MAP_UPDATE_ELEM, |attr| {
         let attr = member!(attr.__bindgen_anon_2);
@@ -55,43 +55,51 @@ pub fn load_btf(btf: &[u8]) -> io::Result<OwnedFd> {
     })
 }
 
-pub struct Program<'a> {
-    pub function: &'a Function,
-    pub license: &'a CStr,
-    pub btf: BorrowedFd<'a>,
+/// What `BPF_PROG_LOAD` is told of where a program will run.
+#[derive(Clone, Copy, Default)]
+pub struct ProgramType {
     pub kind: u32,
     pub attach_type: u32,
     pub attach_btf_id: u32,
     pub flags: u32,
 }
 
+pub struct Program<'a> {
+    pub function: &'a Function,
+    /// Those of `function`, with the descriptors of their maps.
+    pub instructions: &'a [bpf_insn],
+    pub license: &'a CStr,
+    pub btf: BorrowedFd<'a>,
+    pub kind: ProgramType,
+}
+
 impl Program<'_> {
     /// Loads the program. If `log` is not empty, the verifier explains itself there.
     pub fn load(&self, log: &mut [u8]) -> io::Result<OwnedFd> {
-        let function = self.function;
+        let Self { function, kind, .. } = self;
         let (functions, lines) =
             (function.func_info.func_info_bytes(), function.line_info.line_info_bytes());
         create(bpf_cmd::BPF_PROG_LOAD, |attr| {
             let attr = member!(attr.__bindgen_anon_3);
-            (attr.prog_type, attr.prog_flags) = (self.kind, self.flags);
+            (attr.prog_type, attr.prog_flags) = (kind.kind, kind.flags);
             (attr.expected_attach_type, attr.attach_btf_id) =
-                (self.attach_type, self.attach_btf_id);
-            attr.insns = function.instructions.as_ptr() as u64;
-            attr.insn_cnt = function.instructions.len() as u32;
+                (kind.attach_type, kind.attach_btf_id);
+            attr.insns = self.instructions.as_ptr() as u64;
+            attr.insn_cnt = self.instructions.len() as u32;
             attr.license = self.license.as_ptr() as u64;
             attr.prog_btf_fd = self.btf.as_raw_fd() as u32;
             attr.func_info = functions.as_ptr() as u64;
             attr.func_info_cnt = function.func_info.len() as u32;
             attr.func_info_rec_size = function.func_info_rec_size as u32;
+            attr.line_info = lines.as_ptr() as u64;
+            attr.line_info_cnt = function.line_info.len() as u32;
+            attr.line_info_rec_size = function.line_info_rec_size as u32;
             for (to, byte) in attr.prog_name[..15].iter_mut().zip(function.name.bytes()) {
                 *to = byte as _;
             }
             if !log.is_empty() {
                 (attr.log_level, attr.log_size) = (1, log.len() as u32);
                 attr.log_buf = log.as_mut_ptr() as u64;
-                attr.line_info = lines.as_ptr() as u64;
-                attr.line_info_cnt = function.line_info.len() as u32;
-                attr.line_info_rec_size = function.line_info_rec_size as u32;
             }
         })
     }

@@ -1,13 +1,13 @@
 //! What the running kernel allows, and where it keeps things.
 
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 use aya::util::KernelVersion;
-use stackpulse_common::config::{Config, Offsets};
+use stackpulse_common::config::Offsets;
 
 use super::error::{During, Error};
-use super::loader::Loader;
-use crate::sys::{btf::Btf, capability, procfs};
+use crate::sys::{bpf, btf::Btf, capability, procfs};
 
 pub fn check_privileges() -> Result<(), Error> {
     let missing = capability::ALL.iter().filter(|needed| needed.essential && !needed.is_held());
@@ -83,8 +83,11 @@ pub fn offsets(btf: &Btf) -> Result<Offsets, Error> {
     })
 }
 
-/// The depth and the inode number of our pid namespace.
-pub fn pid_namespace(btf: &Btf, config: &Config) -> Result<(u32, u32), Error> {
+/// The depth and the inode number of our pid namespace. `load_probe` loads the program `pid_level`.
+pub fn pid_namespace(
+    load_probe: impl FnOnce() -> Result<OwnedFd, Error>,
+) -> Result<(u32, u32), Error> {
+    /// `PROC_PID_INIT_INO` in `linux/proc_ns.h`.
     const INITIAL: u64 = 0xefff_fffc;
     let ids = procfs::numbers("/proc/self/status", "NSpid").unwrap_or_default();
     if ids != [std::process::id()] {
@@ -95,9 +98,7 @@ pub fn pid_namespace(btf: &Btf, config: &Config) -> Result<(u32, u32), Error> {
         return Ok((0, 0));
     }
     // No file tells a namespace how deep it is, so we ask BPF.
-    let program = Loader::new(config, 1, false)?.program("pid_level", btf)?;
-    let level = crate::sys::bpf::run(std::os::fd::AsFd::as_fd(&program))
-        .during("find our pid namespace")?;
+    let level = bpf::run(load_probe()?.as_fd()).during("find our pid namespace")?;
     Ok((level, inode as u32))
 }
 

@@ -1,156 +1,167 @@
-//! Puts the embedded BPF object into the kernel.
-//!
-//! aya parses and relocates it and creates its maps. `aya::EbpfLoader` is left out because it always
-//! parses the kernel's BTF in full, which costs more CPU and memory than a short recording does.
+//! Puts programs into the kernel, and creates each map when the first of them needs it.
 
-use std::collections::{HashMap, HashSet};
 use std::error::Error as _;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use aya::maps::{Map, MapData, MapError, RingBuf};
+use aya::maps::{Map, MapData, MapError};
 use aya_log::EbpfLogger;
-use aya_obj::btf::BtfFeatures;
-use aya_obj::generated::BPF_F_SLEEPABLE;
-use aya_obj::generated::bpf_attach_type::{BPF_TRACE_ITER, BPF_TRACE_RAW_TP};
-use aya_obj::generated::bpf_prog_type::{
-    BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_PROG_TYPE_TRACING,
-};
-use aya_obj::{EbpfSectionKind, Object, ProgramSection};
+use aya_obj::EbpfSectionKind;
+use aya_obj::generated::{BPF_DW, BPF_LD, BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE, bpf_insn};
 use stackpulse_common::config::Config;
-use stackpulse_common::ring;
+use stackpulse_common::runtime::Kinds;
 
 use super::error::{During, Error};
-use super::targets::Runtimes;
-use crate::sys::btf::{Btf, Kind};
+use super::object::{Object, Program, unusable};
+use super::rings::Layout;
 use crate::sys::shared::Shared;
 use crate::sys::{bpf, procfs};
 
-#[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/x86_64.o");
-#[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/aarch64.o");
-
-/// Each program that BTF types, and the kernel's type for its arguments.
-const TYPED: [(&str, Kind, &str); 4] = [
-    ("on_fork", Kind::Typedef, "btf_trace_sched_process_fork"),
-    ("on_switch", Kind::Typedef, "btf_trace_sched_switch"),
-    ("on_wakeup", Kind::Typedef, "btf_trace_sched_wakeup"),
-    ("on_visit", Kind::Function, "bpf_iter_task"),
-];
+/// Each program gets its own map of this name, which holds its [`Config`].
+const CONFIG: &str = ".rodata.config";
+/// Each trigger gets its own map of this name, which holds its sampler.
+const SAMPLER: &str = "SAMPLER";
 
 pub struct Loader {
-    object: Object,
     btf: OwnedFd,
-    maps: HashMap<String, (MapData, aya_obj::Map)>,
+    /// In the order of [`Object::maps`].
+    maps: Vec<LazyMap>,
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
-fn unusable(error: impl ToString) -> Error {
-    Error::Object(error.to_string())
+struct LazyMap {
+    name: String,
+    definition: aya_obj::Map,
+    created: Option<MapData>,
+}
+
+impl LazyMap {
+    fn create(&self) -> Result<MapData, Error> {
+        MapData::create(self.definition.clone(), &self.name, None).map_err(map_error)
+    }
+
+    /// The map that all programs share.
+    fn get(&mut self) -> Result<&MapData, Error> {
+        let map = if let Some(map) = self.created.take() { map } else { self.create_with_data()? };
+        Ok(self.created.insert(map))
+    }
+
+    fn create_with_data(&self) -> Result<MapData, Error> {
+        let (map, data) = (self.create()?, self.definition.data());
+        if !data.is_empty() {
+            let is_constant = self.definition.section_kind() == EbpfSectionKind::Rodata;
+            bpf::set_only_value(map.fd().as_fd(), data, is_constant).during("set up a BPF map")?;
+        }
+        Ok(map)
+    }
+}
+
+/// The runtime that a map is for, by the start of its name. Empty for all other maps.
+pub fn runtime_of(map: &str) -> Kinds {
+    map.split_once('_').and_then(|(prefix, _)| Kinds::from_name(prefix)).unwrap_or_default()
+}
+
+/// The system's own error, if there is one behind aya's.
+pub fn cause(error: MapError) -> io::Error {
+    let cause = match &error {
+        MapError::SyscallError(call) => Some(&call.io_error),
+        _ => error.source().and_then(|source| source.downcast_ref()),
+    };
+    let code = cause.and_then(io::Error::raw_os_error);
+    code.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error)
 }
 
 fn map_error(error: MapError) -> Error {
-    let code = error.source().and_then(|source| source.downcast_ref::<io::Error>()?.raw_os_error());
-    let error = code.map_or_else(|| io::Error::other(error), io::Error::from_raw_os_error);
-    Error::System { action: "create a BPF map", error }
+    Error::System { action: "create a BPF map", error: cause(error) }
+}
+
+/// Whether it is the 64-bit load of a map or of a map's value.
+/// <https://docs.kernel.org/bpf/standardization/instruction-set.html#bit-immediate-instructions>
+fn names_map(instruction: bpf_insn) -> bool {
+    u32::from(instruction.code) == BPF_LD | BPF_DW
+        && [BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE].contains(&instruction.src_reg().into())
 }
 
 impl Loader {
-    /// Creates the maps.
-    pub fn new(config: &Config, rings: u32, verbose: bool) -> Result<Self, Error> {
-        let mut object = Object::parse(OBJECT).map_err(unusable)?;
-        let level = [if verbose { aya_log::Level::Debug as u8 } else { 0 }];
-        let globals =
-            [("CONFIG", (bytemuck::bytes_of(config), true)), (aya_log::LEVEL, (&level[..], true))];
-        object.patch_map_data(globals.into()).map_err(unusable)?;
-        let features = BtfFeatures::new(true, true, true, false, true, true, true, true);
-        let btf = object.fixup_and_sanitize_btf(&features).map_err(unusable)?;
-        let btf = bpf::load_btf(&btf.ok_or_else(|| unusable("it has no BTF"))?.to_bytes())
-            .during("load BTF")?;
-
-        let mut maps = HashMap::new();
-        for (name, mut definition) in std::mem::take(&mut object.maps) {
+    pub fn new(object: &Object, rings: Layout) -> Result<Self, Error> {
+        let sized = object.maps.iter().cloned().map(|(name, mut definition)| {
             if name == "RINGS" {
-                definition.set_max_entries(rings);
-                definition.set_value_size(ring::DATA + config.ring_bytes + ring::SLACK);
-            } else if name == "CLOCKS" && config.wait_gap_ns == 0 {
-                definition.set_max_entries(1);
-            } else if name == "BELL" {
+                definition.set_max_entries(rings.count());
+                definition.set_value_size(rings.stride());
+            } else if name == "WAKEUPS" {
                 definition.set_max_entries(rustix::param::page_size() as u32);
             }
-            let map = MapData::create(definition.clone(), &name, None).map_err(map_error)?;
-            if !definition.data().is_empty() {
-                let constant = definition.section_kind() == EbpfSectionKind::Rodata;
-                bpf::initialize(map.fd().as_fd(), definition.data(), constant)
-                    .during("set up a BPF map")?;
-            }
-            maps.insert(name, (map, definition));
-        }
-        let text: HashSet<usize> = object.functions.keys().map(|&(section, _)| section).collect();
-        let places = maps.iter().map(|(name, (map, definition))| {
-            (name.as_str(), map.fd().as_fd().as_raw_fd(), definition)
+            LazyMap { name, definition, created: None }
         });
-        object.relocate_maps(places, &text).map_err(unusable)?;
-        object.relocate_calls(&text).map_err(unusable)?;
-        // Inline assembly without instructions leaves two lines at one place, which the kernel refuses.
-        for function in object.functions.values_mut() {
-            function.line_info.line_info.dedup_by_key(|line| line.insn_off);
-        }
-        Ok(Self { object, btf, maps })
+        Ok(Self { btf: bpf::load_btf(&object.btf).during("load BTF")?, maps: sized.collect() })
     }
 
-    /// Loads a program. All must be loaded before a map is taken away.
-    pub fn program(&self, name: &str, kernel: &Btf) -> Result<OwnedFd, Error> {
-        let found =
-            self.object.programs.get(name).ok_or_else(|| unusable(format!("it has no {name}")))?;
-        let mut program = bpf::Program {
-            function: &self.object.functions[&found.function_key()],
-            license: &found.license,
-            btf: self.btf.as_fd(),
-            kind: BPF_PROG_TYPE_RAW_TRACEPOINT as u32,
-            attach_type: 0,
-            attach_btf_id: 0,
-            flags: 0,
-        };
-        if let Some(&(_, kind, type_name)) = TYPED.iter().find(|(program, ..)| *program == name) {
-            let id = kernel.id(kind, type_name);
-            program.attach_btf_id = id.ok_or_else(|| Error::UnknownKernel(type_name.into()))?;
-            (program.kind, program.attach_type) =
-                (BPF_PROG_TYPE_TRACING as u32, BPF_TRACE_RAW_TP as u32);
+    /// Loads a program that makes no tail call.
+    pub fn load(&mut self, program: &Program, config: &Config) -> Result<OwnedFd, Error> {
+        self.load_with(program, config, None)
+    }
+
+    /// Loads a program, and returns it with the empty array through which it calls its sampler.
+    pub fn load_caller(
+        &mut self,
+        program: &Program,
+        config: &Config,
+    ) -> Result<(OwnedFd, MapData), Error> {
+        let array = self.find(SAMPLER)?.create()?;
+        Ok((self.load_with(program, config, Some(&array))?, array))
+    }
+
+    fn load_with(
+        &mut self,
+        program: &Program,
+        config: &Config,
+        sampler: Option<&MapData>,
+    ) -> Result<OwnedFd, Error> {
+        let constants = self.find(CONFIG)?.create()?;
+        bpf::set_only_value(constants.fd().as_fd(), bytemuck::bytes_of(config), true)
+            .during("set up a BPF map")?;
+        let mut instructions = program.function.instructions.clone();
+        for instruction in instructions.iter_mut().filter(|it| names_map(**it)) {
+            let lazy = &mut self.maps[instruction.imm as usize];
+            let map = match (lazy.name.as_str(), sampler) {
+                (CONFIG, _) => &constants,
+                (SAMPLER, Some(array)) => array,
+                // This code is dead, but the kernel resolves maps before it sees that. Any will do.
+                (name, _) if !config.runtimes.contains(runtime_of(name)) => &constants,
+                _ => lazy.get()?,
+            };
+            instruction.imm = map.fd().as_fd().as_raw_fd();
         }
-        match found.section {
-            ProgramSection::PerfEvent => program.kind = BPF_PROG_TYPE_PERF_EVENT as u32,
-            ProgramSection::Iter { .. } => {
-                (program.attach_type, program.flags) = (BPF_TRACE_ITER as u32, BPF_F_SLEEPABLE)
-            }
-            _ => {}
-        }
+        let Program { function, license, kind } = program;
+        let (instructions, btf) = (&instructions[..], self.btf.as_fd());
+        let program = bpf::Program { function, instructions, license, btf, kind: *kind };
         // The log slows the verifier down, so we ask for it only after a refusal.
         program.load(&mut []).or_else(|error| {
             let mut log = vec![0; 16 << 20];
-            program.load(&mut log).map_err(|_| refusal(name, error, &log))
+            program.load(&mut log).map_err(|_| refusal(&function.name, error, &log))
         })
     }
 
-    fn take(&mut self, name: &str) -> Result<(MapData, aya_obj::Map), Error> {
-        self.maps.remove(name).ok_or_else(|| unusable(format!("it has no {name}")))
+    fn find(&mut self, name: &str) -> Result<&mut LazyMap, Error> {
+        let found = self.maps.iter_mut().find(|map| map.name == name);
+        found.ok_or_else(|| unusable(format!("it has no {name}")))
     }
 
     /// The values of an array.
     pub fn mapped(&mut self, name: &str) -> Result<Shared, Error> {
-        let (map, definition) = self.take(name)?;
-        let len = definition.value_size() as usize * definition.max_entries() as usize;
-        Shared::map(map.fd(), len).during("map a BPF array")
+        let map = self.find(name)?;
+        let len = map.definition.value_size() as usize * map.definition.max_entries() as usize;
+        Shared::map(map.get()?.fd(), len).during("map a BPF array")
     }
 
-    pub fn bell(&mut self) -> Result<RingBuf<MapData>, Error> {
-        Map::RingBuf(self.take("BELL")?.0).try_into().map_err(map_error)
-    }
-
-    pub fn runtimes(&mut self) -> Result<Runtimes, Error> {
-        let by_pid = Map::HashMap(self.take("RUNTIMES")?.0).try_into().map_err(map_error)?;
-        Ok(Runtimes { by_pid, memo: std::sync::Arc::new(self.mapped("MEMO")?.into()) })
+    /// A map as one of aya's types, given the variant of [`Map`] that it is.
+    pub fn typed<T: TryFrom<Map, Error = MapError>>(
+        &mut self,
+        name: &str,
+        variant: fn(MapData) -> Map,
+    ) -> Result<T, Error> {
+        let fd = self.find(name)?.get()?.fd().as_fd().try_clone_to_owned();
+        let map = MapData::from_fd(fd.during("share a BPF map")?).map_err(map_error)?;
+        variant(map).try_into().map_err(map_error)
     }
 }
 
@@ -169,22 +180,4 @@ pub fn logger(program: BorrowedFd<'_>) -> Option<EbpfLogger<&'static dyn log::Lo
         procfs::numbers(format!("/proc/self/fdinfo/{}", program.as_raw_fd()), "prog_id").ok()?;
     let logger = EbpfLogger::init_from_id(*ids.first()?);
     logger.inspect_err(|error| log::warn!("BPF messages need CAP_SYS_ADMIN: {error}")).ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_refusal_gives_the_verifiers_reason() {
-        let btf = Btf::of_kernel().unwrap();
-        let mut offsets = super::super::kernel::offsets(&btf).unwrap();
-        offsets.task_tgid = 1 << 20;
-        let loader = Loader::new(&Config { offsets, ..Config::default() }, 1, false).unwrap();
-        let message = loader.program("on_tick", &btf).unwrap_err().to_string();
-        assert!(
-            message.contains("refused the BPF program on_tick (access beyond struct task_struct"),
-            "{message}"
-        );
-    }
 }

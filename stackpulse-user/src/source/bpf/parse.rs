@@ -4,25 +4,24 @@ use std::cell::RefCell;
 
 use stackpulse_common::FromBytes;
 use stackpulse_common::record::{
-    ChunkHead, MAX_KERNEL_FRAMES, RecordHead, SampleHead, chunk, flag,
+    ChunkHead, MAX_KERNEL_FRAMES, RecordHead, SampleFlags, SampleHead, chunk,
 };
 use stackpulse_common::runtime::GoContext;
 
 use crate::model::{Abi, REGISTERS, RawSample, Span, State, Truncation, UserContext, UserStack};
 
-/// What a record does not itself say of its sample.
+/// What the trigger says of a sample, beyond its record.
 #[derive(Clone, Copy)]
-pub struct Circumstances<'a> {
+pub struct SampleMeta<'a> {
     pub time_ns: u64,
     pub cpu: u32,
     pub state: State,
-    pub trigger: usize,
     pub weight: u64,
-    /// The kernel stack of a wait, which comes apart.
+    /// The kernel stack of a wait, which comes in a later record.
     pub kernel: Option<&'a [u64]>,
 }
 
-pub struct Record<'a> {
+pub struct SampleRecord<'a> {
     pub head: SampleHead,
     kernel: &'a [u64],
     memory: Vec<Span<'a>>,
@@ -30,7 +29,7 @@ pub struct Record<'a> {
     interpreted: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> SampleRecord<'a> {
     /// `spare` is an allocation to use again; [`Self::into_spare`] gives it back.
     pub fn new(mut bytes: &'a [u8], spare: Vec<Span<'static>>) -> Option<Self> {
         RecordHead::take(&mut bytes)?;
@@ -44,9 +43,7 @@ impl<'a> Record<'a> {
         while let Some(ChunkHead { len, kind, address }) = ChunkHead::take(&mut bytes) {
             let mut bytes = bytes.split_off(..len as usize)?;
             match kind {
-                chunk::KERNEL_STACK => {
-                    record.kernel = object::pod::slice_from_all_bytes(bytes).ok()?
-                }
+                chunk::KERNEL_STACK => record.kernel = bytemuck::try_cast_slice(bytes).ok()?,
                 chunk::MEMORY => record.memory.push(Span { address, bytes }),
                 chunk::GO => record.go = GoContext::take(&mut bytes),
                 chunk::INTERPRETED => record.interpreted = bytes,
@@ -69,34 +66,34 @@ impl<'a> Record<'a> {
 
     pub fn with_sample<T>(
         &self,
-        circumstances: Circumstances<'_>,
+        trigger: usize,
+        meta: SampleMeta<'_>,
         reads: Option<&RefCell<Vec<[u64; 2]>>>,
         consume: impl FnOnce(&RawSample<'_>) -> T,
     ) -> T {
-        let Circumstances { time_ns, cpu, state, trigger, weight, kernel } = circumstances;
+        let SampleMeta { time_ns, cpu, state, weight, kernel } = meta;
         let (head, kernel) = (&self.head, kernel.unwrap_or(self.kernel));
-        let has = |flag: u32| head.flags & flag != 0;
-        let context =
-            has(flag::USER).then(|| registers(head)).flatten().map(|(abi, pc, registers)| {
-                UserContext {
-                    abi,
-                    pc,
-                    registers,
-                    memory: &self.memory,
-                    in_syscall: has(flag::IN_SYSCALL),
-                    newborn: has(flag::NEWBORN),
-                    cut: has(flag::CUT),
-                    go: self.go,
-                    interpreted: self.interpreted,
-                    missing_runtimes: stackpulse_common::runtime::Kinds::empty(),
-                    reads,
-                }
-            });
+        let has = |flag| head.flags.contains(flag);
+        let context = has(SampleFlags::USER).then(|| registers(head)).flatten().map(
+            |(abi, pc, registers)| UserContext {
+                abi,
+                pc,
+                registers,
+                memory: &self.memory,
+                in_syscall: has(SampleFlags::IN_SYSCALL),
+                newborn: has(SampleFlags::NEWBORN),
+                cut: has(SampleFlags::CUT),
+                go: self.go,
+                interpreted: self.interpreted,
+                missing_runtimes: head.missing_runtimes,
+                reads,
+            },
+        );
         let user = match &context {
             // The kernel's outer frames are missing, so the user's would not be their callers.
             _ if kernel.len() == MAX_KERNEL_FRAMES => UserStack::Missing(Truncation::NotRecorded),
             Some(context) => UserStack::Copied(context),
-            None if has(flag::USER) => UserStack::Missing(Truncation::Unsupported),
+            None if has(SampleFlags::USER) => UserStack::Missing(Truncation::Unsupported),
             None => UserStack::None,
         };
         consume(&RawSample {
@@ -104,7 +101,7 @@ impl<'a> Record<'a> {
             pid: head.pid,
             tid: head.tid,
             cpu,
-            comm: (u128::from(head.comm[1]) << 64 | u128::from(head.comm[0])).to_le_bytes(),
+            comm: bytemuck::cast(head.comm),
             cgroup: head.cgroup,
             state,
             trigger,
@@ -125,7 +122,7 @@ fn registers(head: &SampleHead) -> Option<(Abi, u64, [u64; REGISTERS])> {
     const I386: [usize; 8] = [0, 2, 1, 3, 7, 6, 4, 5];
     let (&pc, general) = head.registers.split_last()?;
     let mut registers = [0; REGISTERS];
-    let abi = match (cfg!(target_arch = "x86_64"), head.flags & flag::COMPAT != 0) {
+    let abi = match (cfg!(target_arch = "x86_64"), head.flags.contains(SampleFlags::COMPAT)) {
         (true, false) => Abi::X86_64,
         (true, true) => Abi::I386,
         (false, false) => Abi::Aarch64,
@@ -138,7 +135,7 @@ fn registers(head: &SampleHead) -> Option<(Abi, u64, [u64; REGISTERS])> {
     }
     // A child that starts on a stack of its own has no caller, whatever its link register says.
     let has_own_stack = head.tid != head.pid || registers[1] == registers[31];
-    if abi == Abi::Aarch64 && head.flags & flag::NEWBORN != 0 && has_own_stack {
+    if abi == Abi::Aarch64 && head.flags.contains(SampleFlags::NEWBORN) && has_own_stack {
         registers[30] = 0;
     }
     Some((abi, pc, registers))

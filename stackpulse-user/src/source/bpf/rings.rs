@@ -10,23 +10,61 @@ use stackpulse_common::ring::{DATA, Position, RingHead, SLACK};
 
 use crate::sys::shared::Shared;
 
+/// Which rings there are.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// 1 if the thread scan's ring comes first, or else 0.
+    pub first_cpu_ring: u32,
+    pub cpus: u32,
+    pub rings_per_cpu: u32,
+    /// The room for records in each.
+    pub bytes: u32,
+}
+
+impl Layout {
+    pub fn count(self) -> u32 {
+        self.first_cpu_ring + self.cpus * self.rings_per_cpu
+    }
+
+    /// The distance from one ring to the next.
+    pub fn stride(self) -> u32 {
+        DATA + self.bytes + SLACK
+    }
+
+    /// `None` for the thread scan's ring.
+    fn cpu_of(self, ring: u32) -> Option<u32> {
+        Some(ring.checked_sub(self.first_cpu_ring)? / self.rings_per_cpu)
+    }
+}
+
 pub struct Rings {
     memory: Shared,
-    /// One ring for each, and maybe one more for visits.
-    cpus: u32,
-    count: u32,
-    bytes: u32,
+    layout: Layout,
     lost: u64,
 }
 
-/// An unread record.
+/// Where an unread record is.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub time_ns: u64,
-    pub ring: u32,
-    pub kind: u32,
+    ring: u32,
     len: u32,
+    kind: u16,
+    trigger: u16,
     position: Position,
+}
+
+/// A record that is being read.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub time_ns: u64,
+    /// One of [`kind`].
+    pub kind: u16,
+    pub trigger: usize,
+    /// Where it was written. `None` if by the thread scan.
+    pub cpu: Option<u32>,
+    /// From its [`RecordHead`] on, aligned to 8.
+    pub bytes: &'a [u8],
 }
 
 fn prefetch(byte: *const u8) {
@@ -40,15 +78,15 @@ fn prefetch(byte: *const u8) {
 }
 
 impl Rings {
-    pub fn new(memory: Shared, cpus: u32, has_visits: bool, bytes: u32) -> Self {
-        Self { memory, cpus, count: cpus + u32::from(has_visits), bytes, lost: 0 }
+    pub fn new(memory: Shared, layout: Layout) -> Self {
+        Self { memory, layout, lost: 0 }
     }
 
     fn start(&self, ring: u32) -> usize {
-        ring as usize * (DATA + self.bytes + SLACK) as usize
+        ring as usize * self.layout.stride() as usize
     }
 
-    fn field(&self, ring: u32, offset: usize) -> &AtomicU64 {
+    pub(super) fn field(&self, ring: u32, offset: usize) -> &AtomicU64 {
         self.memory.word(self.start(ring) + offset)
     }
 
@@ -71,9 +109,9 @@ impl Rings {
         }
     }
 
-    /// Lists the records up to the time `until`, the oldest first.
+    /// Lists the records up to the time `until`, the oldest first. They are no more than the rings hold.
     pub fn list(&self, until: u64, entries: &mut Vec<Entry>) {
-        for ring in 0..self.count {
+        for ring in 0..self.layout.count() {
             let (mut position, end) = self.span(ring);
             let mut time_ns = 0;
             while position < end {
@@ -88,6 +126,7 @@ impl Rings {
                             time_ns,
                             ring,
                             kind: head.kind,
+                            trigger: head.trigger,
                             len: head.len,
                             position,
                         });
@@ -102,33 +141,32 @@ impl Rings {
 
     /// Another CPU wrote the record, and unwinding would wait for its cache lines one after another.
     /// This has them fetched while an earlier record is unwound.
-    pub fn warm(&self, entry: Entry) {
+    pub fn prefetch(&self, entry: Entry) {
         // SAFETY: `list` found it in the span, and it is not consumed yet.
         let bytes = unsafe { self.bytes(entry.ring, entry.position, entry.len.min(4096) as usize) };
         bytes.iter().step_by(64).for_each(|byte| prefetch(byte));
     }
 
     /// Shows a record to `read`, then frees it. Entries must come here once, in the listed order.
-    pub fn consume(&self, entry: Entry, read: impl FnOnce(&[u8])) {
+    pub fn consume(&self, entry: Entry, read: impl FnOnce(Record<'_>)) {
         // SAFETY: `list` found it in the span, and the tail passes it only below.
-        read(unsafe { self.bytes(entry.ring, entry.position, entry.len as usize) });
+        let bytes = unsafe { self.bytes(entry.ring, entry.position, entry.len as usize) };
+        let (Entry { time_ns, kind, .. }, cpu) = (entry, self.layout.cpu_of(entry.ring));
+        read(Record { time_ns, kind, trigger: entry.trigger.into(), cpu, bytes });
         let end = entry.position.0 + u64::from(entry.len);
         self.field(entry.ring, offset_of!(RingHead, tail)).store(end, Ordering::Release);
     }
 
-    pub fn is_of_visits(&self, entry: Entry) -> bool {
-        entry.ring == self.cpus
-    }
-
     /// Whether any ring holds more than a few samples.
     pub fn is_filling(&self) -> bool {
-        let mut spans = (0..self.count).map(|ring| self.span(ring));
+        let mut spans = (0..self.layout.count()).map(|ring| self.span(ring));
         spans.any(|(start, end)| end.0.saturating_sub(start.0) > 64 << 10)
     }
 
-    /// Over the CPUs' rings. A visit runs in our own time, and loses nothing: it waits for room.
+    /// Over the CPUs' rings. The thread scan runs in our own time, and loses nothing: it waits for room.
     fn sum(&self, offset: usize) -> u64 {
-        (0..self.cpus).map(|ring| self.field(ring, offset).load(Ordering::Relaxed)).sum()
+        let rings = self.layout.first_cpu_ring..self.layout.count();
+        rings.map(|ring| self.field(ring, offset).load(Ordering::Relaxed)).sum()
     }
 
     pub fn busy_ns(&self) -> u64 {
@@ -137,7 +175,8 @@ impl Rings {
 
     /// The samples lost since the last call.
     pub fn take_lost(&mut self) -> u64 {
-        let total = self.sum(offset_of!(RingHead, lost));
+        let without_ring = self.field(0, offset_of!(RingHead, lost_without_ring));
+        let total = self.sum(offset_of!(RingHead, lost)) + without_ring.load(Ordering::Relaxed);
         total - std::mem::replace(&mut self.lost, total)
     }
 }

@@ -1,7 +1,10 @@
-//! What to capture, and the sizes that follow from it.
+//! What to capture, and the rings that follow from it.
 
-use super::Scope;
-use super::triggers::Trigger;
+use stackpulse_common::ring::CLAIMED_RINGS;
+
+use super::rings::Layout;
+use super::targets::Scope;
+use super::triggers::{Context, Needs, Trigger};
 
 pub struct Settings {
     pub scope: Scope,
@@ -15,28 +18,26 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn frequency(&self) -> u32 {
-        self.triggers.first().map_or(1, |trigger| trigger.frequency())
+    fn needs(&self) -> impl Iterator<Item = Needs> {
+        self.triggers.iter().map(|trigger| trigger.needs())
     }
 
-    pub(super) fn find(&self, times_waits: bool) -> Option<usize> {
-        self.triggers.iter().position(|trigger| trigger.times_waits() == times_waits)
-    }
-
+    /// The shortest of the triggers' periods.
     pub(super) fn period_ns(&self) -> u64 {
-        1_000_000_000 / u64::from(self.frequency().max(1))
-    }
-
-    /// Each CPU may copy the stacks of ten waits in a period, but not over 5,000 a second.
-    pub(super) fn wait_gap_ns(&self) -> Option<u32> {
-        self.find(true).map(|_| (self.period_ns() / 10).max(200_000) as u32)
+        self.needs().map(|needs| needs.period_ns).min().unwrap_or(0).max(1)
     }
 
     /// A ring holds about 8 ms of the deepest stacks, and at least one and a half of them.
-    pub(super) fn ring_bytes(&self) -> u32 {
-        let rate = self.frequency() + self.wait_gap_ns().map_or(0, |gap| 1_000_000_000 / gap);
+    pub(super) fn rings(&self, cpus: u32) -> Layout {
+        let rate: u64 = self.needs().map(|needs| u64::from(needs.peak_rate)).sum();
         let deepest = u64::from(self.max_stack).max(256 << 10);
-        let bytes = (deepest * u64::from(rate) / 125).clamp(deepest * 3 / 2, deepest * 8);
-        bytes.min(256 << 20).next_multiple_of(64 << 10) as u32
+        let bytes = (deepest.saturating_mul(rate) / 125).clamp(deepest * 3 / 2, deepest * 8);
+        let claims = self.needs().any(|needs| needs.context == Context::Any);
+        Layout {
+            first_cpu_ring: self.needs().any(|needs| needs.scans_threads).into(),
+            cpus,
+            rings_per_cpu: if claims { 1 + CLAIMED_RINGS } else { 1 },
+            bytes: bytes.min(256 << 20).next_multiple_of(64 << 10) as u32,
+        }
     }
 }

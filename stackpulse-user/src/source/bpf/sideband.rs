@@ -64,9 +64,7 @@ impl Reader {
 mod tests {
     use stackpulse_common::config::Config;
 
-    use super::super::loader::Loader;
     use super::*;
-    use crate::sys::btf::Btf;
     use crate::sys::clock;
 
     #[test]
@@ -77,8 +75,9 @@ mod tests {
         rustix::thread::sched_setaffinity(None, &cpus).unwrap();
         let before = clock::monotonic();
         let readers = [(); 3].map(|()| Reader::new(perf::Sideband::open(cpu as u32).unwrap(), 1));
-        let loader = Loader::new(&Config::default(), 1, false).unwrap();
-        let _program = loader.program("on_module_load", &Btf::of_kernel().unwrap()).unwrap();
+        let kind = aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT;
+        let _program =
+            super::super::privileged::load("on_module_load", kind, &Config::default()).unwrap();
         for mut reader in readers {
             let mut events = Vec::new();
             reader.read(0, &mut events);

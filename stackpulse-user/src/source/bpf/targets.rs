@@ -1,13 +1,11 @@
-//! What BPF is told about processes.
+//! Which processes BPF records.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use aya::maps::{HashMap, MapData};
 use stackpulse_common::config::{PID_LIMIT, scope};
-use stackpulse_common::runtime::Runtime;
 
-use crate::sys::shared::{LazyShared, Shared};
+use crate::sys::shared::Shared;
 use crate::sys::{cgroup, procfs};
 
 #[derive(Clone, Debug)]
@@ -97,29 +95,6 @@ impl Targets {
             if found.len() == known {
                 return found;
             }
-        }
-    }
-}
-
-/// The processes that have a language runtime.
-pub struct Runtimes {
-    pub(super) by_pid: HashMap<MapData, u32, [u8; size_of::<Runtime>()]>,
-    pub(super) memo: std::sync::Arc<LazyShared>,
-}
-
-impl Runtimes {
-    /// The memory of a runtime's own BPF array.
-    pub fn mapped(&self, name: &str) -> Option<std::sync::Arc<LazyShared>> {
-        (name == "PYTHON_MEMO").then(|| self.memo.clone())
-    }
-
-    /// If the map is full, the process is sampled like a native one.
-    pub fn set(&mut self, pid: u32, runtime: Option<&Runtime>) -> Result<(), aya::maps::MapError> {
-        match runtime {
-            Some(&runtime) => {
-                self.by_pid.insert(pid, bytemuck::cast::<_, [u8; size_of::<Runtime>()]>(runtime), 0)
-            }
-            None => self.by_pid.remove(&pid),
         }
     }
 }

@@ -1,11 +1,18 @@
 //! Follows the frames of a CPython thread. `stackpulse_common::runtime::python` describes the result.
 
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::helpers::bpf_loop;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use stackpulse_common::record::{ChunkHead, chunk};
-use stackpulse_common::runtime::python::{Layout, Link, LinkFlags, Python, Text, memo_slot};
+use stackpulse_common::runtime::python::{
+    self, Layout, Link, LinkFlags, MEMO_SLOTS, Text, memo_slot,
+};
+use stackpulse_common::runtime::{Kinds, Runtime};
 
+use super::collector::Collector;
 use crate::instruction::opaque;
-use crate::maps::{MEMO, config};
+use crate::maps::config;
 use crate::memory::Memory;
 use crate::ring::Ring;
 
@@ -21,6 +28,10 @@ const MAX_LINES: u64 = 32 << 10;
 const CODE_LEN: u32 = 144;
 /// A thread state that holds a `cframe` is shorter than this.
 const THREAD_LEN: u64 = 512;
+
+/// The code objects that user space knows, and where each thread's state was last found.
+#[map]
+static PYTHON_MEMO: Array<u64> = Array::with_max_entries(MEMO_SLOTS, BPF_F_MMAPABLE);
 
 /// The start of an object. Any `u8` is the offset of a word in it.
 struct Object([u8; 256 + 8]);
@@ -42,7 +53,7 @@ impl Object {
 
 /// The link that is being made, and after it the memory that it is made from.
 #[repr(C, align(8))]
-struct Bench {
+struct Workspace {
     link: Link,
     object: Object,
 }
@@ -53,19 +64,29 @@ fn max_frames() -> u32 {
     (config!(max_stack) / 512).max(256)
 }
 
-/// The most that [`write`] can add to a record.
-#[inline(always)]
-pub fn len() -> u64 {
-    let fixed = size_of::<(ChunkHead, Bench, [[Text; 2]; 3])>() as u64;
-    let texts = DESCRIPTIONS + 2 * MAX_STRING + MAX_LINES;
-    fixed + texts + u64::from(max_frames()) * size_of::<Link>() as u64
+pub struct Python;
+
+impl Collector for Python {
+    const KIND: Kinds = Kinds::PYTHON;
+
+    #[inline(always)]
+    fn max_len() -> u64 {
+        let fixed = size_of::<(ChunkHead, Workspace, [[Text; 2]; 3])>() as u64;
+        let texts = DESCRIPTIONS + 2 * MAX_STRING + MAX_LINES;
+        fixed + texts + u64::from(max_frames()) * size_of::<Link>() as u64
+    }
+
+    #[inline(always)]
+    fn write(ring: Ring, memory: impl Memory, process: &Runtime, pid: u32) -> Option<()> {
+        add_chain(ring, memory, &process.python, pid)
+    }
 }
 
-type Context<'a, M> = (Ring, M, &'a Python);
+type Context<'a, M> = (Ring, M, &'a python::Python);
 
 /// Adds the chain of the task's thread, if that runs Python code.
 #[inline(always)]
-pub fn write<M: Memory>(ring: Ring, memory: M, python: &Python, pid: u32) -> Option<()> {
+fn add_chain<M: Memory>(ring: Ring, memory: M, python: &python::Python, pid: u32) -> Option<()> {
     extern "C" fn search<M: Memory>(turn: u64, &(ring, memory, python): &Context<'_, M>) -> i64 {
         i64::from(try_thread(ring, memory, python, turn == 0).is_none())
     }
@@ -74,21 +95,22 @@ pub fn write<M: Memory>(ring: Ring, memory: M, python: &Python, pid: u32) -> Opt
     }
     let seed = mix(python.seed, pid.into());
     // The memo also remembers where each thread's state was last found.
-    let remembered = MEMO.get_ptr_mut(memo_slot(mix(seed, memory.task().thread_pointer())))?;
-    let walk = &mut ring.scratch().python;
+    let remembered =
+        PYTHON_MEMO.get_ptr_mut(memo_slot(mix(seed, memory.task().thread_pointer())))?;
+    let walk = &mut ring.runtime_scratch().python;
     walk.interpreter = memory.word(python.runtime + u64::from(python.layout.runtime_interpreters));
     // SAFETY: it is a map's value.
     (walk.thread, walk.frame, walk.seed) = (unsafe { *remembered }, 0, seed);
     let mut context: Context<'_, M> = (ring, memory, python);
     // SAFETY: `search` has the signature that the helper calls, and `context` outlives the call.
     unsafe { bpf_loop(MAX_THREADS, search::<M> as *mut _, (&raw mut context).cast(), 0) };
-    if ring.scratch().python.frame == 0 {
+    if ring.runtime_scratch().python.frame == 0 {
         return None;
     }
     // SAFETY: it is a map's value.
-    unsafe { *remembered = ring.scratch().python.thread };
+    unsafe { *remembered = ring.runtime_scratch().python.thread };
 
-    (ring.scratch().budget, ring.scratch().python.described) = (DESCRIPTIONS, 0);
+    (ring.scratch().budget, ring.runtime_scratch().python.described) = (DESCRIPTIONS, 0);
     ring.open_chunk(chunk::INTERPRETED, 0)?;
     // SAFETY: as for `search`.
     unsafe { bpf_loop(max_frames(), follow::<M> as *mut _, (&raw mut context).cast(), 0) };
@@ -105,8 +127,13 @@ fn mix(hash: u64, word: u64) -> u64 {
 /// The interpreter's own lists need no knowledge of the C library or of the architecture, as its
 /// thread-local variables would. The first state that is tried `is_remembered`, and may be anything.
 #[inline(always)]
-fn try_thread(ring: Ring, memory: impl Memory, python: &Python, is_remembered: bool) -> Option<()> {
-    let (walk, layout) = (&mut ring.scratch().python, &python.layout);
+fn try_thread(
+    ring: Ring,
+    memory: impl Memory,
+    python: &python::Python,
+    is_remembered: bool,
+) -> Option<()> {
+    let (walk, layout) = (&mut ring.runtime_scratch().python, &python.layout);
     let (thread, interpreter) = (walk.thread, walk.interpreter);
     if thread == 0 {
         walk.thread = memory.word(interpreter + u64::from(layout.interpreter_threads));
@@ -133,8 +160,8 @@ fn try_thread(ring: Ring, memory: impl Memory, python: &Python, is_remembered: b
 /// Adds the next frame. `None` after the last.
 #[inline(always)]
 fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
-    let Bench { link, object } = ring.at(ring.scratch().cursor)?;
-    let walk = &mut ring.scratch().python;
+    let Workspace { link, object } = ring.at(ring.scratch().cursor)?;
+    let walk = &mut ring.runtime_scratch().python;
     let frame = walk.frame;
     *link = Link { flags: LinkFlags::BROKEN, ..Link::default() };
     ring.grow_chunk(size_of::<Link>() as u64)?;
@@ -188,7 +215,10 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
     };
 
     let key = link.key;
-    if *MEMO.get(memo_slot(key))? == key || walk.described == key || ring.scratch().budget == 0 {
+    if *PYTHON_MEMO.get(memo_slot(key))? == key
+        || walk.described == key
+        || ring.scratch().budget == 0
+    {
         return Some(());
     }
     walk.described = key;

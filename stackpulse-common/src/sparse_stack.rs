@@ -1,22 +1,23 @@
-//! The few words of a large stack that unwinding has needed, so that the rest need not be copied.
+//! Sparse stacks: the few words of large outer frames that unwinding reads, so that the rest of
+//! those frames need not be copied.
 //!
 //! While a thread's outer frames hold these words, BPF copies only them and what lies below. All
-//! that it copies is read at the sample's instant, so a skeleton that misleads can cut a stack
+//! that it copies is read at the sample's instant, so a stale entry can cut a stack
 //! short, which is marked, but never falsify it.
 
 /// The size of the direct-mapped table.
 pub const SLOTS: u32 = 64;
-/// The most words of a skeleton.
+/// The most words of a sparse stack.
 pub const MAX_WORDS: usize = 255;
-/// A skeleton stands for this much stack at least.
+/// A sparse stack stands for this much stack at least.
 pub const LEAST_OUTER: u64 = 32 << 10;
 /// It is used while no more than this lies below it.
 pub const MOST_INNER: u64 = 32 << 10;
 
 /// One thread's. It fills a page.
 #[repr(C)]
-pub struct Skeleton {
-    /// The number of words in the low byte, and above that a count of the changes.
+pub struct SparseStack {
+    /// The number of words in the low byte, and above that a sequence number.
     pub state: u64,
     /// The thread's [`key`].
     pub key: u64,
@@ -36,7 +37,7 @@ pub fn slot(key: u64) -> u32 {
     key as u32 % SLOTS
 }
 
-/// Whether a skeleton whose lowest word is at `floor` suits the stack from `bottom` to `top`.
+/// Whether a sparse stack whose lowest word is at `floor` suits the stack from `bottom` to `top`.
 #[must_use]
 pub fn suits(bottom: u64, floor: u64, top: u64) -> bool {
     floor.wrapping_sub(bottom) <= MOST_INNER && top.saturating_sub(floor) >= LEAST_OUTER

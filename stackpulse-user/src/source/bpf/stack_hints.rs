@@ -1,9 +1,9 @@
-//! Tells BPF how much of a stack unwinding needs. `stackpulse_common::hint` describes the table.
+//! Tells BPF how much of a stack unwinding needs. `stackpulse_common::stack_hint` describes the table.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use stackpulse_common::hint::{ANY_STACK, Hint, Key, PAGE, UNBOUNDED};
-use stackpulse_common::record::{SampleHead, flag};
+use stackpulse_common::record::{SampleFlags, SampleHead};
+use stackpulse_common::stack_hint::{ANY_STACK, Hint, Key, PAGE, UNBOUNDED};
 
 use super::parse::stack_pointer;
 use crate::model::StackUse;
@@ -16,24 +16,24 @@ const LINK_MARGIN: u64 = 8 << 10;
 /// The least that is copied of a stack that has no hint of its own.
 const LEAST_SHARED: u32 = 32 << 10;
 
-pub struct Hints(Shared);
+pub struct StackHints(Shared);
 
-impl Hints {
+impl StackHints {
     pub fn new(table: Shared) -> Self {
         Self(table)
     }
 
     /// Returns whether a hint has changed.
     pub fn learn(&self, head: &SampleHead, used: StackUse) -> bool {
-        if head.flags & flag::SKELETON != 0 {
+        if head.flags.contains(SampleFlags::SPARSE) {
             return false;
         }
         let sp = stack_pointer(head);
         // A coroutine's stack may be an array in a frame, and then its caller lies below it.
-        let wants =
-            head.flags & flag::WANTS_HINT != 0 || used.missed.is_some_and(|address| address < sp);
+        let wants = head.flags.contains(SampleFlags::WANTS_HINT)
+            || used.missed.is_some_and(|address| address < sp);
         let has_changed = wants && self.update(Key::new(head.space, sp), |old| own(old, sp, used));
-        if head.flags & flag::AWAY != 0 {
+        if head.flags.contains(SampleFlags::OTHER_STACK) {
             self.update(Key::new(head.space, ANY_STACK), |old| Some(shared(old, sp, used)));
         }
         has_changed

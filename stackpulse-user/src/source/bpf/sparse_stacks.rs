@@ -1,10 +1,10 @@
-//! Learns which words of a large stack matter. `stackpulse_common::skeleton` describes the table.
+//! Learns which words of a large stack matter. `stackpulse_common::sparse_stack` describes the table.
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use stackpulse_common::record::{SampleHead, flag};
-use stackpulse_common::skeleton::{self, LEAST_OUTER, MAX_WORDS, SLOTS, Skeleton};
+use stackpulse_common::record::{SampleFlags, SampleHead};
+use stackpulse_common::sparse_stack::{self, LEAST_OUTER, MAX_WORDS, SLOTS, SparseStack};
 
 use super::parse::stack_pointer;
 use crate::model::StackUse;
@@ -15,7 +15,7 @@ const AGREEMENT: u32 = 16;
 /// To copy a word alone costs as much as to copy this many bytes in bulk.
 const WORD_COST: u64 = 512;
 
-pub struct Skeletons {
+pub struct SparseStacks {
     table: Shared,
     candidates: Vec<Candidate>,
 }
@@ -27,25 +27,26 @@ struct Candidate {
     /// The highest address first.
     words: Vec<[u64; 2]>,
     samples: u32,
-    /// A skeleton in this slot has cut a stack short, so it gets no other.
+    /// A sparse stack in this slot has cut a stack short, so it gets no other.
     is_banned: bool,
 }
 
-impl Skeletons {
+impl SparseStacks {
     pub fn new(table: Shared) -> Self {
         Self { table, candidates: vec![Candidate::default(); SLOTS as usize] }
     }
 
     /// Whether [`Self::learn`] can use the reads of a sample that holds `bytes` of stack.
     pub fn wants_reads(head: &SampleHead, bytes: usize) -> bool {
-        bytes as u64 >= LEAST_OUTER && head.flags & (flag::COMPAT | flag::SKELETON) == 0
+        bytes as u64 >= LEAST_OUTER
+            && !head.flags.intersects(SampleFlags::COMPAT | SampleFlags::SPARSE)
     }
 
     /// `reads` are those of unwinding, and empty if they were not wanted.
     pub fn learn(&mut self, head: &SampleHead, used: StackUse, reads: &mut [[u64; 2]]) {
-        let key = skeleton::key(head.space, head.tid);
-        let candidate = &mut self.candidates[skeleton::slot(key) as usize];
-        if head.flags & flag::SKELETON != 0 {
+        let key = sparse_stack::key(head.space, head.tid);
+        let candidate = &mut self.candidates[sparse_stack::slot(key) as usize];
+        if head.flags.contains(SampleFlags::SPARSE) {
             if used.missed.is_some() {
                 candidate.is_banned = true;
                 publish(&self.table, key, &[]);
@@ -71,7 +72,7 @@ impl Candidate {
         self.words.truncate(shared);
         let pays =
             self.words.first().zip(self.words.last()).is_some_and(|([top, _], [floor, _])| {
-                skeleton::suits(sp, *floor, *top) && top - floor >= shared as u64 * WORD_COST
+                sparse_stack::suits(sp, *floor, *top) && top - floor >= shared as u64 * WORD_COST
             });
         if self.key == key && pays {
             self.samples += 1;
@@ -85,13 +86,13 @@ impl Candidate {
 }
 
 fn publish(table: &Shared, key: u64, highest_first: &[[u64; 2]]) {
-    let start = skeleton::slot(key) as usize * size_of::<Skeleton>();
-    let state = table.word(start + offset_of!(Skeleton, state));
+    let start = sparse_stack::slot(key) as usize * size_of::<SparseStack>();
+    let state = table.word(start + offset_of!(SparseStack, state));
     let empty = (state.load(Relaxed) | 0xff).wrapping_add(1);
     state.swap(empty, SeqCst);
-    table.word(start + offset_of!(Skeleton, key)).store(key, Relaxed);
+    table.word(start + offset_of!(SparseStack, key)).store(key, Relaxed);
     for (index, &word) in highest_first.iter().rev().flatten().enumerate() {
-        table.word(start + offset_of!(Skeleton, words) + 8 * index).store(word, Relaxed);
+        table.word(start + offset_of!(SparseStack, words) + 8 * index).store(word, Relaxed);
     }
     state.store(empty | highest_first.len() as u64, SeqCst);
 }
@@ -116,7 +117,7 @@ mod tests {
     }
 
     #[test]
-    fn small_frames_changing_frames_and_other_threads_make_no_skeleton() {
+    fn small_frames_changing_frames_and_other_threads_make_no_sparse_stack() {
         let mut candidate = Candidate::default();
         assert!(!(0..100).any(|_| candidate.agree(1, SP, &mut reads(400, 7))));
         assert!(!(0..100).any(|n| candidate.agree(1, SP, &mut reads(10_000 + n / 9 * 8, 7))));
