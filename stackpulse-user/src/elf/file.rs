@@ -17,6 +17,8 @@ pub struct ElfFile {
     pub entry: ElfAddress,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
+    /// Its header points to section headers that cannot be read.
+    pub has_lost_sections: bool,
     pub build_id: Option<BuildId>,
     /// Whether Go's linker left its mark.
     pub is_go: bool,

@@ -44,6 +44,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         file_size: segment.p_filesz(LE).into(),
         memory_size: segment.p_memsz(LE).into(),
     });
+    let sections = sections(&source, header);
     let mut elf = ElfFile {
         is_64: header.is_type_64(),
         is_relocatable: header.e_type(LE) == abi::ET_REL,
@@ -55,14 +56,16 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         },
         entry: ElfAddress(header.e_entry(LE).into()),
         segments: segments.collect(),
+        has_lost_sections: sections.is_none() && header.e_shnum(LE) > 0,
         // A program runs without section headers, so it is unwound without them too.
-        sections: sections(&source, header).unwrap_or_default(),
+        sections: sections.unwrap_or_default(),
         build_id: None,
         is_go: false,
 
         source,
     };
-    // A JIT has given its code the run-time addresses. A module's data may have senseless ones.
+    // A JIT's object file has run-time addresses already. Only code tells it from a kernel module,
+    // whose data sections may have addresses too.
     if elf.is_relocatable && !elf.sections.iter().any(|it| it.is_code() && it.address.0 != 0) {
         lay_out(&mut elf.sections);
     }

@@ -3,6 +3,7 @@
 use object::elf as abi;
 
 use super::dynamic::Dynamic;
+use super::error::{Error, Result};
 use super::file::ElfFile;
 use super::raw_symbols::{Entry, Place};
 use crate::model::{ElfAddress, until_nul};
@@ -39,19 +40,26 @@ pub struct SymbolTable {
     names: Vec<u8>,
     /// Local functions are listed too, so no unlisted one is likely to follow a label.
     pub is_complete: bool,
+    /// Why it is empty, though the file has a table.
+    pub damage: Option<Error>,
 }
 
 impl SymbolTable {
+    /// `None` if the file has no table.
     pub(super) fn read(elf: &ElfFile) -> Option<Self> {
-        let place = fullest_table(elf)?;
-        let mut entries = place.entries_where(elf, |entry| entry.is_code(elf)).ok()?;
+        let damaged = |error| Self { damage: Some(error), ..Self::default() };
+        Some(Self::read_at(elf, fullest_table(elf)?).unwrap_or_else(damaged))
+    }
+
+    fn read_at(elf: &ElfFile, place: Place) -> Result<Self> {
+        let mut entries = place.entries_where(elf, |entry| entry.is_code(elf))?;
         entries.sort_unstable_by_key(|entry| entry.address);
         entries.shrink_to_fit();
         let is_complete = elf.section(".symtab").is_some()
             && entries.iter().any(|entry| entry.binding == abi::STB_LOCAL);
         let held_len = if place.names_len <= MAX_HELD_NAMES { place.names_len } else { 0 };
-        let names = elf.read(place.names, held_len).unwrap_or_default();
-        Some(Self { place, entries, names, is_complete })
+        let names = elf.read(place.names, held_len)?;
+        Ok(Self { place, entries, names, is_complete, damage: None })
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,6 +1,9 @@
 //! Finds the files that hold a program's debug information. Each is checked to be the right one.
+//!
+//! The places are gdb's: <https://sourceware.org/gdb/current/onlinedocs/gdb.html/Separate-Debug-Files.html>.
 
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::caches::debuginfod_cache;
 use super::code_file::CodeFile;
-use crate::elf::{Elf, number};
+use crate::elf::{self, Elf, number};
 use crate::model::{BuildId, until_nul};
 use crate::sys::root::open_regular;
 
@@ -30,6 +33,24 @@ pub struct Found {
     pub path: PathBuf,
 }
 
+/// A file that is there, and of no use.
+struct Rejected {
+    path: PathBuf,
+    cause: String,
+}
+
+type Candidate = Result<Found, Rejected>;
+
+impl Found {
+    fn checked(self, is_same_build: impl Fn(&Elf) -> bool) -> Candidate {
+        if is_same_build(&self.elf) {
+            Ok(self)
+        } else {
+            Err(Rejected { path: self.path, cause: "it is of another build".into() })
+        }
+    }
+}
+
 pub fn has_dwarf(elf: &Elf) -> bool {
     elf.section(".debug_info").is_some()
 }
@@ -39,15 +60,32 @@ impl DebugFiles {
         Self { symbol_dirs: symbol_dirs.into(), index: OnceLock::new() }
     }
 
-    /// The separate debug file of `file`: one with DWARF if possible, or else one with symbols.
     pub fn find(&self, file: &CodeFile) -> Option<Found> {
-        let by_id = file.build_id.iter().flat_map(|id| self.with_build_id(file, id));
-        let mut with_symbols = None;
-        for found in by_id.chain(self.by_link(file)) {
-            if has_dwarf(&found.elf) {
-                return Some(found);
+        self.search(file, &mut Vec::new())
+    }
+
+    /// The separate debug file of `file`: one with DWARF if possible, or else one with symbols. If
+    /// there is none, `notes` gets the first that was in the right place and could not be used.
+    pub fn search(&self, file: &CodeFile, notes: &mut Vec<String>) -> Option<Found> {
+        let by_id = file.build_id.iter().flat_map(|id| self.by_build_id(file, id));
+        let (mut with_symbols, mut rejected) = (None, None);
+        for candidate in by_id.chain(self.by_link(file)) {
+            match candidate {
+                Ok(found) if has_dwarf(&found.elf) => return Some(found),
+                Ok(found) if found.elf.section(".symtab").is_some() => {
+                    with_symbols.get_or_insert(found);
+                }
+                // A link may have the program's own name.
+                Err(unusable) if unusable.path != file.path => _ = rejected.get_or_insert(unusable),
+                _ => {}
             }
-            with_symbols = with_symbols.or(found.elf.section(".symtab").is_some().then_some(found));
+        }
+        if let (None, Some(Rejected { path, cause })) = (&with_symbols, rejected) {
+            notes.push(format!(
+                "{} is not used for {}: {cause}; install the debug file of this build",
+                path.display(),
+                file.path.display()
+            ));
         }
         with_symbols
     }
@@ -58,6 +96,14 @@ impl DebugFiles {
         near: &'a CodeFile,
         id: &'a BuildId,
     ) -> impl Iterator<Item = Found> + 'a {
+        self.by_build_id(near, id).flatten()
+    }
+
+    fn by_build_id<'a>(
+        &'a self,
+        near: &'a CodeFile,
+        id: &'a BuildId,
+    ) -> impl Iterator<Item = Candidate> + 'a {
         let hex = id.to_string();
         let (head, tail) = hex.split_at(hex.len().min(2));
         let trees = [Path::new(DEBUG_TREE)]
@@ -67,11 +113,11 @@ impl DebugFiles {
         let paths: Vec<PathBuf> = linked.chain(debuginfod_cache(id)).collect();
         let indexed =
             std::iter::once_with(|| self.index().get(id).cloned().unwrap_or_default()).flatten();
-        open_each(near, paths.into_iter().chain(indexed))
-            .filter(|found| found.elf.build_id.as_ref() == Some(id))
+        candidates(near, paths.into_iter().chain(indexed))
+            .map(move |found| found?.checked(|elf| elf.build_id.as_ref() == Some(id)))
     }
 
-    fn by_link<'a>(&'a self, file: &'a CodeFile) -> impl Iterator<Item = Found> + 'a {
+    fn by_link<'a>(&'a self, file: &'a CodeFile) -> impl Iterator<Item = Candidate> + 'a {
         let link = file
             .elf
             .as_ref()
@@ -93,10 +139,11 @@ impl DebugFiles {
             }
             paths.extend(folders.iter().map(|folder| folder.join(name)));
         }
-        open_each(file, paths).filter(move |found| match (&file.build_id, &found.elf.build_id) {
+        let is_same_build = move |elf: &Elf| match (&file.build_id, &elf.build_id) {
             (Some(ours), Some(theirs)) => ours == theirs,
-            _ => found.elf.crc32().is_ok_and(|crc| Some(crc.into()) == checksum),
-        })
+            _ => elf.crc32().is_ok_and(|crc| Some(crc.into()) == checksum),
+        };
+        candidates(file, paths).map(move |found| found?.checked(is_same_build))
     }
 
     /// The file to which dwz moved what `debug` shares with others.
@@ -173,15 +220,26 @@ pub fn open_each(
     near: &CodeFile,
     paths: impl IntoIterator<Item = PathBuf>,
 ) -> impl Iterator<Item = Found> {
+    candidates(near, paths).flatten()
+}
+
+fn candidates(
+    near: &CodeFile,
+    paths: impl IntoIterator<Item = PathBuf>,
+) -> impl Iterator<Item = Candidate> {
     paths.into_iter().flat_map(|path| {
-        let files = near
-            .root
-            .as_ref()
-            .map(|root| root.open(&path))
-            .into_iter()
-            .chain([open_regular(&path)]);
-        files.filter_map(move |file| {
-            Some(Found { elf: Arc::new(Elf::open(file.ok()?).ok()?), path: path.clone() })
+        let in_root = near.root.as_ref().map(|root| root.open(&path));
+        in_root.into_iter().chain([open_regular(&path)]).filter_map(move |file| {
+            let is_absent = match &file {
+                // An empty file in debuginfod's cache records that no server has it.
+                Ok(file) => file.metadata().is_ok_and(|it| it.len() == 0),
+                // A folder that we may not search is no sign of a file in it.
+                Err(error) => error.kind() != ErrorKind::PermissionDenied || !path.exists(),
+            };
+            (!is_absent).then(|| match file.map_err(elf::Error::from).and_then(Elf::open) {
+                Ok(elf) => Ok(Found { elf: Arc::new(elf), path: path.clone() }),
+                Err(error) => Err(Rejected { path: path.clone(), cause: error.to_string() }),
+            })
         })
     })
 }

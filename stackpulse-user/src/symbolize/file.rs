@@ -8,6 +8,7 @@ use super::code_file::CodeFile;
 use super::debug_files::{DebugFiles, Found, has_dwarf};
 use super::demangle::{demangle, is_rust, linkage_name, original};
 use super::dwarf::{Dwarf, Scope};
+use super::notes;
 use super::query::Query;
 use crate::elf::{self, Compression, Elf, Plt, inflate};
 use crate::model::{ElfAddress, Naming, Symbol};
@@ -31,6 +32,9 @@ pub struct FileNames {
     functions: FxHashMap<(ElfAddress, bool), Function>,
     /// Whether a debug file from elsewhere could add something.
     pub wants_debug_file: bool,
+    /// Whether the last call of [`Self::name`] left a frame out.
+    has_unnamed: bool,
+    has_told_of_gap: bool,
 }
 
 impl FileNames {
@@ -42,14 +46,20 @@ impl FileNames {
         notes: &mut Vec<String>,
     ) -> Self {
         let own = file.elf.as_ref().map(|elf| Found { elf: elf.clone(), path: file.path.clone() });
-        let debug = own.filter(|own| has_dwarf(&own.elf)).or_else(|| debug_files.find(file));
-        let embedded = || {
-            let packed = file.elf.as_ref()?.named_contents(".gnu_debugdata")?;
-            Elf::from_bytes(inflate(Compression::Xz, &packed, None).ok()?).ok().map(Arc::new)
-        };
-        let first = debug.as_ref().map(|debug| debug.elf.clone()).or_else(embedded);
+        let debug =
+            own.filter(|own| has_dwarf(&own.elf)).or_else(|| debug_files.search(file, notes));
+        let first = debug.as_ref().map(|debug| debug.elf.clone()).or_else(|| {
+            let tell =
+                |error: &_| notes.push(notes::bad_table(&file.path, ".gnu_debugdata", error));
+            mini_debug_info(file.elf.as_ref()?)?.inspect_err(tell).ok().map(Arc::new)
+        });
         let mut tables: Vec<Arc<Elf>> = first.into_iter().chain(file.elf.clone()).collect();
         tables.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        notes.extend(notes::of_own_tables(file));
+        if let Some(error) = tables.first().and_then(|elf| elf.symbols().damage.as_ref()) {
+            let path = debug.as_ref().map_or(&file.path, |debug| &debug.path);
+            notes.push(notes::bad_table(path, "symbol table", error));
+        }
 
         // Go's own table is all that its code needs.
         let is_pure_go = file
@@ -59,13 +69,12 @@ impl FileNames {
         let debug = debug.filter(|debug| has_dwarf(&debug.elf));
         let wants_debug_file = debug.is_none() && !is_pure_go;
         let dwarf = debug.filter(|_| lines && !is_pure_go).and_then(|debug| {
-            let dwarf = Dwarf::open(&debug.elf, debug_files.supplement(file, &debug).as_deref());
-            let path = debug.path.display();
-            dwarf
-                .inspect_err(|error| {
-                    notes.push(format!("{path} gives no lines or inlined frames: {error}"))
-                })
-                .ok()
+            let supplement = debug_files.supplement(file, &debug);
+            if supplement.is_none() {
+                notes.extend(notes::no_supplement(&debug));
+            }
+            let tell = |error: &_| notes.push(notes::bad_dwarf(&debug.path, error));
+            Dwarf::open(&debug.elf, supplement.as_deref()).inspect_err(tell).ok()
         });
         Self {
             tables,
@@ -73,6 +82,8 @@ impl FileNames {
             plt: Plt::default(),
             functions: FxHashMap::default(),
             wants_debug_file,
+            has_unnamed: false,
+            has_told_of_gap: false,
         }
     }
 
@@ -109,7 +120,22 @@ impl FileNames {
                 function => combine(query, function, scopes),
             });
         }
+        self.has_unnamed = namings.len() < queries.len();
         namings
+    }
+
+    /// Once: why some of the frames so far have got less than the file promised.
+    pub fn gap(&mut self, file: &CodeFile) -> Option<String> {
+        if self.has_told_of_gap {
+            return None;
+        }
+        let note = notes::of_gap(
+            file,
+            self.dwarf.as_ref().and_then(|dwarf| dwarf.gap.as_ref()),
+            self.has_unnamed,
+        );
+        self.has_told_of_gap = note.is_some();
+        note
     }
 
     /// Many addresses share a function, whose name is read and demangled once.
@@ -161,6 +187,13 @@ impl FileNames {
             symbols: vec![symbol],
         })
     }
+}
+
+/// The packed symbol table that Fedora leaves in a stripped file:
+/// <https://sourceware.org/gdb/current/onlinedocs/gdb.html/MiniDebugInfo.html>.
+fn mini_debug_info(elf: &Elf) -> Option<elf::Result<Elf>> {
+    let packed = elf.contents(elf.section(".gnu_debugdata")?);
+    Some(packed.and_then(|packed| Elf::from_bytes(inflate(Compression::Xz, &packed, None)?)))
 }
 
 fn offset(query: &Query, function: ElfAddress) -> Option<u32> {

@@ -10,6 +10,7 @@ mod dwarf;
 mod file;
 pub mod kernel;
 mod namer;
+mod notes;
 mod query;
 mod settings;
 #[cfg(test)]

@@ -113,6 +113,7 @@ impl Namer {
         cached.last_used = self.clock;
         if let Some(names) = &mut cached.names {
             out.namings.append(&mut names.name(file, &self.debug_files, queries));
+            out.notes.extend(names.gap(file));
         }
         if let Some(waiting) =
             self.downloads.as_mut().and_then(|downloads| downloads.waiting.get_mut(&key))

@@ -91,6 +91,7 @@ fn functions(script: &str) -> (Functions, Vec<String>) {
             all.entry(symbol.function.to_string()).or_default().insert(seen);
         }
     }
+    notes.extend(names.gap(&file));
     (all, notes)
 }
 
@@ -111,7 +112,8 @@ fn c_program(flags: &str) -> String {
 #[test]
 fn static_functions_differ_by_file_and_an_inline_one_is_never_split() {
     for flags in ["-gdwarf-4", "-gdwarf-5", "-g -gsplit-dwarf", "-g -flto"] {
-        let (all, _) = functions(&c_program(flags));
+        let (all, notes) = functions(&c_program(flags));
+        assert_eq!(notes, [""; 0]);
         // The first has a cold part, and lines in another file.
         assert_has(&all, "step", &[("one/one.c:3", false), ("two/two.c:2", false)]);
         assert_has(&all, "twice", &[("shared.h:1", false), ("shared.h:1", true)]);
@@ -141,4 +143,26 @@ fn a_go_function_has_one_start_whether_inlined_or_not() {
     let (all, _) = functions("go build -ldflags='-s -w' -o run main.go");
     assert_has(&all, "main.twice", &[("main.go:5", false), ("main.go:5", true)]);
     assert_has(&all, "main.main", &[("main.go:10", false)]);
+}
+
+#[test]
+fn each_loss_of_names_has_one_note_with_its_cause() {
+    let junk = "yes | head -c 999 >junk; objcopy";
+    let link =
+        "objcopy --only-keep-debug run run.debug; objcopy -g --add-gnu-debuglink=run.debug run";
+    let rebuilt = "gcc -g one/one.c two/two.c -o run.debug";
+    for (flags, damage, cause) in [
+        ("-g -gsplit-dwarf", "rm two/two.dwo".into(), "two/two.dwo is missing"),
+        ("-g", format!("{junk} --update-section .debug_abbrev=junk run"), "DWARF is corrupt"),
+        ("", format!("{junk} --add-section .gnu_debugdata=junk run"), "the .gnu_debugdata of"),
+        ("", format!("{junk} --add-section .gopclntab=junk run"), "Go function table"),
+        ("-g", format!("{junk} --add-section .gnu_debugaltlink=link run"), "supplement gone;"),
+        ("-g", format!("{link}; {rebuilt}"), "it is of another build"),
+        ("-g", format!("{link}; echo text >run.debug"), "not a little-endian ELF file"),
+    ] {
+        let script = format!("{}; printf 'gone\\0id' >link; {damage}", c_program(flags));
+        let (all, notes) = functions(&script);
+        assert!(all.contains_key("main"), "{damage}");
+        assert!(matches!(&notes[..], [note] if note.contains(cause)), "{damage}: {notes:?}");
+    }
 }

@@ -27,6 +27,7 @@ pub struct Level {
 }
 
 pub struct Functions {
+    pub is_damaged: bool,
     entries: Ranges<UnitOffset>,
     /// For the functions that were asked about, in the order of their entries.
     inlined: FxHashMap<UnitOffset, Vec<Inlined>>,
@@ -37,7 +38,7 @@ impl Functions {
     /// Keeps what comes before a fault.
     pub fn parse<'a>(reader: &Reader<'a>, unit: &Unit<'a>) -> Self {
         let mut entries = Vec::new();
-        each_entry(unit, None, |raw, kind, entry, _| {
+        let whole = each_entry(unit, None, |raw, kind, entry, _| {
             if kind.tag() != gimli::DW_TAG_subprogram {
                 return raw.skip_attributes(kind.attributes()).ok();
             }
@@ -46,6 +47,7 @@ impl Functions {
             (entries.len() < MAX_RANGES).then_some(())
         });
         Self {
+            is_damaged: whole.is_none(),
             entries: Ranges::new(entries),
             inlined: FxHashMap::default(),
             declarations: FxHashMap::default(),

@@ -20,6 +20,8 @@ struct Row {
 
 #[derive(Default)]
 pub struct Lines {
+    /// Only the sequences before a fault are kept.
+    pub is_damaged: bool,
     /// By address.
     rows: Vec<Row>,
     /// The paths that were asked for, by number.
@@ -30,7 +32,8 @@ impl Lines {
     pub fn parse(unit: &Unit<'_>) -> Self {
         let Some(program) = unit.line_program.clone() else { return Self::default() };
         let (mut program, mut rows, mut start) = (program.rows(), Vec::<Row>::new(), 0);
-        while let Ok(Some((_, row))) = program.next_row()
+        let mut is_damaged = false;
+        while let Ok(Some((_, row))) = program.next_row().inspect_err(|_| is_damaged = true)
             && rows.len() < MAX_ROWS
         {
             let file = if row.end_sequence() { END } else { row.file_index() as u32 };
@@ -60,7 +63,7 @@ impl Lines {
         rows.truncate(start);
         rows.sort_by_key(|row| (row.address, row.file != END));
         rows.shrink_to_fit();
-        Self { rows, files: FxHashMap::default() }
+        Self { is_damaged, rows, files: FxHashMap::default() }
     }
 
     pub fn bytes(&self) -> usize {

@@ -42,6 +42,15 @@ pub struct Dwarf {
     /// The offset of each address's unit.
     units: Ranges<usize>,
     parsed: FxHashMap<usize, Parsed>,
+    pub gap: Option<Gap>,
+}
+
+/// The first reason for which a sampled unit gave less than it should.
+pub enum Gap {
+    /// The offset of a unit that cannot be parsed.
+    Corrupt(usize),
+    /// The path of a `.dwo` that is gone, or of another build.
+    NoSplitFile(PathBuf),
 }
 
 /// What is kept of a unit.
@@ -56,7 +65,7 @@ struct Parsed {
 impl Dwarf {
     pub fn open(elf: &Elf, supplement: Option<&Elf>) -> elf::Result<Self> {
         let sections = Sections::read(elf, false)?;
-        let supplement = supplement.and_then(|elf| Sections::read(elf, false).ok());
+        let supplement = supplement.map(|elf| Sections::read(elf, false)).transpose()?;
         let units = Reader::new(&sections, supplement.as_ref()).unit_ranges();
         Ok(Self {
             sections,
@@ -64,6 +73,7 @@ impl Dwarf {
             package: OnceCell::new(),
             units,
             parsed: FxHashMap::default(),
+            gap: None,
         })
     }
 
@@ -95,7 +105,10 @@ impl Dwarf {
         wanted.sort_unstable();
         let main = Reader::new(&self.sections, self.supplement.as_ref());
         for group in wanted.chunk_by(|one, other| one.0 == other.0) {
-            let Some(unit) = main.unit(group[0].0) else { continue };
+            let Some(unit) = main.unit(group[0].0) else {
+                self.gap.get_or_insert(Gap::Corrupt(group[0].0));
+                continue;
+            };
             let Parsed { lines, functions, split } = self
                 .parsed
                 .entry(group[0].0)
@@ -115,6 +128,11 @@ impl Dwarf {
                     )
                 })
             });
+            if unit.dwo_id.is_some() && other.is_none() {
+                self.gap.get_or_insert_with(|| {
+                    Gap::NoSplitFile(dwo_path(&main, &unit).unwrap_or_default())
+                });
+            }
             for &(_, index) in group {
                 // Each function is at the call of the next, and the last is at the address itself.
                 let levels = match &other {
@@ -147,6 +165,9 @@ impl Dwarf {
                     }
                 };
                 all[index] = places.into_iter().map(scope).collect();
+            }
+            if lines.is_damaged || functions.as_ref().is_some_and(|it| it.is_damaged) {
+                self.gap.get_or_insert(Gap::Corrupt(group[0].0));
             }
         }
         all
