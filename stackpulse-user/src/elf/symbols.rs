@@ -114,7 +114,7 @@ impl SymbolTable {
         self.best(elf, self.entries.iter().filter(jumps))
     }
 
-    /// Of a function's aliases, the one that its users know.
+    /// Of a function's aliases, the public one: `malloc` and not `__libc_malloc`.
     fn best<'a>(
         &self,
         elf: &ElfFile,
@@ -129,7 +129,7 @@ impl SymbolTable {
         let (name, entry) = real.min_by_key(|(name, entry)| {
             let underscores = name.len() - name.trim_start_matches('_').len();
             (
-                // Or libc's function and the vDSO's, which it calls, would look the same.
+                // The prefix is kept, to tell the vDSO's function from libc's, which calls it.
                 !name.starts_with("__vdso_"),
                 underscores,
                 entry.binding == abi::STB_LOCAL,

@@ -1,4 +1,5 @@
-//! A debuginfod client. It shares its settings and its cache with those of elfutils and gdb.
+//! A debuginfod client. It shares its settings and its cache with those of elfutils and gdb:
+//! <https://sourceware.org/elfutils/Debuginfod.html>.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};

@@ -29,7 +29,7 @@ pub struct Priority {
 
 impl Priority {
     pub fn raise(niceness: i32) -> Self {
-        // Someone who runs us under `nice` means it.
+        // A niceness that the user has chosen is kept.
         Self {
             is_raised: getpriority_process(None) == Ok(0)
                 && setpriority_process(None, niceness).is_ok(),

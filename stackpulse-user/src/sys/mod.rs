@@ -1,4 +1,4 @@
-//! Linux's interfaces, each behind a safe face.
+//! Linux's interfaces, each in a safe wrapper.
 
 pub mod bpf;
 pub mod btf;

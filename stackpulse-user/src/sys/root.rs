@@ -9,7 +9,7 @@ use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags, fstat, fstatfs, open, openat2, statx,
 };
 
-/// Names a file without opening it, which for a device or a FIFO could do anything.
+/// `O_PATH` finds a file without opening it: to open a device or a FIFO could block, or have effects.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A process's root folder.

@@ -14,7 +14,7 @@ const MAX_DISTANCE: u64 = 64 << 10;
 pub struct Entry {
     pub address: u64,
     /// Only data points to it, so it may well be an arm of a `switch`.
-    pub is_doubtful: bool,
+    pub is_from_data: bool,
 }
 
 /// Sorted.
@@ -28,9 +28,9 @@ impl Entries {
         else {
             return Self(found);
         };
-        let mut note = |address: u64, is_doubtful: bool| {
+        let mut note = |address: u64, is_from_data: bool| {
             if code.holds(ElfAddress(address)) {
-                found.push(Entry { address, is_doubtful });
+                found.push(Entry { address, is_from_data });
             }
         };
         for segment in elf.loads() {

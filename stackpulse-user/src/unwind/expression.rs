@@ -1,4 +1,5 @@
-//! DWARF expressions, run in bounded time and without allocation.
+//! DWARF expressions, run in bounded time and without allocation: section 2.5 of
+//! <https://dwarfstd.org/doc/DWARF5.pdf>.
 
 use gimli::{
     Encoding, EndianSlice, Evaluation, EvaluationResult, Format, LittleEndian, Location, Piece,

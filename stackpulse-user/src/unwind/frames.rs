@@ -1,4 +1,5 @@
-//! The bytes of a section of call frame information.
+//! The bytes of a section of call frame information:
+//! <https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic/ehframechpt.html>.
 
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ impl Frames {
         Self { bytes: vec![0; len], rest: Some(rest) }
     }
 
-    /// Makes sure of the function's entry at `offset`, and of the common entry that it refers to.
+    /// Reads the function's entry (FDE) at `offset`, and the common entry (CIE) that it refers to.
     pub fn fetch(&mut self, offset: usize) -> Option<()> {
         let Some(rest) = &mut self.rest else { return Some(()) };
         let distance = number(rest.entry(&mut self.bytes, offset)?, 4, 4)?;

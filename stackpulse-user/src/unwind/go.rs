@@ -1,4 +1,7 @@
 //! Rules for Go, from the frame sizes in its runtime's table.
+//!
+//! The functions that switch stacks are in
+//! <https://github.com/golang/go/blob/go1.24.0/src/runtime/asm_amd64.s>.
 
 use stackpulse_common::runtime::GoContext;
 

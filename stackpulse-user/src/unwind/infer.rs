@@ -1,6 +1,6 @@
 //! Rules for code without tables, worked out from its instructions.
 //!
-//! The code is run on symbols: each register is "what register R held at the start, plus N", or
+//! This is symbolic execution: each register is "what register R held at the start, plus N", or
 //! what memory held there. From the function's entry to the sampled address, that tells where the
 //! frame began. From the sampled address to a return, it tells where the function itself will find
 //! its caller. The walk still checks that a call precedes the address that comes out.
@@ -19,7 +19,7 @@ use crate::model::{Abi, ElfAddress, REGISTERS};
 
 const MAX_INSTRUCTIONS: usize = 4000;
 const MAX_STORES: usize = 24;
-/// Of the stack pointer at a call.
+/// What the ABI requires of the stack pointer at a call.
 const ALIGNMENT: i64 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -223,8 +223,8 @@ impl<'a> Analysis<'a> {
 
     /// The rule at `pc`, if `entry` proves to be the start of its function.
     ///
-    /// A call finds the stack aligned and leaves it a word off. So calls seem misaligned both from a
-    /// start within the function, and from one in the function before it.
+    /// The ABI has the stack 16-byte aligned at each call, and so a word off at a function's entry. From
+    /// a false entry, within the function or in the one before it, calls mostly appear misaligned.
     pub fn since_possible_entry(&mut self, entry: Entry, pc: u64) -> Option<General> {
         let (cfa, mut at_pc) = (Value::Is(self.abi.sp(), self.abi.pushed_by_call()), None);
         let is_aligned = self.explore(entry.address, &(entry.address..u64::MAX), |state, _| {
@@ -233,12 +233,12 @@ impl<'a> Analysis<'a> {
             let size = cfa.above(at_pc.as_ref().and(state.at_call)?);
             Some(state.is_steady && size.is_some_and(|size| size % ALIGNMENT == 0))
         });
-        self.back_to_entry(&at_pc.filter(|_| is_aligned.unwrap_or(!entry.is_doubtful))?)
+        self.back_to_entry(&at_pc.filter(|_| is_aligned.unwrap_or(!entry.is_from_data))?)
     }
 
     fn back_to_entry(&self, state: &State) -> Option<General> {
         let (sp, fp, pushed) = (self.abi.sp(), self.abi.fp(), self.abi.pushed_by_call());
-        // The frame pointer is the surer base: the stack pointer may have moved in a loop.
+        // Prefer the frame pointer as the base: the stack pointer may have moved in a loop.
         let mut bases =
             state.has_frame(fp).then_some(fp).into_iter().chain([sp]).chain(self.preserved());
         let cfa = bases.find_map(|base| match state.get(base) {
@@ -255,7 +255,7 @@ impl<'a> Analysis<'a> {
                 _ if register == self.abi.return_address() && pushed > 0 => {
                     Recover::At(CFA, -pushed)
                 }
-                // The saved copy is the surer one: a loop may have changed the register.
+                // Prefer the saved copy: a loop may have changed the register.
                 Some(&(slot @ Value::Is(base, offset), _))
                     if base == sp && !(is_kept && is_popped(slot)) =>
                 {

@@ -1,4 +1,5 @@
-//! How to get from a frame to its caller. The CFA is the stack pointer before the call.
+//! How to get from a frame to its caller. The CFA is the stack pointer before the call:
+//! section 6.4 of <https://dwarfstd.org/doc/DWARF5.pdf>.
 
 use crate::model::Truncation;
 
@@ -72,11 +73,11 @@ pub struct General {
 /// How far the caller's address is trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Caller {
-    /// It is a return address, by the compiler's word.
+    /// It is a return address, according to an unwind table.
     Called,
     /// It is the very instruction that a signal interrupted.
     Interrupted,
-    /// It should be a return address, by our reading of the code. That is checked.
+    /// It was inferred from the code, and counts only if a call precedes it.
     Inferred,
 }
 
@@ -93,11 +94,11 @@ pub enum Recover {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Switch {
-    /// `systemstack` and `asmcgocall`: a goroutine called it, and it went on on the system stack.
+    /// `systemstack` and `asmcgocall`: a goroutine called it, and it switched to the system stack.
     FromGoroutine,
-    /// `cgocallback`: C called it on the system stack, and it went on on a goroutine's.
+    /// `cgocallback`: C called it on the system stack, and it switched to a goroutine's.
     FromSystem,
-    /// `morestack`: the goroutine is suspended in the function that needs more.
+    /// `morestack`: the goroutine is suspended in the function that needs a larger stack.
     MoreStack,
     /// `mcall`: the goroutine is parked, and the scheduler has no caller.
     Park,

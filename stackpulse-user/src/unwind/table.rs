@@ -27,7 +27,7 @@ pub struct Table {
 
 pub struct Compiled {
     pub step: Step,
-    /// Whether the address really follows a call. One that was put on the stack by hand, like a
+    /// Whether the address really follows a call. One that no call has pushed, like a
     /// signal's trampoline, is the start of its code.
     pub is_return: bool,
     /// Where the function starts, if a table says so.
@@ -58,8 +58,8 @@ impl Table {
             |rule: Rule, is_return: bool, is_return_site: bool, function: Option<ElfAddress>| {
                 Compiled { step: Step { rule, is_return_site }, is_return, function }
             };
-        let is_planted = is_return && !follows_call && !self.abi.ends_with_syscall(&before);
-        if is_planted {
+        let is_synthetic = is_return && !follows_call && !self.abi.ends_with_syscall(&before);
+        if is_synthetic {
             if let Some(rule) = self.signal_frame(pc) {
                 return compiled(rule, false, true, None);
             }
@@ -75,7 +75,7 @@ impl Table {
                 let is_site = follows_call || is_trampoline || rule == Rule::Root;
                 compiled(rule, is_return, is_site, Some(function.start))
             }
-            None if is_planted => compiled(Rule::Stop(Truncation::NoRule), false, false, None),
+            None if is_synthetic => compiled(Rule::Stop(Truncation::NoRule), false, false, None),
             None => {
                 compiled(self.by_code(pc, is_return, follows_call), is_return, follows_call, None)
             }
@@ -151,7 +151,7 @@ impl Table {
             .filter(|&address| self.elf.plt_at(address).is_none())
             .and_then(|address| self.elf.symbol(address))
             .filter(|symbol| !symbol.name.contains(".cold"));
-        let label = symbol.as_ref().map(|it| Entry { address: it.address.0, is_doubtful: false });
+        let label = symbol.as_ref().map(|it| Entry { address: it.address.0, is_from_data: false });
         let function = symbol
             .and_then(|symbol| Some(symbol.address.0..symbol.address.checked_add(symbol.size?)?.0));
         match (function.map(|function| analysis.since_entry(&function, pc.0)), onward) {

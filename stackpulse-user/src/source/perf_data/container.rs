@@ -1,4 +1,4 @@
-//! The two forms of perf.data. `tools/perf/Documentation/perf.data-file-format.txt` describes them.
+//! The two forms of perf.data.
 //!
 //! A file has its events before its records, and its other facts after them. A stream has all of
 //! those as records, at its start.
@@ -131,7 +131,7 @@ impl Header {
 fn file(mut file: File, facts: &mut Facts) -> Result<Records, Error> {
     let header = Header::read(&file).ok_or(Error::Damaged("header"))?;
     read_events(&file, &header, facts).ok_or(Error::Damaged("list of events"))?;
-    // perf fills in the length, and adds the features, only when it ends in order.
+    // perf fills in the length, and adds the features, only when it exits cleanly.
     let data = header.data;
     facts.is_unfinished = data.len == 0;
     for (index, feature) in (0..).zip(header.features.iter()) {

@@ -9,12 +9,12 @@ mod counter;
 mod error;
 mod facts;
 mod item;
-mod names;
 mod order;
 mod reader;
 mod sample;
 mod sideband;
 mod stream;
+mod thread_names;
 
 pub use container::is_perf_data;
 pub use error::Error;

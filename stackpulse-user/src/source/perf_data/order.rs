@@ -1,7 +1,8 @@
 //! Puts records in time order.
 //!
 //! perf copies each CPU's ring in turn, and marks the end of each round. Whatever is older than the
-//! newest record of one round has come by the end of the next.
+//! newest record of one round has come by the end of the next. See `PERF_RECORD_FINISHED_ROUND` in
+//! <https://github.com/torvalds/linux/blob/v6.12/tools/perf/Documentation/perf.data-file-format.txt>.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -10,11 +10,11 @@ use super::counter::Counter;
 use super::error::Error;
 use super::facts::Facts;
 use super::item::Item;
-use super::names::Names;
 use super::order::Order;
 use super::sample::Sample;
 use super::sideband::Translator;
 use super::stream::Records;
+use super::thread_names::ThreadNames;
 use crate::model::Arch;
 use crate::source::records::Chains;
 
@@ -25,7 +25,7 @@ pub struct Reader {
     order: Order,
     /// The index of the event whose samples are wanted.
     chosen: usize,
-    names: Names,
+    names: ThreadNames,
     chains: Chains,
     sideband: Translator,
     now_ns: u64,
@@ -57,7 +57,7 @@ impl Reader {
             records,
             order: Order::default(),
             chosen,
-            names: Names::default(),
+            names: ThreadNames::default(),
             chains: Chains::default(),
             sideband: Translator::default(),
             now_ns: 0,

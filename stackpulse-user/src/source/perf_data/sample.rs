@@ -3,7 +3,7 @@
 use linux_perf_data::linux_perf_event_reader::{AttrFlags, SampleFormat as Has};
 
 use super::counter::Counter;
-use super::names::Names;
+use super::thread_names::ThreadNames;
 use crate::model::{Arch, RawSample, Span, State, Truncation, UserContext, UserStack};
 use crate::source::records::{Chains, CpuMode, Record, SampleFields};
 
@@ -26,7 +26,7 @@ impl<'a> Sample<'a> {
     pub(super) fn parse(
         (counter, arch): (&Counter, Arch),
         record: Record<'a>,
-        names: &mut Names,
+        names: &mut ThreadNames,
         chains: &'a mut Chains,
     ) -> Option<Self> {
         let (fields, mode) =

@@ -4,7 +4,7 @@ use perf_event_open_sys::bindings::PERF_RECORD_MISC_FORK_EXEC;
 
 use super::facts::Facts;
 use super::item::Item;
-use super::names::Names;
+use super::thread_names::ThreadNames;
 use crate::model::{Event, LossReason};
 use crate::source::records::{CpuMode, Record, Sideband};
 
@@ -26,7 +26,7 @@ impl Translator {
         &mut self,
         record: &Record<'_>,
         facts: &Facts,
-        names: &mut Names,
+        names: &mut ThreadNames,
     ) -> Option<Item<'static>> {
         let parsed = Sideband::parse(record, &facts.counters[0].layout)?;
         match parsed {

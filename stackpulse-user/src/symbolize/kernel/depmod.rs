@@ -1,4 +1,5 @@
-//! depmod's index, which leads from a module's name to its file.
+//! depmod's index, which leads from a module's name to its file. Its format is described in
+//! <https://github.com/kmod-project/kmod/blob/v33/libkmod/libkmod-index.c>.
 
 use std::fs;
 use std::io::ErrorKind;

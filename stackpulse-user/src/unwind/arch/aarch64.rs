@@ -1,4 +1,7 @@
 //! AArch64. A call leaves its return address in x30, the link register.
+//!
+//! Frame records are in <https://github.com/ARM-software/abi-aa/blob/main/aapcs64/aapcs64.rst>, and a
+//! signal's frame in <https://github.com/torvalds/linux/blob/v6.12/arch/arm64/kernel/signal.c>.
 
 use super::description::Arch;
 use super::instruction::{Effect, Flow, Instruction};

@@ -1,4 +1,8 @@
 //! x86-64 and i386.
+//!
+//! Registers have the DWARF numbers of <https://gitlab.com/x86-psABIs/x86-64-ABI>. A signal's frame
+//! holds the `struct sigcontext` of
+//! <https://github.com/torvalds/linux/blob/v6.12/arch/x86/include/uapi/asm/sigcontext.h>.
 
 use iced_x86::{
     self as iced, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess,

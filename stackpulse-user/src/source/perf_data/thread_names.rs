@@ -17,7 +17,7 @@ pub struct Thread {
 }
 
 #[derive(Default)]
-pub struct Names {
+pub struct ThreadNames {
     threads: FxHashMap<u32, Thread>,
     exited: VecDeque<u32>,
 }
@@ -26,7 +26,7 @@ fn comm(name: &[u8]) -> Comm {
     std::array::from_fn(|at| name.get(at).copied().unwrap_or(0))
 }
 
-impl Names {
+impl ThreadNames {
     /// One that was never named is called what perf calls it.
     pub fn thread(&mut self, tid: u32) -> &mut Thread {
         self.threads.entry(tid).or_insert_with(|| {
