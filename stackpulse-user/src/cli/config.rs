@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
+use toml::de::{DeTable, DeValue};
 
 use super::values;
 
@@ -70,10 +71,29 @@ impl Config {
             // The line itself is not shown, since a URL in it may hold a password.
             anyhow!("{}, line {line}: {key}{}", path.display(), error.message())
         };
-        let document = toml::Deserializer::parse(&text).map_err(|error| explain("", &error))?;
-        serde_path_to_error::deserialize(document)
+        let mut document = DeTable::parse(&text).map_err(|error| explain("", &error))?;
+        document.get_mut().iter_mut().for_each(|(_, value)| keep_as_typed(value.get_mut()));
+        serde_path_to_error::deserialize(toml::Deserializer::from(document))
             .map_err(|error| explain(&format!("`{}`: ", error.path()), error.inner()))
     }
+}
+
+/// Turns numbers and dates into their text, which is what the flags' parsers read. As a number, the
+/// label `version = 1.10` would become `1.1`. The parser has bounded the depth.
+fn keep_as_typed(value: &mut DeValue<'_>) {
+    let text = match value {
+        DeValue::Integer(number) => number.to_string(),
+        DeValue::Float(number) => number.to_string(),
+        DeValue::Datetime(date) => date.to_string(),
+        DeValue::Array(items) => {
+            return items.iter_mut().for_each(|it| keep_as_typed(it.get_mut()));
+        }
+        DeValue::Table(table) => {
+            return table.iter_mut().for_each(|(_, it)| keep_as_typed(it.get_mut()));
+        }
+        DeValue::String(_) | DeValue::Boolean(_) => return,
+    };
+    *value = DeValue::String(text.into());
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
@@ -133,7 +153,7 @@ enum Shape {
     Table,
 }
 
-/// Hands each string or number of a value to `parse` as text, so that `9464` and `"9464"` agree.
+/// Hands each string of a value to `parse`.
 struct Values<'a, T> {
     parse: fn(&str) -> Result<T, String>,
     shape: Shape,
@@ -159,15 +179,6 @@ impl<'de, T> Visitor<'de> for Values<'_, T> {
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
         let text = if self.prefix.is_empty() { text } else { &format!("{}={text}", self.prefix) };
         Ok(vec![(self.parse)(text).map_err(E::custom)?])
-    }
-
-    fn visit_i64<E: Error>(self, number: i64) -> Result<Vec<T>, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    /// With its point, so that the label `version = 2.0` does not become `2`.
-    fn visit_f64<E: Error>(self, number: f64) -> Result<Vec<T>, E> {
-        self.visit_str(&format!("{number:?}"))
     }
 
     fn visit_bool<E: Error>(self, truth: bool) -> Result<Vec<T>, E> {

@@ -86,6 +86,8 @@ fn the_file_reads_the_same_however_it_was_saved_and_arguments_win() {
     }
     let changed = expected.replace("cgroup shop at 49", "pid 1 at 7").replace("=shop", "=till");
     assert_eq!(check(OPTIONS, "-p 1 -F 7 --label service=till"), changed);
+    let versioned = check(&format!("{OPTIONS}version = 1.10"), "");
+    assert_eq!(versioned, expected.replace("label.zone", "label.version=1.10, label.zone"));
     let packaged = fs::read_to_string(format!("{PACKAGING}/agent.toml")).unwrap();
     assert!(check(&packaged, "").contains("Recording all processes at 19 Hz"));
 }
