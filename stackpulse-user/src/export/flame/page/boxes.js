@@ -26,12 +26,11 @@ export class Box {
   constructor(parent, label, expand) {
     this.parent = parent;
     this.label = label;
+    // Labels are numbered within a stream, and `follow` may be given a box of the one shown before.
+    this.name = data.names[label] ?? "all";
+    this.paint = data.paints[label] ?? "marker";
     this.expand = expand;
     if (parent) this.depth = parent.depth + 1;
-  }
-
-  get name() {
-    return data.names[this.label] ?? "all";
   }
 
   /** @returns {Box[]} */
@@ -49,8 +48,8 @@ export class Box {
   /** Under this root, the box that comes closest to one of another tree. @param {Box} model */
   follow(model) {
     let box = /** @type {Box} */ (this);
-    for (const { label } of model.path().slice(1)) {
-      const child = box.children.find((it) => it.label === label);
+    for (const { name, paint } of model.path().slice(1)) {
+      const child = box.children.find((it) => it.name === name && it.paint === paint);
       if (!child) break;
       box = child;
     }

@@ -1,7 +1,10 @@
-// The profile, and sums over the part of it that is selected.
+// The streams, the one that is shown, and sums over the part of it that is selected.
 
 /**
- * @typedef {object} Data
+ * @typedef {object} Data One stream.
+ * @property {string} name As `--stream` takes it.
+ * @property {string} title
+ * @property {string} total Its weight and unit, in words.
  * @property {string[]} captions
  * @property {string[]} caveats Why parts of stacks are missing.
  * @property {boolean} isTime Whether weights are nanoseconds.
@@ -29,16 +32,26 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** @type {Data} */
-export const data = JSON.parse(byId("data").textContent);
-export const isComparison = data.sideSamples.length > 0;
-export const nodeCount = data.nodeDepths.length;
+/** @type {Data[]} */
+export const streams = JSON.parse(byId("data").textContent);
+export const isComparison = streams[0].sideSamples.length > 0;
 
+/** The stream that is shown. `selectStream` sets it, and all that follows from it below. */
+export let data = streams[0];
+export let nodeCount = 0;
 /** Each node's parent, or -1. */
-export const parents = new Int32Array(nodeCount);
+export let parents = new Int32Array();
 /** For each node, the first that is not its descendant. */
-export const subtreeEnds = new Int32Array(nodeCount).fill(nodeCount);
-{
+export let subtreeEnds = new Int32Array();
+/** For each label, the first with its name: a function is one, inlined or not. @type {number[]} */
+export let namesakes = [];
+
+/** @param {number} index */
+export function selectStream(index) {
+  data = streams[index];
+  nodeCount = data.nodeDepths.length;
+  parents = new Int32Array(nodeCount);
+  subtreeEnds = new Int32Array(nodeCount).fill(nodeCount);
   /** @type {number[]} */
   const open = [];
   data.nodeDepths.forEach((depth, node) => {
@@ -46,6 +59,10 @@ export const subtreeEnds = new Int32Array(nodeCount).fill(nodeCount);
     parents[node] = open[depth - 1] ?? -1;
     open.push(node);
   });
+  const firsts = new Map(
+    data.names.map((name, label) => /** @type {const} */ ([name, label])).toReversed(),
+  );
+  namesakes = data.names.map((name) => firsts.get(name) ?? 0);
 }
 
 /** @typedef {{own: Float64Array, total: Float64Array, whole: number}} Sums */

@@ -10,23 +10,36 @@ import {
   matchedWeight,
   nodeCount,
   percent,
+  selectStream,
   sum,
 } from "./data.js";
 import { Graph } from "./graph.js";
 import { change, colour, shade } from "./paint.js";
-import { showHeading, showHottest, showLegend, showTooltip, threadPicker } from "./panels.js";
+import {
+  showHeading,
+  showHottest,
+  showLegend,
+  showTooltip,
+  streamPicker,
+  threadPicker,
+} from "./panels.js";
 import { Timeline } from "./timeline.js";
 
 /** @typedef {import("./boxes.js").Box} Box */
 
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const threadMenu = /** @type {HTMLDetailsElement} */ (byId("threads"));
-const chosenThreads = data.threads.map(() => true);
 const graph = new Graph(look);
 const timeline = new Timeline(recount);
-const showThreads = threadPicker(chosenThreads, chooseThreads);
-const sideWeights = data.sideSamples.map((_, side) => sum(side, side + 1, chosenThreads).whole);
+const streamButtons = streamPicker(showStream);
 
+/** The chosen threads, unless all are. Their numbers differ between streams. */
+let chosenNames = /** @type {Set<string> | undefined} */ (undefined);
+/** For each of the stream's threads. @type {boolean[]} */
+let chosenThreads = [];
+let showThreads = () => {};
+/** Of a comparison, the whole weight before and after. @type {number[]} */
+let sideWeights = [];
 let sums = sum(0, 0, chosenThreads);
 let root = topDown(sums);
 let zoom = root;
@@ -55,9 +68,7 @@ function changeOf(box) {
 /** @param {Box} box */
 function look(box) {
   const changed = changeOf(box);
-  const fill = changed
-    ? shade(changed)
-    : (fills[box.label + 1] ??= colour(data.paints[box.label] ?? "marker", box.name));
+  const fill = changed ? shade(changed) : (fills[box.label + 1] ??= colour(box.paint, box.name));
   return { fill, isDim: matches !== undefined && !matches[box.label] };
 }
 
@@ -96,7 +107,7 @@ function point(box, at) {
   graph.setCursor(box);
 }
 
-function search() {
+function matchLabels() {
   matches = undefined;
   searchBox.ariaInvalid = "false";
   try {
@@ -106,6 +117,10 @@ function search() {
   } catch {
     searchBox.ariaInvalid = "true";
   }
+}
+
+function search() {
+  matchLabels();
   showMatched();
   graph.draw();
 }
@@ -122,7 +137,37 @@ function showMatched() {
   byId("matched").textContent = searchBox.ariaInvalid === "true" ? "not a regex" : share;
 }
 
+/** Keeps the zoom, the search, the time range and the threads. @param {number} index */
+function showStream(index) {
+  const range = timeline.range();
+  selectStream(index);
+  timeline.setRange(range);
+  timeline.canvas.hidden = isComparison || nodeCount === 0;
+  byId("empty").textContent =
+    nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
+  const all = data.threads.map(() => true);
+  sideWeights = data.sideSamples.map((_, side) => sum(side, side + 1, all).whole);
+  chosenThreads = data.threads.map((name) => chosenNames?.has(name) ?? true);
+  showThreads = threadPicker(chosenThreads, chooseThreads);
+  fills = [];
+  matchLabels();
+  showHeading();
+  showLegend();
+  applyThreads();
+}
+
+function nextStream() {
+  const shown = streamButtons.findIndex((button) => button.checked);
+  streamButtons[(shown + 1) % streamButtons.length]?.click();
+}
+
 function chooseThreads() {
+  const names = data.threads.filter((_, thread) => chosenThreads[thread]);
+  chosenNames = names.length < data.threads.length ? new Set(names) : undefined;
+  applyThreads();
+}
+
+function applyThreads() {
   showThreads();
   timeline.measure(chosenThreads);
   recount();
@@ -173,8 +218,12 @@ function onKey(event) {
     if (event.key === "Enter" || event.key === "Escape") graph.scroller.focus();
     return;
   }
+  // Arrows move among the streams' radio buttons.
+  if (event.key.startsWith("Arrow") && streamButtons.some((it) => it === event.target)) return;
   const { cursor } = graph;
-  const shortcut = { "/": () => searchBox.focus(), Escape: back, 0: reset }[event.key];
+  const shortcut = { "/": () => searchBox.focus(), Escape: back, 0: reset, s: nextStream }[
+    event.key
+  ];
   const button = { i: "invert", t: "theme", b: "side" }[event.key];
   if (shortcut) {
     shortcut();
@@ -207,12 +256,7 @@ byId("theme").addEventListener("click", () => setTheme());
 addEventListener("resize", recount);
 
 byId("side").hidden = !isComparison;
-timeline.canvas.hidden = isComparison || nodeCount === 0;
-byId("empty").textContent =
-  nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
-showHeading();
-showThreads();
-timeline.measure(chosenThreads);
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 darkScheme.addEventListener("change", () => setTheme(darkScheme.matches));
-setTheme(darkScheme.matches);
+document.documentElement.classList.toggle("dark", darkScheme.matches);
+showStream(0);

@@ -1,6 +1,16 @@
 // The text around the graph. Names come from the target, so they only ever become text nodes.
 
-import { amount, byId, data, isComparison, nodeCount, parents, percent } from "./data.js";
+import {
+  amount,
+  byId,
+  data,
+  isComparison,
+  namesakes,
+  nodeCount,
+  parents,
+  percent,
+  streams,
+} from "./data.js";
 import { colour, PAINTS, shade } from "./paint.js";
 
 /** @typedef {import("./data.js").Sums} Sums */
@@ -16,9 +26,29 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/**
+ * Builds a radio button for each stream, unless there is only one. Returns the buttons.
+ * @param {(index: number) => void} onPick
+ */
+export function streamPicker(onPick) {
+  if (streams.length === 1) return [];
+  byId("streams").hidden = false;
+  byId("keys").append(" · s switches streams");
+  return streams.map(({ name, total }, index) => {
+    const radio = document.createElement("input");
+    Object.assign(radio, { type: "radio", name: "stream", checked: index === 0 });
+    radio.addEventListener("change", () => onPick(index));
+    byId("streams").append(
+      element("label", "", radio, element("b", "", name), " ", element("span", "", total)),
+    );
+    return radio;
+  });
+}
+
 export function showHeading() {
-  document.querySelector("h1")?.append(document.title);
-  byId("captions").append(...data.captions.map((caption) => element("div", "", caption)));
+  document.title = data.title;
+  document.querySelector("h1")?.replaceChildren(data.title);
+  byId("captions").replaceChildren(...data.captions.map((caption) => element("div", "", caption)));
   if (data.caveats.length > 0)
     byId("captions").append(element("div", "caveat", data.caveats.join(" · ")));
 }
@@ -40,14 +70,6 @@ export function showLegend() {
   });
   byId("legend").replaceChildren(...swatches);
 }
-
-/** For each label, the first with its name: a function is one, inlined or not. */
-const namesakes = (() => {
-  const firsts = new Map(
-    data.names.map((name, label) => /** @type {const} */ ([name, label])).toReversed(),
-  );
-  return data.names.map((name) => firsts.get(name) ?? 0);
-})();
 
 /** @param {Sums} sums @param {(name: string) => void} onPick */
 export function showHottest(sums, onPick) {
@@ -101,7 +123,7 @@ export function threadPicker(chosen, onChange) {
     });
     return button;
   };
-  byId("thread-list").append(
+  byId("thread-list").replaceChildren(
     choice("all", () => true),
     " ",
     choice("none", () => false),

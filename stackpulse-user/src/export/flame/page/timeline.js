@@ -4,13 +4,14 @@ import { byId, data } from "./data.js";
 import { colour, PAINTS, surface, themed } from "./paint.js";
 
 const AXIS_HEIGHT = 15;
-const SLICE_SECONDS = data.sliceNs / 1e9;
-const SLICE_COUNT = Math.max(data.slices.length, Math.floor(data.durationNs / data.sliceNs));
 const TICK_SECONDS = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300, 600, 1800, 3600, 21600, 86400];
+
+const sliceSeconds = () => data.sliceNs / 1e9;
+const sliceCount = () => Math.max(data.slices.length, Math.floor(data.durationNs / data.sliceNs));
 
 /** Seconds from the start; in a long profile, the time of day. @param {number} seconds */
 function moment(seconds) {
-  const span = SLICE_COUNT * SLICE_SECONDS;
+  const span = sliceCount() * sliceSeconds();
   if (span < 600) return `${Number(seconds.toFixed(2))} s`;
   const date = new Date(data.startMs + seconds * 1000);
   return span < 86400 ? date.toLocaleTimeString() : date.toLocaleString();
@@ -20,7 +21,7 @@ export class Timeline {
   canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
   /** The selected slices. */
   from = 0;
-  to = SLICE_COUNT;
+  to = sliceCount();
   /** For each slice, its weight by the paint of the innermost frame. @type {number[][]} */
   bars = [];
 
@@ -35,7 +36,7 @@ export class Timeline {
     this.canvas.addEventListener("pointerdown", (event) => {
       this.canvas.setPointerCapture(event.pointerId);
       anchor = event.offsetX;
-      select(0, SLICE_COUNT);
+      select(0, sliceCount());
     });
     this.canvas.addEventListener("pointermove", (event) => {
       if (!this.canvas.hasPointerCapture(event.pointerId) || Math.abs(event.offsetX - anchor) < 3)
@@ -47,12 +48,12 @@ export class Timeline {
       const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (!direction) return;
       event.stopPropagation();
-      const step = direction * Math.ceil(SLICE_COUNT / 50);
+      const step = direction * Math.ceil(sliceCount() / 50);
       if (event.shiftKey || !this.isNarrowed()) {
         const to = this.isNarrowed() ? this.to + step : Math.abs(step);
-        select(this.from, Math.min(Math.max(to, this.from + 1), SLICE_COUNT));
+        select(this.from, Math.min(Math.max(to, this.from + 1), sliceCount()));
       } else {
-        const shift = Math.min(Math.max(step, -this.from), SLICE_COUNT - this.to);
+        const shift = Math.min(Math.max(step, -this.from), sliceCount() - this.to);
         select(this.from + shift, this.to + shift);
       }
     });
@@ -61,21 +62,34 @@ export class Timeline {
   /** @param {number} x */
   sliceAt(x) {
     return Math.min(
-      Math.max(Math.floor((x / this.canvas.clientWidth) * SLICE_COUNT), 0),
-      SLICE_COUNT - 1,
+      Math.max(Math.floor((x / this.canvas.clientWidth) * sliceCount()), 0),
+      sliceCount() - 1,
     );
   }
 
   isNarrowed() {
-    return this.to - this.from < SLICE_COUNT;
+    return this.to - this.from < sliceCount();
   }
 
   clear() {
-    [this.from, this.to] = [0, SLICE_COUNT];
+    [this.from, this.to] = [0, sliceCount()];
+  }
+
+  /** The selection in seconds, which mean the same in every stream. */
+  range() {
+    return this.isNarrowed() ? [this.from, this.to].map((it) => it * sliceSeconds()) : undefined;
+  }
+
+  /** Selects the slices that cover a range. @param {number[] | undefined} range */
+  setRange(range) {
+    this.clear();
+    if (!range) return;
+    const [from, to] = range.map((seconds) => seconds / sliceSeconds());
+    if (from < this.to) [this.from, this.to] = [Math.floor(from), Math.min(Math.ceil(to), this.to)];
   }
 
   describe() {
-    return `${moment(this.from * SLICE_SECONDS)} to ${moment(this.to * SLICE_SECONDS)}`;
+    return `${moment(this.from * sliceSeconds())} to ${moment(this.to * sliceSeconds())}`;
   }
 
   /** @param {boolean[]} threads */
@@ -95,7 +109,7 @@ export class Timeline {
   draw() {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const context = surface(this.canvas, width, height);
-    const [step, floor] = [width / SLICE_COUNT, height - AXIS_HEIGHT];
+    const [step, floor] = [width / sliceCount(), height - AXIS_HEIGHT];
     const tallest = Math.max(...this.bars.map((bar) => bar.reduce((a, b) => a + b)));
     const fills = Object.keys(PAINTS).map((paint) => colour(paint));
     this.bars.forEach((bar, slice) => {
@@ -112,7 +126,7 @@ export class Timeline {
     context.globalAlpha = 1;
     context.font = "10px system-ui, sans-serif";
     context.fillStyle = themed("--faint");
-    const span = SLICE_COUNT * SLICE_SECONDS;
+    const span = sliceCount() * sliceSeconds();
     const tick = TICK_SECONDS.find((seconds) => (seconds / span) * width > 110) ?? span / 6;
     for (let seconds = 0; seconds < span - tick / 4; seconds += tick) {
       const x = Math.round((seconds / span) * width);
