@@ -8,12 +8,13 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::ending::Ending;
 use super::signals::Signals;
 use super::{target, values, view};
 use crate::model::Header;
+use crate::profile::{Filter, listed};
 use crate::record::{Launched, Options, Recording, Status};
 use crate::tui::{self, SharedWindow};
 
@@ -40,12 +41,18 @@ impl Args {
         let (started, start) = sync_channel(1);
         let (status, launched) = std::thread::scope(|scope| {
             let recorder = scope.spawn(|| record(&options, self.window, &shared, started));
-            if start.recv().is_ok() {
-                let quit = SetOnDrop(&shared.quit);
+            if let Ok(streams) = start.recv() {
+                let (quit, filter) = (SetOnDrop(&shared.quit), Filter::from(self.filter));
+                if let Some(wanted) = filter.stream.as_ref().filter(|it| !streams.contains(it)) {
+                    bail!(
+                        "there is no stream '{wanted}'; add it to --mode, or choose {}",
+                        listed(streams)
+                    );
+                }
                 // A message would tear the screen. The view shows the notes, and we repeat them.
                 let level = log::max_level();
                 log::set_max_level(log::LevelFilter::Off);
-                let shown = tui::run(&self.filter.into(), || {
+                let shown = tui::run(&filter, || {
                     let has_ended = recorder.is_finished() || signals.received().is_some();
                     shared.window().filter(|_| !has_ended)
                 });
@@ -93,19 +100,21 @@ impl Drop for SetOnDrop<'_> {
     }
 }
 
-/// Records until the view quits or the target exits. `started` is told when the first window opens.
+/// Records until the view quits or the target exits. `started` gets the names of the streams.
 fn record(
     options: &Options,
     length: Duration,
     shared: &Shared,
-    started: SyncSender<()>,
+    started: SyncSender<Vec<String>>,
 ) -> anyhow::Result<(Status, Option<Launched>)> {
     let open = |header: &Header| {
         let window = SharedWindow::new(header.clone(), length);
         *shared.window.lock().unwrap_or_else(PoisonError::into_inner) = Some(window.clone());
         Ok(window)
     };
-    let open_first = move |header: &Header| open(header).inspect(|_| _ = started.send(()));
+    let open_first = move |header: &Header| {
+        open(header).inspect(|window| _ = started.send(window.stream_names()))
+    };
     let (mut recording, mut status) = (Recording::start(options, open_first)?, Status::Running);
     while !shared.quit.load(Relaxed) && status == Status::Running {
         status = recording.poll(Duration::from_millis(100))?;

@@ -1,5 +1,6 @@
 //! Profiles in the formats of other tools, and as flame graphs.
 
+mod code;
 mod firefox;
 pub mod flame;
 mod folded;
@@ -7,6 +8,8 @@ pub mod otlp;
 pub mod pprof;
 mod speedscope;
 mod strings;
+mod title;
+mod values;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -14,7 +17,7 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::profile::{Detail, Measure, Profile};
+use crate::profile::{Detail, Profile};
 use flame::Flame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -76,35 +79,28 @@ impl Format {
         matches!(self, Self::Pprof | Self::Otlp)
     }
 
-    pub fn write(self, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    /// Whether it has room for more than one stream.
+    pub fn holds_streams(self) -> bool {
+        !matches!(self, Self::Folded | Self::Svg)
+    }
+
+    /// `streams` has a profile for each, at least one. The first is the one that a reader opens on,
+    /// and the only one that is written unless the format [holds streams](Self::holds_streams).
+    pub fn write(self, streams: &[Profile], out: &mut dyn Write) -> io::Result<()> {
         let out = &mut io::BufWriter::with_capacity(1 << 16, out);
         match self {
-            Self::Folded => folded::write(profile, out)?,
-            Self::Flamegraph => Flame::new(profile).write_page(out)?,
-            Self::Svg => Flame::new(profile).write_svg(out)?,
+            Self::Folded => folded::write(&streams[0], out)?,
+            Self::Flamegraph => flame::write_page(streams.iter().map(Flame::new), out)?,
+            Self::Svg => Flame::new(&streams[0]).write_svg(out)?,
             Self::Pprof => {
                 let mut gzip = GzEncoder::new(&mut *out, Compression::fast());
-                gzip.write_all(&pprof::encode(profile))?;
+                gzip.write_all(&pprof::encode(streams))?;
                 gzip.finish()?;
             }
-            Self::Firefox => firefox::write(profile, out)?,
-            Self::Speedscope => speedscope::write(profile, out)?,
-            Self::Otlp => out.write_all(&otlp::encode(profile))?,
+            Self::Firefox => firefox::write(streams, out)?,
+            Self::Speedscope => speedscope::write(streams, out)?,
+            Self::Otlp => out.write_all(&otlp::encode(streams))?,
         }
         out.flush()
     }
-}
-
-/// The type and unit of weights, as pprof and OTLP name them.
-fn value_type(measure: &Measure) -> (&str, &str) {
-    match &*measure.name {
-        _ if !measure.is_time() => (&measure.unit, "count"),
-        "off-cpu" => ("off_cpu", &measure.unit),
-        name => (name, &measure.unit),
-    }
-}
-
-/// Protocol buffers hold counts as signed numbers.
-fn signed(value: u64) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
 }

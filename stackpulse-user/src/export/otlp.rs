@@ -1,6 +1,10 @@
 //! OpenTelemetry profiles, as of version 1.10 of the protocol.
+//!
+//! <https://github.com/open-telemetry/opentelemetry-proto/blob/v1.10.0/opentelemetry/proto/profiles/v1development/profiles.proto>
 
 use std::collections::BTreeMap;
+use std::mem::take;
+use std::rc::Rc;
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
@@ -8,27 +12,30 @@ use opentelemetry_proto::tonic::profiles::v1development as otlp;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
+use super::code::Code;
 use super::strings::Strings;
-use super::{signed, value_type};
+use super::values::{signed, value_type};
 use crate::model::{Thread, printable};
 use crate::profile::{Entry, Interner, Kind, Labels, Profile};
 
-/// The body of an `ExportProfilesServiceRequest`, with a resource for each process. `ProfilesData`
-/// has the same fields.
-pub fn encode(profile: &Profile) -> Vec<u8> {
+/// The body of an `ExportProfilesServiceRequest`, with a resource for each process, and in that a
+/// profile for each stream. `ProfilesData` has the same fields.
+pub fn encode(streams: &[Profile]) -> Vec<u8> {
     let mut tables = Tables {
-        profile,
+        streams,
+        code: Code::new(streams),
         strings: Strings::new(),
         attributes: Interner::default(),
         stacks: Interner::default(),
     };
-    let mut processes = BTreeMap::<_, Vec<&Entry>>::new();
-    for entry in &profile.entries {
-        let Thread { pid, process, executable, container, .. } = profile.thread(entry);
-        processes
-            .entry((pid, process, executable, container, entry.context.recording_labels))
-            .or_default()
-            .push(entry);
+    let mut processes = BTreeMap::<_, Vec<(usize, &Entry)>>::new();
+    for (stream, profile) in streams.iter().enumerate() {
+        for entry in &profile.entries {
+            let Labels { recording, thread, .. } = profile.labels(entry);
+            let Thread { pid, process, executable, container, .. } = thread;
+            let key = (pid, process, executable, container, recording);
+            processes.entry(key).or_default().push((stream, entry));
+        }
     }
     let resource_profiles = processes.values().map(|entries| tables.process(entries)).collect();
     otlp::ProfilesData { resource_profiles, dictionary: Some(tables.finish()) }.encode_to_vec()
@@ -56,12 +63,13 @@ impl From<Attribute> for AnyValue {
     }
 }
 
-/// The dictionary in the making. Each of its tables starts with an entry that means "none".
+/// The dictionary, as it is built. Each of its tables starts with an entry that means "none".
 struct Tables<'a> {
-    profile: &'a Profile,
+    streams: &'a [Profile],
+    code: Code<'a>,
     strings: Strings,
-    attributes: Interner<(&'static str, Attribute)>,
-    stacks: Interner<u32>,
+    attributes: Interner<(&'a str, Attribute)>,
+    stacks: Interner<Rc<[i32]>>,
 }
 
 fn index(position: u32) -> i32 {
@@ -72,12 +80,12 @@ fn table<T: Default>(entries: impl IntoIterator<Item = T>) -> Vec<T> {
     std::iter::once(T::default()).chain(entries).collect()
 }
 
-impl Tables<'_> {
+impl<'a> Tables<'a> {
     fn string(&mut self, text: &str) -> i32 {
         self.strings.add(text) as i32
     }
 
-    fn attribute(&mut self, key: &'static str, value: impl Into<Attribute>) -> i32 {
+    fn attribute(&mut self, key: &'a str, value: impl Into<Attribute>) -> i32 {
         index(self.attributes.intern((key, value.into())))
     }
 
@@ -85,29 +93,37 @@ impl Tables<'_> {
         otlp::ValueType { type_strindex: self.string(kind), unit_strindex: self.string(unit) }
     }
 
-    fn process(&mut self, entries: &[&Entry]) -> otlp::ResourceProfiles {
-        let Profile { measure, facts, .. } = self.profile;
+    /// `entries` are those of one process, each after its stream, in the order of the streams.
+    fn process(&mut self, entries: &[(usize, &Entry)]) -> otlp::ResourceProfiles {
+        let profiles = entries.chunk_by(|a, b| a.0 == b.0).map(|it| self.profile(it)).collect();
+        let (name, version) = ("stackpulse".into(), env!("CARGO_PKG_VERSION").into());
+        let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
+        let (stream, entry) = entries[0];
+        otlp::ResourceProfiles {
+            resource: Some(resource(self.streams[stream].labels(entry))),
+            scope_profiles: vec![otlp::ScopeProfiles { scope, profiles, ..Default::default() }],
+            ..Default::default()
+        }
+    }
+
+    /// `entries` are all of one stream.
+    fn profile(&mut self, entries: &[(usize, &Entry)]) -> otlp::Profile {
+        let Profile { measure, facts, .. } = &self.streams[entries[0].0];
         // Backends know a CPU profile as samples counted, with a period in CPU time.
         let counts = measure.counts_samples();
-        let samples = entries.iter().map(|entry| {
-            let (thread, weight) = (self.profile.thread(entry), entry.total.weight);
-            let mut attribute_indices = vec![
-                self.attribute("thread.id", Attribute::Number(thread.tid)),
-                self.attribute("thread.name", &*thread.name),
-            ];
-            if !counts {
-                attribute_indices.push(self.attribute("thread.state", entry.context.state.name()));
-            }
+        let samples = entries.iter().map(|&(stream, entry)| {
+            let path = self.code.path(stream, entry.context.stack).map(index).collect();
+            let weight = entry.total.weight;
             otlp::Sample {
-                stack_index: index(self.stacks.intern(entry.context.stack)),
-                attribute_indices,
+                stack_index: index(self.stacks.intern(path)),
+                attribute_indices: self.sample_attributes(stream, entry),
                 values: vec![signed(if counts { measure.count(weight) } else { weight })],
                 ..otlp::Sample::default()
             }
         });
         let samples = samples.collect();
         let sample_type = if counts { ("samples", "count") } else { value_type(measure) };
-        let profile = otlp::Profile {
+        otlp::Profile {
             samples,
             sample_type: Some(self.value_type(sample_type)),
             period_type: Some(self.value_type(value_type(measure))),
@@ -115,42 +131,24 @@ impl Tables<'_> {
             time_unix_nano: facts.start_unix_ns,
             duration_nano: facts.duration_ns,
             ..otlp::Profile::default()
-        };
-        let (name, version) = ("stackpulse".into(), env!("CARGO_PKG_VERSION").into());
-        let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
-        otlp::ResourceProfiles {
-            resource: Some(self.resource(entries[0])),
-            scope_profiles: vec![otlp::ScopeProfiles {
-                scope,
-                profiles: vec![profile],
-                ..Default::default()
-            }],
-            ..Default::default()
         }
     }
 
-    fn resource(&self, entry: &Entry) -> Resource {
-        let labels @ Labels { thread, .. } = self.profile.labels(entry);
-        let texts = [
-            ("service.name", labels.service()),
-            ("host.name", labels.host()),
-            ("process.executable.path", &thread.executable),
-            ("container.id", &thread.container),
-        ];
-        let texts = labels.of_user().chain(texts).filter(|(_, text)| !text.is_empty());
-        let mut attributes: BTreeMap<_, _> = texts.map(|(key, text)| (key, text.into())).collect();
-        attributes.insert("process.pid", Attribute::Number(thread.pid));
-        let attributes = attributes.into_iter().map(|(key, value)| KeyValue {
-            key: key.into(),
-            value: Some(value.into()),
-            key_strindex: 0,
-        });
-        Resource { attributes: attributes.collect(), ..Resource::default() }
+    /// Keys must be distinct, so a label replaces a fact of the thread that has its key.
+    fn sample_attributes(&mut self, stream: usize, entry: &Entry) -> Vec<i32> {
+        let profile = &self.streams[stream];
+        let Labels { own, thread, .. } = profile.labels(entry);
+        let state = profile.measure.has_waits().then(|| entry.context.state.name());
+        let facts =
+            [("thread.id", Attribute::Number(thread.tid)), ("thread.name", (*thread.name).into())];
+        let facts = facts.into_iter().chain(state.map(|state| ("thread.state", state.into())));
+        let labels = own.pairs().iter().map(|(key, value)| (&**key, (**value).into()));
+        let all = facts.filter(|(key, _)| own.get(key).is_none()).chain(labels);
+        all.map(|(key, value)| self.attribute(key, value)).collect()
     }
 
     fn finish(mut self) -> otlp::ProfilesDictionary {
-        let profile = self.profile;
-        let images = profile.images.iter().zip(profile.image_limits());
+        let images = take(&mut self.code.images).into_iter();
         let mapping_table = table(images.map(|(image, memory_limit)| {
             otlp::Mapping {
                 memory_limit,
@@ -161,19 +159,16 @@ impl Tables<'_> {
                 ..otlp::Mapping::default()
             }
         }));
-
-        let mut functions = Interner::default();
-        let location_table = table(profile.locations.iter().map(|location| {
-            let frame_type = match profile.function(&location.lines[0]).kind {
+        let location_table = table(take(&mut self.code.locations).into_iter().map(|location| {
+            let frame_type = match location.kind {
                 Kind::Native => Some(self.attribute("profile.frame.type", "native")),
                 Kind::Kernel => Some(self.attribute("profile.frame.type", "kernel")),
                 _ => None,
             };
-            let lines = location.lines.iter().rev().map(|line| {
-                let name = self.string(&profile.function(line).name);
-                let file = self.string(line.file.as_deref().unwrap_or_default());
-                let function_index = index(functions.intern((name, file)));
-                otlp::Line { function_index, line: line.number.into(), column: 0 }
+            let lines = location.lines.into_iter().map(|(function, number)| otlp::Line {
+                function_index: index(function),
+                line: number.into(),
+                column: 0,
             });
             otlp::Location {
                 mapping_index: location.image.map_or(0, index),
@@ -182,12 +177,15 @@ impl Tables<'_> {
                 attribute_indices: frame_type.into_iter().collect(),
             }
         }));
-        let function_table = table(functions.iter().map(|&(name_strindex, filename_strindex)| {
-            otlp::Function { name_strindex, filename_strindex, ..otlp::Function::default() }
+        let functions = take(&mut self.code.functions).into_iter();
+        let function_table = table(functions.map(|function| otlp::Function {
+            name_strindex: self.string(function.name),
+            system_name_strindex: self.string(function.linkage_name),
+            filename_strindex: self.string(function.file),
+            start_line: function.start_line.into(),
         }));
-        let stack_table = table(self.stacks.iter().map(|&stack| otlp::Stack {
-            location_indices: profile.stacks.path(stack).map(index).collect(),
-        }));
+        let stacks = self.stacks.into_vec().into_iter();
+        let stack_table = table(stacks.map(|path| otlp::Stack { location_indices: path.to_vec() }));
         let attributes = self.attributes.into_vec().into_iter();
         let attribute_table = table(attributes.map(|(key, value)| otlp::KeyValueAndUnit {
             key_strindex: self.strings.add(key) as i32,
@@ -204,4 +202,22 @@ impl Tables<'_> {
             stack_table,
         }
     }
+}
+
+fn resource(labels @ Labels { thread, .. }: Labels<'_>) -> Resource {
+    let texts = [
+        ("service.name", labels.service()),
+        ("host.name", labels.host()),
+        ("process.executable.path", &thread.executable),
+        ("container.id", &thread.container),
+    ];
+    let texts = labels.of_user().chain(texts).filter(|(_, text)| !text.is_empty());
+    let mut attributes: BTreeMap<_, _> = texts.map(|(key, text)| (key, text.into())).collect();
+    attributes.insert("process.pid", Attribute::Number(thread.pid));
+    let attributes = attributes.into_iter().map(|(key, value)| KeyValue {
+        key: key.into(),
+        value: Some(value.into()),
+        key_strindex: 0,
+    });
+    Resource { attributes: attributes.collect(), ..Resource::default() }
 }

@@ -1,21 +1,29 @@
-//! speedscope's JSON: for each thread, its samples in time order.
+//! speedscope's JSON: for each thread in each stream, its samples in time order.
+//!
+//! <https://github.com/jlfwong/speedscope/blob/main/src/lib/file-format-spec.ts>
 
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::title::{title, track_name};
+use super::values::is_size;
 use crate::model::printable;
 use crate::profile::{Interner, Profile, Tree};
 
 /// How much text of stacks is kept to be written again.
 const CACHE_LEN: usize = 128 << 20;
 
-pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+pub fn write(streams: &[Profile], out: &mut impl Write) -> io::Result<()> {
     let (mut frames, mut tree) = (Interner::default(), Tree::default());
-    let ends =
-        profile.graft(&mut tree, |_, line| Some(frames.intern((line.function, line.file.clone()))));
-    let frames = frames.iter().map(|(function, file)| {
-        let mut frame = json!({ "name": printable(&profile.functions[*function as usize].name) });
+    let ends = streams.iter().map(|profile| {
+        profile.graft(&mut tree, |_, line| {
+            Some(frames.intern((profile.function(line).name.clone(), line.file.clone())))
+        })
+    });
+    let ends: Vec<_> = ends.collect();
+    let frames = frames.iter().map(|(name, file)| {
+        let mut frame = json!({ "name": printable(name) });
         if let Some(file) = file {
             frame["file"] = printable(file).into();
         }
@@ -24,11 +32,38 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     write!(
         out,
         r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"stackpulse","name":{},"shared":{{"frames":{}}},"profiles":["#,
-        json!(printable(&format!("{} ({})", profile.title(), profile.measure))),
+        json!(title(streams)),
         frames.collect::<Value>(),
     )?;
 
-    // For each thread, its runs of one stack.
+    let mut texts = StackTexts { tree: &tree, cache: vec![None; tree.len()], room: CACHE_LEN };
+    let sampled = streams.iter().zip(&ends).filter(|(profile, _)| !profile.entries.is_empty());
+    write_list(out, &sampled.collect::<Vec<_>>(), |out, &(profile, ends)| {
+        let unit = match &profile.measure {
+            measure if measure.is_time() || is_size(measure) => &measure.unit,
+            _ => "none",
+        };
+        let runs = runs(profile, ends);
+        let threads = profile.sum_by(|entry| Some(entry.context.thread));
+        write_list(out, &threads, |out, &(index, total)| {
+            let (thread, runs) = (&profile.threads[index as usize], &runs[index as usize]);
+            write!(
+                out,
+                r#"{{"type":"sampled","name":{},"unit":"{unit}","startValue":0,"endValue":{},"samples":["#,
+                json!(track_name(streams, profile, &format!("{} ({})", thread.name, thread.tid))),
+                total.weight,
+            )?;
+            write_list(out, runs, |out, &(stack, _)| texts.write(stack, out))?;
+            out.write_all(br#"],"weights":["#)?;
+            write_list(out, runs, |out, (_, weight)| Ok(serde_json::to_writer(out, weight)?))?;
+            out.write_all(b"]}")
+        })
+    })?;
+    out.write_all(b"]}\n")
+}
+
+/// For each thread, its stacks and their weights in time order. Repeats of a stack are summed.
+fn runs(profile: &Profile, ends: &[Option<u32>]) -> Vec<Vec<(u32, u64)>> {
     let mut runs = vec![Vec::<(u32, u64)>::new(); profile.threads.len()];
     for event in &profile.timeline.events {
         let context = profile.entries[event.entry as usize].context;
@@ -40,24 +75,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
             (_, stack) => runs.extend(stack.map(|stack| (stack, event.weight))),
         }
     }
-
-    let unit = if profile.measure.is_time() { "nanoseconds" } else { "none" };
-    let mut texts = StackTexts { tree: &tree, cache: vec![None; tree.len()], room: CACHE_LEN };
-    let threads = profile.sum_by(|entry| Some(entry.context.thread));
-    write_list(out, &threads, |out, &(index, total)| {
-        let (thread, runs) = (&profile.threads[index as usize], &runs[index as usize]);
-        write!(
-            out,
-            r#"{{"type":"sampled","name":{},"unit":"{unit}","startValue":0,"endValue":{},"samples":["#,
-            json!(format!("{} ({})", printable(&thread.name), thread.tid)),
-            total.weight,
-        )?;
-        write_list(out, runs, |out, &(stack, _)| texts.write(stack, out))?;
-        out.write_all(br#"],"weights":["#)?;
-        write_list(out, runs, |out, (_, weight)| Ok(serde_json::to_writer(out, weight)?))?;
-        out.write_all(b"]}")
-    })?;
-    out.write_all(b"]}\n")
+    runs
 }
 
 fn write_list<T, W: Write>(

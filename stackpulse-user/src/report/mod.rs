@@ -2,6 +2,7 @@
 //!
 //! Nothing here parses arguments or chooses where output goes, so `report`, `diff` and `top` share it.
 
+mod by;
 mod callers;
 mod column;
 mod diff;
@@ -12,11 +13,12 @@ mod table;
 mod tree;
 mod view;
 
+pub use by::By;
 pub use callers::Callers;
 pub use column::Column;
 pub use diff::Changes;
 pub use function::NamedFunction;
-pub use ranking::{By, Ranking};
+pub use ranking::Ranking;
 pub use source::Listing;
 pub use table::{Ink, Style, Table, ink};
 pub use tree::Outline;

@@ -1,44 +1,16 @@
-//! The hottest functions, lines, files or threads.
+//! The hottest functions, lines, files, threads or values of a label.
 
 use std::hash::Hash;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::by::By;
 use super::column::Column;
 use super::table::{Ink, Style, Table, ink};
 use super::view::View;
 use crate::model::Thread;
 use crate::profile::{Entry, Line, Location, Profile, Row, grouped, percent};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum By {
-    Function,
-    Line,
-    File,
-    Library,
-    Address,
-    Thread,
-    Process,
-    Cgroup,
-    Container,
-    State,
-}
-
-impl By {
-    pub const NAMED: [(&str, Self); 10] = [
-        ("function", Self::Function),
-        ("line", Self::Line),
-        ("file", Self::File),
-        ("library", Self::Library),
-        ("address", Self::Address),
-        ("thread", Self::Thread),
-        ("process", Self::Process),
-        ("cgroup", Self::Cgroup),
-        ("container", Self::Container),
-        ("state", Self::State),
-    ];
-}
 
 /// What a row is called, and where that is.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,6 +24,11 @@ impl Name {
     fn new(text: &str, place: &str) -> Self {
         let text = if text.is_empty() { "[unknown]" } else { text };
         Self { text: text.into(), place: place.into(), ink: Ink::Plain }
+    }
+
+    /// The row of the samples that lack a label. Its ink tells it from a value with the same text.
+    fn unlabelled() -> Self {
+        Self { ink: Ink::Faint, ..Self::new("[none]", "") }
     }
 }
 
@@ -71,7 +48,7 @@ impl<'a> Ranking<'a> {
         let name = |line: &Line| &*profile.function(line).name;
         let by_thread =
             |name: fn(&Thread) -> Name| by_entry(profile, |it| name(profile.thread(it)));
-        let mut rows = match by {
+        let mut rows = match &by {
             By::Function => profile.rank(|_, line| code(line, name(line), library(line))),
             By::Line => {
                 profile.rank(|_, line| code(line, &line.source().unwrap_or_default(), name(line)))
@@ -91,24 +68,17 @@ impl<'a> Ranking<'a> {
             By::Cgroup => by_thread(|it| Name::new(&it.cgroup, "")),
             By::Container => by_thread(|it| Name::new(&it.container, "")),
             By::State => by_entry(profile, |entry| Name::new(entry.context.state.name(), "")),
+            By::Label(key) => by_entry(profile, |entry| {
+                profile
+                    .labels(entry)
+                    .get(key)
+                    .map_or_else(Name::unlabelled, |it| Name::new(&it, ""))
+            }),
         };
         sort.sort(&mut rows);
         let left_out = rows.len().saturating_sub(limit);
         rows.truncate(limit);
         Self { profile, by, rows, left_out }
-    }
-
-    /// The titles of the names and of their places.
-    fn titles(&self) -> [String; 2] {
-        let place = match self.by {
-            By::Function | By::File | By::Address => "Library",
-            By::Line => "Function",
-            By::Library => "Path",
-            By::Thread => "PID/TID",
-            By::Process => "PID",
-            By::Cgroup | By::Container | By::State => "",
-        };
-        [format!("{:?}", self.by), place.into()]
     }
 }
 
@@ -128,10 +98,14 @@ impl View for Ranking<'_> {
     }
 
     fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
-        let (measure, whole, [name, place]) =
-            (&self.profile.measure, self.profile.total(), self.titles());
-        let amount = if measure.is_time() { "Self time" } else { "Events" };
-        let mut table = Table::new(&["Self", "Total", amount], &[&name, &place]);
+        let (measure, whole, [_, name, place]) =
+            (&self.profile.measure, self.profile.total(), self.by.words());
+        let amount = match &*measure.unit {
+            _ if measure.is_time() => "Self time",
+            "bytes" => "Bytes",
+            _ => "Events",
+        };
+        let mut table = Table::new(&["Self", "Total", amount], &[name, place]);
         for Row { key, own, total } in &self.rows {
             table.row(
                 [
@@ -152,8 +126,13 @@ impl View for Ranking<'_> {
 
     fn json_body(&self) -> Value {
         let rows = self.rows.iter().map(|Row { key, own, total }| {
-            json!({ "name": key.text, "place": key.place, "self": own, "total": total })
+            let mut row =
+                json!({ "name": key.text, "place": key.place, "self": own, "total": total });
+            if matches!(self.by, By::Label(_)) {
+                row["value"] = json!((*key != Name::unlabelled()).then_some(&key.text));
+            }
+            row
         });
-        json!({ "by": self.titles()[0].to_lowercase(), "rows": rows.collect::<Value>() })
+        json!({ "by": self.by.to_string(), "rows": rows.collect::<Value>() })
     }
 }

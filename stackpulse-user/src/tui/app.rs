@@ -13,7 +13,9 @@ use crate::report::Column;
 const PAGE: isize = 20;
 
 pub struct App {
-    pub profile: Profile,
+    /// One for each stream, and the index of the one that is shown.
+    pub profiles: Vec<Profile>,
+    pub stream: usize,
     /// The functions that pass the search, sorted.
     pub rows: Vec<Row<u32>>,
     pub table: TableState,
@@ -29,9 +31,11 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(profile: Profile) -> Self {
+    /// Starts on the stream that is `wanted`, or else on the first.
+    pub fn new(profiles: Vec<Profile>, wanted: Option<&str>) -> Self {
         Self {
-            profile,
+            stream: profiles.iter().position(|it| Some(&*it.measure.name) == wanted).unwrap_or(0),
+            profiles,
             rows: Vec::new(),
             table: TableState::default(),
             sort: Column::Own,
@@ -44,8 +48,16 @@ impl App {
         }
     }
 
-    pub fn show(&mut self, profile: Profile) {
-        self.profile = profile;
+    pub fn profile(&self) -> &Profile {
+        &self.profiles[self.stream]
+    }
+
+    pub fn has_no_samples(&self) -> bool {
+        self.profiles.iter().all(|profile| profile.facts.samples == 0)
+    }
+
+    pub fn show(&mut self, profiles: Vec<Profile>) {
+        self.profiles = profiles;
         self.arrange();
     }
 
@@ -60,6 +72,8 @@ impl App {
             KeyCode::PageDown => self.step(PAGE),
             KeyCode::Home => self.step(isize::MIN),
             KeyCode::End => self.step(isize::MAX),
+            KeyCode::Tab => self.switch_stream(1),
+            KeyCode::BackTab => self.switch_stream(self.profiles.len() - 1),
             code if self.is_typing => self.edit_search(code),
             KeyCode::Char('q') => return ControlFlow::Break(()),
             KeyCode::Char('k') => self.step(-1),
@@ -84,6 +98,11 @@ impl App {
         ControlFlow::Continue(())
     }
 
+    fn switch_stream(&mut self, distance: usize) {
+        self.stream = (self.stream + distance) % self.profiles.len();
+        self.arrange();
+    }
+
     fn edit_search(&mut self, code: KeyCode) {
         match code {
             KeyCode::Char(typed) => self.search.push(typed),
@@ -97,7 +116,7 @@ impl App {
     }
 
     fn name(&self, row: &Row<u32>) -> &Arc<str> {
-        &self.profile.functions[row.key as usize].name
+        &self.profile().functions[row.key as usize].name
     }
 
     fn arrange(&mut self) {
@@ -105,7 +124,7 @@ impl App {
         let regex = RegexBuilder::new(&self.search).case_insensitive(true).build();
         let matches =
             |name: &str| regex.as_ref().map_or(name.contains(&self.search), |it| it.is_match(name));
-        let mut rows = self.profile.rank_functions();
+        let mut rows = self.profile().rank_functions();
         rows.retain(|row| matches(self.name(row)));
         self.sort.sort(&mut rows);
         let followed = rows.iter().position(|row| Some(self.name(row)) == self.followed.as_ref());
@@ -123,6 +142,6 @@ impl App {
     fn select(&mut self, index: usize) {
         self.table.select(Some(index));
         let row = self.rows.get(index).filter(|_| self.shows_neighbours);
-        self.neighbours = row.map(|row| self.profile.neighbours(|id| id == row.key));
+        self.neighbours = row.map(|row| self.profile().neighbours(|id| id == row.key));
     }
 }

@@ -5,7 +5,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState};
+use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState, Tabs};
 
 use super::app::App;
 use crate::model::printable;
@@ -24,27 +24,32 @@ const KEYS: [(&str, &str); 6] = [
 
 pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
     let panes = if app.neighbours.is_some() { (frame.area().height / 3).min(14) } else { 0 };
-    let [head, body, below, foot] =
-        Layout::vertical([Length(3), Fill(1), Length(panes), Length(1)]).areas(frame.area());
+    let tabs = u16::from(app.profiles.len() > 1);
+    let [top, head, body, below, foot] =
+        Layout::vertical([Length(tabs), Length(3), Fill(1), Length(panes), Length(1)])
+            .areas(frame.area());
+    frame.render_widget(streams(app), top);
     frame.render_widget(heading(app), head);
     if app.rows.is_empty() {
-        let reason = if app.profile.entries.is_empty() {
-            " No samples yet."
-        } else {
-            " No function matches."
+        let profile = app.profile();
+        let reason = match (profile.facts.samples, profile.facts.unmet.first()) {
+            _ if !profile.entries.is_empty() => " No function matches.",
+            (0, _) => " No samples yet.",
+            (_, Some(unmet)) => &format!(" So far, {}.", unmet.message),
+            (_, None) => " No sample passes the filters.",
         };
-        frame.render_widget(reason.dim(), body);
+        frame.render_widget(text(reason).dim(), body);
     } else {
         functions(app, frame, body);
     }
     if let Some(neighbours) = &app.neighbours {
         let [left, right] = Layout::horizontal([Fill(1); 2]).areas(below);
         frame.render_widget(
-            pane(&app.profile, " Called by ", &neighbours.callers, neighbours.total),
+            pane(app.profile(), " Called by ", &neighbours.callers, neighbours.total),
             left,
         );
         frame.render_widget(
-            pane(&app.profile, " Calls ", &neighbours.callees, neighbours.total),
+            pane(app.profile(), " Calls ", &neighbours.callees, neighbours.total),
             right,
         );
     }
@@ -55,8 +60,17 @@ fn text(text: &str) -> Span<'static> {
     printable(text).into_owned().into()
 }
 
+/// Each stream's name and total.
+fn streams(app: &App) -> Tabs<'static> {
+    let titles = app.profiles.iter().map(|profile| {
+        let (measure, weight) = (&profile.measure, profile.total().weight);
+        text(&format!(" {} {} ", measure.name, measure.amount(weight)))
+    });
+    Tabs::new(titles).select(app.stream).padding("", "").divider(" ")
+}
+
 fn heading(app: &App) -> ratatui::text::Text<'static> {
-    let profile = &app.profile;
+    let profile = app.profile();
     let state = if app.is_paused { " PAUSED ".yellow() } else { " LIVE ".green() };
     let title = text(&format!(" {} ", profile.title())).bold();
     let mut lines = vec![Line::from(vec![state.reversed(), title, text(&profile.extent())])];
@@ -92,7 +106,7 @@ fn functions(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
     let first = app.table.offset().clamp((selected + 1).saturating_sub(height), selected);
     *app.table.offset_mut() = first;
 
-    let (profile, whole) = (&app.profile, app.profile.total());
+    let (profile, whole) = (app.profile(), app.profile().total());
     let rows = app.rows.iter().skip(first).take(height).map(|row| {
         Row::new([
             number(percent(row.own.share_of(whole))),
@@ -138,8 +152,8 @@ fn footer(app: &App) -> Line<'static> {
     if app.is_typing {
         return Line::from(vec![search, " ".reversed(), "  enter keeps it, esc clears it".dim()]);
     }
-    let keys = KEYS
-        .iter()
+    let switch = (app.profiles.len() > 1).then_some(("tab", "stream"));
+    let keys = (switch.into_iter().chain(KEYS))
         .flat_map(|(key, action)| [format!(" {key} ").bold(), format!("{action} ").dim()]);
     keys.chain((!app.search.is_empty()).then_some(search)).collect()
 }

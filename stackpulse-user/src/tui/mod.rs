@@ -24,11 +24,12 @@ const TICK: Duration = Duration::from_millis(100);
 pub fn run(filter: &Filter, current: impl Fn() -> Option<SharedWindow>) -> io::Result<()> {
     let Some(first) = current() else { return Ok(()) };
     let mut screen = Screen::enter()?;
-    let (mut app, mut refreshed) = (App::new(first.profile(filter)), Instant::now());
+    let (mut app, mut refreshed) =
+        (App::new(first.profiles(filter), filter.stream.as_deref()), Instant::now());
     drop(first);
     while let Some(window) = current() {
-        if !app.is_paused && (refreshed.elapsed() >= REFRESH || app.profile.entries.is_empty()) {
-            app.show(window.profile(filter));
+        if !app.is_paused && (refreshed.elapsed() >= REFRESH || app.has_no_samples()) {
+            app.show(window.profiles(filter));
             refreshed = Instant::now();
         }
         screen.draw(|frame| draw::draw(&mut app, frame))?;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::model::{Batch, Header, Loss, Sample, Tables};
+use crate::model::{Batch, Header, Loss, Sample, StreamId, Tables};
 use crate::profile::{Detail, Facts, Filter, Measure, Merger, Profile, Tally};
 use crate::record::Sink;
 
@@ -35,8 +35,13 @@ impl SharedWindow {
         self.lock().notes.clone()
     }
 
-    pub fn profile(&self, filter: &Filter) -> Profile {
-        self.lock().profile(filter)
+    pub fn stream_names(&self) -> Vec<String> {
+        self.lock().header.streams.iter().map(|stream| stream.name.clone()).collect()
+    }
+
+    /// One for each stream.
+    pub fn profiles(&self, filter: &Filter) -> Vec<Profile> {
+        self.lock().profiles(filter)
     }
 
     fn lock(&self) -> MutexGuard<'_, Window> {
@@ -96,21 +101,26 @@ impl Window {
         while self.losses.pop_front_if(|loss| loss.time_ns < start).is_some() {}
     }
 
-    fn profile(&mut self, filter: &Filter) -> Profile {
+    fn profiles(&mut self, filter: &Filter) -> Vec<Profile> {
         self.drop_old();
-        let mut tally = Tally::new(Detail::Totals);
-        tally.add(self.samples.make_contiguous());
-        let mut facts = Facts {
-            duration_ns: self.opened.elapsed().min(self.length).as_nanos() as u64,
-            samples: self.samples.len() as u64,
-            labels: self.header.labels.clone(),
-            notes: self.notes.clone(),
-            ..Facts::default()
-        };
-        self.losses.iter().for_each(|loss| facts.add_loss(loss));
-        let mut merger =
-            Merger::new(filter, Measure(self.header.streams[0].clone()), Detail::Totals);
-        merger.add(&self.header, &self.tables, tally);
-        merger.finish(facts)
+        let profiles = (0..).map(StreamId).zip(&self.header.streams).map(|(id, stream)| {
+            let samples: Vec<_> =
+                self.samples.iter().filter(|it| it.stream == id).copied().collect();
+            let mut tally = Tally::new(Detail::Totals);
+            tally.add(&samples);
+            let mut facts = Facts {
+                duration_ns: self.opened.elapsed().min(self.length).as_nanos() as u64,
+                samples: samples.len() as u64,
+                labels: self.header.labels.clone(),
+                notes: self.notes.clone(),
+                ..Facts::default()
+            };
+            let losses = self.losses.iter().filter(|loss| loss.stream.is_none_or(|it| it == id));
+            losses.for_each(|loss| facts.add_loss(loss));
+            let mut merger = Merger::new(filter, Measure(stream.clone()), Detail::Totals);
+            merger.add(&self.header, &self.tables, tally);
+            merger.finish(facts)
+        });
+        profiles.collect()
     }
 }

@@ -17,7 +17,7 @@ pub use protocol::Protocol;
 use super::folder::Closed;
 use super::metrics::{Number, Pushes};
 use super::{Error, Shared};
-use crate::profile::{self, Detail, Filter};
+use crate::profile::{self, Detail, Filter, Source};
 use crate::sys::clock;
 use client::{Client, Outcome};
 use cursor::Cursor;
@@ -90,15 +90,18 @@ impl<'a> Pusher<'a> {
     fn push(&mut self, spool: &Closed) -> Result<(), &'a Number> {
         self.check_age(spool)?;
         let path = self.shared.folder.path_of(spool.name);
-        let mut profile =
-            profile::load(&[path], &Filter::default(), Detail::Totals).map_err(|error| {
-                self.complain(format!("{error}, so it is not sent"));
-                &self.counts.unreadable
-            })?;
-        let start = &mut profile.facts.start_unix_ns;
-        *start = start.saturating_add_signed(spool.stepped_ns);
-        let bodies = self.protocol.bodies(&profile);
-        drop(profile);
+        let streams =
+            profile::load_streams(Source::of_paths(&[path]), &Filter::default(), Detail::Totals)
+                .map_err(|error| {
+                    self.complain(format!("{error}, so it is not sent"));
+                    &self.counts.unreadable
+                })?;
+        let bodies = streams.into_iter().flat_map(|mut profile| {
+            let start = &mut profile.facts.start_unix_ns;
+            *start = start.saturating_add_signed(spool.stepped_ns);
+            self.protocol.bodies(&profile)
+        });
+        let bodies: Vec<_> = bodies.collect();
         let sent = if self.cursor.number == spool.name.number { self.cursor.requests } else { 0 };
         for (position, body) in bodies.iter().enumerate().skip(sent) {
             self.deliver(body, spool)?;

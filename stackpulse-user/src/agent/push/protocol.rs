@@ -56,7 +56,7 @@ impl Protocol {
         }
     }
 
-    /// Pyroscope refuses a profile that began more than an hour ago. The rest is for the journey.
+    /// Pyroscope refuses a profile that began more than an hour ago. A minute is left for sending.
     pub fn max_age(self) -> Option<Duration> {
         (self == Self::Pyroscope).then_some(Duration::from_mins(59))
     }
@@ -85,7 +85,7 @@ impl Protocol {
         }
     }
 
-    /// The requests for a profile. They are the same each time, so that a restart can resume.
+    /// The requests for a stream. They are the same each time, so that a restart can resume.
     pub(super) fn bodies(self, profile: &Profile) -> Vec<Vec<u8>> {
         let mut bodies = Vec::new();
         match self {
@@ -103,7 +103,7 @@ impl Protocol {
 }
 
 /// Encodes and compresses a profile, in as many parts as the limits need.
-fn split(profile: &Profile, encode: fn(&Profile) -> Vec<u8>, parts: &mut Vec<Vec<u8>>) {
+fn split(profile: &Profile, encode: fn(&[Profile]) -> Vec<u8>, parts: &mut Vec<Vec<u8>>) {
     let entries = &profile.entries;
     if entries.is_empty() {
         return;
@@ -112,7 +112,7 @@ fn split(profile: &Profile, encode: fn(&Profile) -> Vec<u8>, parts: &mut Vec<Vec
     let mut frames = entries.iter().flat_map(|entry| profile.stacks.path(entry.context.stack));
     let is_single = entries.len() == 1;
     if is_single || (entries.len() <= MAX_ENTRIES && frames.nth(MAX_BYTES).is_none()) {
-        let bytes = encode(profile);
+        let bytes = encode(std::slice::from_ref(profile));
         if is_single || bytes.len() <= MAX_BYTES {
             let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
             return parts.extend(gzip.write_all(&bytes).and_then(|()| gzip.finish()));

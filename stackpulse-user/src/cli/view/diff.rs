@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use super::filter::SampleArgs;
-use super::load::load;
+use super::load::{load, load_all};
 use super::output;
 use super::report::{column_parser, row_limit};
 use crate::export::Format;
-use crate::export::flame::Flame;
-use crate::profile::{Detail, Filter, Profile};
+use crate::export::flame::{Flame, write_page};
+use crate::profile::{Detail, Filter, Measure, Profile, listed};
 use crate::report::{Changes, Column, Style};
 
 #[derive(clap::Args)]
@@ -52,6 +52,18 @@ impl Args {
             "the name after -o asks for another format; diff writes .html, .svg, .json or text"
         );
         let mut filter = Filter::from(self.filter);
+        if format == Some(Format::Flamegraph) && filter.stream.is_none() {
+            let [before, after] = [&self.before, &self.after].map(|path| {
+                load_all(std::slice::from_ref(path), &filter, Detail::Totals)
+                    .with_context(|| format!("cannot compare {}", path.display()))
+            });
+            let (before, after) = (before?, after?);
+            let flames = compare_streams(&before, &after);
+            // If there are none, the comparison of one stream below tells why.
+            if !flames.is_empty() {
+                return output::write_to(self.output.as_deref(), |out| write_page(flames, out));
+            }
+        }
         let before = &load_side(&self.before, &filter)?;
         // The two may list their streams in different orders.
         filter.stream = Some(before.measure.name.clone());
@@ -62,11 +74,29 @@ impl Args {
         let style = if path.is_some() { Style::PLAIN } else { Style::of(&io::stdout()) };
         output::write_to(path, |out| match format {
             _ if is_json => output::json(&changes().to_json(), out),
-            Some(Format::Flamegraph) => flame().write_page(out),
+            Some(Format::Flamegraph) => write_page([flame()], out),
             Some(Format::Svg) => flame().write_svg(out),
             _ => changes().write(self.noise, style, out),
         })
     }
+}
+
+/// A graph for each stream that has samples on both sides.
+fn compare_streams<'a>(before: &'a [Profile], after: &'a [Profile]) -> Vec<Flame<'a>> {
+    let sampled = |side: &'a [Profile]| side.iter().filter(|it| !it.entries.is_empty());
+    let twin = |of: &Profile, side| {
+        let is_same = |it: &Measure| (&it.name, &it.unit) == (&of.measure.name, &of.measure.unit);
+        sampled(side).find(|it| is_same(&it.measure))
+    };
+    let flames = sampled(before).filter_map(|it| Some(Flame::compared(Some(it), twin(it, after)?)));
+    let flames: Vec<_> = flames.collect();
+    let alone = |side, other| sampled(side).filter(move |it| twin(it, other).is_none());
+    let left_out =
+        listed(alone(before, after).chain(alone(after, before)).map(|it| &it.measure.name));
+    if !flames.is_empty() && !left_out.is_empty() {
+        log::info!("Only one side has samples of {left_out}, so the page leaves that out.");
+    }
+    flames
 }
 
 fn load_side(path: &Path, filter: &Filter) -> anyhow::Result<Profile> {

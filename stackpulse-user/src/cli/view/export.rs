@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 
 use super::filter::SampleArgs;
-use super::{Format, load, output};
-use crate::profile::{self, Filter};
+use super::load::{load, load_all};
+use super::output;
+use crate::export::Format;
+use crate::profile::{self, Filter, Source, listed};
 
 #[derive(clap::Args)]
 #[group(id = "export")]
@@ -38,16 +40,31 @@ impl Args {
         if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
             bail!("this format is binary; name a file with -o, or redirect the output");
         }
-        let profile = load(&self.spools, &self.filter.into(), format.detail())?;
-        if profile.entries.is_empty() {
-            log::warn!("{}", profile.why_empty());
+        let filter = Filter::from(self.filter);
+        let streams = if format.holds_streams() && filter.stream.is_none() {
+            load_all(&self.spools, &filter, format.detail())?
+        } else {
+            vec![load(&self.spools, &filter, format.detail())?]
+        };
+        if streams.iter().all(|profile| profile.entries.is_empty()) {
+            log::warn!("{}", streams[0].why_empty());
         }
-        output::write_to(self.output.as_deref(), |out| format.write(&profile, out))
+        output::write_to(self.output.as_deref(), |out| format.write(&streams, out))
     }
 }
 
-/// Exports the whole of a spool.
+/// Exports the whole of a spool that `record` is about to delete.
 pub fn export_spool(spool: &Path, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
-    let profile = profile::load(&[spool.into()], &Filter::default(), format.detail())?;
-    Ok(format.write(&profile, out)?)
+    let sources = Source::of_paths(&[spool.into()]);
+    let streams = profile::load_streams(sources, &Filter::default(), format.detail())?;
+    if let [first, others @ ..] = &streams[..]
+        && !(others.is_empty() || format.holds_streams())
+    {
+        log::warn!(
+            "this format holds one stream, {}; to keep {} too, record into a .spool or an .html",
+            first.measure.name,
+            listed(others.iter().map(|profile| &profile.measure.name))
+        );
+    }
+    Ok(format.write(&streams, out)?)
 }

@@ -14,10 +14,7 @@ use std::io;
 use clap::Subcommand;
 pub use export::export_spool;
 pub use filter::StackArgs;
-use load::load;
 pub use summary::{next_step, print_summary};
-
-use crate::export::Format;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -1,13 +1,18 @@
 //! `report`: the hottest code, in the terminal.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Command};
 
 use super::filter::SampleArgs;
-use super::{load, output};
-use crate::profile::Detail;
+use super::load::load;
+use super::output;
+use crate::profile::{Detail, Labels, Profile, listed};
 use crate::report::{By, Callers, Column, Listing, NamedFunction, Outline, Ranking, Style, View};
 
 #[derive(clap::Args)]
@@ -17,7 +22,7 @@ pub struct Args {
     #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
     spools: Vec<PathBuf>,
     /// What to rank
-    #[arg(long, default_value = "function", group = "view", value_parser = by_parser())]
+    #[arg(long, default_value = "function", group = "view", value_parser = ByParser)]
     by: By,
     /// Show the callers and callees of a function, given by name or regex
     #[arg(long, value_name = "FUNCTION", group = "view", visible_alias = "callees")]
@@ -59,6 +64,9 @@ impl Args {
         } else if self.tree {
             Box::new(Outline::new(profile, self.min_percent / 100.0))
         } else {
+            if let By::Label(key) = &self.by {
+                warn_if_absent(profile, key);
+            }
             Box::new(Ranking::new(profile, self.by, self.sort, limit))
         };
         output::write_to(None, |out| {
@@ -71,10 +79,34 @@ impl Args {
     }
 }
 
-fn by_parser() -> impl TypedValueParser<Value = By> {
-    PossibleValuesParser::new(By::NAMED.map(|(name, _)| name)).try_map(|name| {
-        By::NAMED.into_iter().find(|it| it.0 == name).map(|it| it.1).ok_or("no such grouping")
-    })
+/// Only `[none]` would be listed, so the key is likely to be misspelt.
+fn warn_if_absent(profile: &Profile, key: &str) {
+    let labels = || profile.entries.iter().map(|entry| profile.labels(entry));
+    if !profile.entries.is_empty() && labels().all(|it| it.get(key).is_none()) {
+        let keys: BTreeSet<_> = labels().flat_map(Labels::keys).collect();
+        log::warn!("no sample has the key '{key}'; the keys are {}", listed(keys));
+    }
+}
+
+/// Parses as [`By`] does, and lists its spellings in the help and the completions.
+#[derive(Clone)]
+struct ByParser;
+
+impl TypedValueParser for ByParser {
+    type Value = By;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<By, clap::Error> {
+        By::from_str.parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(By::spellings().map(PossibleValue::new)))
+    }
 }
 
 pub fn column_parser() -> impl TypedValueParser<Value = Column> {

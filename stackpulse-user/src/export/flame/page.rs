@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::boxes::{Flame, Label};
+use super::escape::escape;
 use super::short::shorten;
-use super::{Flame, Label, escape};
 use crate::model::printable;
 use crate::profile::{Interner, Line, percent, share};
 
@@ -23,10 +24,13 @@ const SCRIPTS: [&str; 7] = [
     include_str!("page/main.js"),
 ];
 
-/// `page/data.js` describes each field.
+/// One stream. `page/data.js` describes each field.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
+    name: Cow<'a, str>,
+    title: String,
+    total: String,
     captions: Vec<String>,
     caveats: Vec<String>,
     is_time: bool,
@@ -49,37 +53,48 @@ struct Data<'a> {
     entry_samples: Vec<u64>,
 }
 
-impl Flame<'_> {
-    pub fn write_page(&self, out: &mut dyn Write) -> io::Result<()> {
-        let profile = self.shown.profile;
-        let title = escape(&format!("{} · {}", profile.title(), profile.measure));
+/// One page with a graph for each stream. It opens on the first.
+pub fn write_page<'a>(
+    streams: impl IntoIterator<Item = Flame<'a>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (mut title, mut all) = (None, Vec::new());
+    for flame in streams {
+        let data = flame.data();
+        title.get_or_insert_with(|| escape(&data.title));
         // With no `<` in it, nothing in the data can end its element.
-        let data = serde_json::to_string(&self.data())?.replace('<', "\\u003c");
-        writeln!(
-            out,
-            r#"<!doctype html>
+        all.push(serde_json::to_string(&data)?.replace('<', "\\u003c"));
+    }
+    let (title, data) = (title.unwrap_or_default(), all.join(","));
+    writeln!(
+        out,
+        r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
 <title>{title}</title>
 <style>{STYLE}</style>
-{BODY}<script id="data" type="application/json">{data}</script>
+{BODY}<script id="data" type="application/json">[{data}]</script>
 <script type="module">"#
-        )?;
-        // A file cannot import from itself, so the modules become one.
-        for mut script in SCRIPTS {
-            if let Some((_, after_imports)) = script.rsplit_once(".js\";\n") {
-                script = after_imports;
-            }
-            writeln!(out, "{}", script.replace("\nexport ", "\n"))?;
+    )?;
+    // A file cannot import from itself, so the modules become one.
+    for mut script in SCRIPTS {
+        if let Some((_, after_imports)) = script.rsplit_once(".js\";\n") {
+            script = after_imports;
         }
-        writeln!(out, "</script>\n</html>")
+        writeln!(out, "{}", script.replace("\nexport ", "\n"))?;
     }
+    writeln!(out, "</script>\n</html>")
+}
 
+impl Flame<'_> {
     fn data(&self) -> Data<'_> {
         let profile = self.shown.profile;
         let mut data = Data {
+            name: printable(&profile.measure.name),
+            title: printable(&format!("{} · {}", profile.title(), profile.measure)).into(),
+            total: printable(&self.total()).into(),
             captions: self.captions().iter().map(|it| printable(it).into_owned()).collect(),
             caveats: self.caveats(),
             is_time: profile.measure.is_time(),
@@ -94,6 +109,14 @@ impl Flame<'_> {
         let numbers = self.add_nodes(&mut data);
         self.add_entries(&numbers, &mut data);
         data
+    }
+
+    /// `4.95 s of CPU time`, `12.0 M bytes`; of a comparison, `4.95 s → 3.10 s of CPU time`.
+    fn total(&self) -> String {
+        let measure = &self.shown.profile.measure;
+        let amounts: Vec<_> = self.sides().map(|side| measure.amount(side.whole.weight)).collect();
+        let unit = if measure.is_time() { &format!("of {measure}") } else { &measure.unit };
+        format!("{} {unit}", amounts.join(" → "))
     }
 
     /// Returns the number that each box has in the page.

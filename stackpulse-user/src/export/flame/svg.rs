@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use super::boxes::Flame;
+use super::escape::escape;
 use super::short::shorten;
-use super::{Flame, escape};
 use crate::profile::{Change, Line, percent};
 
 const WIDTH: f64 = 1200.0;

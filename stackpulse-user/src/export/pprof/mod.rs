@@ -2,54 +2,91 @@
 
 mod proto;
 
+use std::collections::BTreeMap;
+
 use prost::Message;
+use rustc_hash::FxHashMap;
 
+use super::code::Code;
 use super::strings::Strings;
-use super::{signed, value_type};
-use crate::profile::{Interner, Profile};
+use super::values::{signed, value_type};
+use crate::model::Header;
+use crate::profile::{Context, Entry, Labels, Profile};
 
-/// The profile as a protocol buffer, not compressed.
-pub fn encode(profile: &Profile) -> Vec<u8> {
-    let mut strings = Strings::new();
-    let [count, weight] = [("samples", "count"), value_type(&profile.measure)]
-        .map(|(kind, unit)| proto::ValueType { kind: strings.add(kind), unit: strings.add(unit) });
-    let (mappings, mapping_ids) = mappings(profile, &mut strings);
-    let (locations, functions) = locations(profile, &mapping_ids, &mut strings);
-    let labels = profile.facts.labels.iter().map(|(key, value)| format!("{key}: {value}"));
-    let comments = labels.chain([profile.quality()]).map(|text| strings.add(&text)).collect();
+/// The streams as one protocol buffer, not compressed. Each has two of a sample's values, its count
+/// of samples and its weight, and a sample has zeros in those of the other streams.
+pub fn encode(streams: &[Profile]) -> Vec<u8> {
+    let (first, code, mut strings) = (&streams[0], Code::new(streams), Strings::new());
+    let sample_types = sample_types(streams, &mut strings);
+    let (mappings, mapping_ids) = mappings(&code, first, &mut strings);
+    let shared = &first.facts.labels;
+    let quality = |profile: &Profile| match streams.len() {
+        1 => profile.quality(),
+        _ => format!("{}: {}", profile.measure.name, profile.quality()),
+    };
+    let comments = shared.iter().map(|(key, value)| format!("{key}: {value}"));
+    let comments = comments.chain(streams.iter().map(quality)).map(|it| strings.add(&it)).collect();
 
     // Encoded messages concatenate, so samples need never all be in memory as structures.
     let (mut bytes, mut part) = (Vec::new(), proto::Profile::default());
-    for sample in samples(profile, &mut strings) {
-        part.samples = vec![sample];
-        bytes.append(&mut part.encode_to_vec());
+    for (stream, profile) in streams.iter().enumerate() {
+        let mut known_labels = FxHashMap::default();
+        for entry in &profile.entries {
+            let Context { thread, stack, state, labels: own, recording_labels, .. } = entry.context;
+            let labels = (known_labels.entry((thread, state, own, recording_labels)))
+                .or_insert_with(|| labels(profile, entry, shared, &mut strings));
+            let mut values = vec![0; sample_types.len()];
+            values[2 * stream..][..2]
+                .copy_from_slice(&[entry.total.samples, entry.total.weight].map(signed));
+            let locations = code.path(stream, stack).map(|index| index + 1).collect();
+            part.samples = vec![proto::Sample { locations, values, labels: labels.clone() }];
+            bytes.append(&mut part.encode_to_vec());
+        }
     }
     let rest = proto::Profile {
-        sample_types: vec![count, weight],
+        period_type: Some(sample_types[1]),
+        // Without it, pprof shows the last.
+        default_sample_type: sample_types[1].kind,
+        sample_types,
         samples: Vec::new(),
         mappings,
-        locations,
-        functions,
+        locations: locations(&code, &mapping_ids),
+        functions: functions(&code, &mut strings),
         strings: strings.into_vec(),
-        time_nanos: signed(profile.facts.start_unix_ns),
-        duration_nanos: signed(profile.facts.duration_ns),
-        period_type: Some(weight),
-        period: signed(profile.measure.period),
+        time_nanos: signed(first.facts.start_unix_ns),
+        duration_nanos: signed(first.facts.duration_ns),
+        period: signed(first.measure.period),
         comments,
     };
     bytes.append(&mut rest.encode_to_vec());
     bytes
 }
 
+/// The first stream's are those that it has alone, so that `-sample_index=samples` always works.
+fn sample_types(streams: &[Profile], strings: &mut Strings) -> Vec<proto::ValueType> {
+    let types = streams.iter().enumerate().flat_map(|(stream, profile)| {
+        let (kind, unit) = value_type(&profile.measure);
+        let samples = if stream == 0 { "samples" } else { &format!("{kind}_samples") };
+        [(samples, "count"), (kind, unit)].map(|(kind, unit)| proto::ValueType {
+            kind: strings.add(kind),
+            unit: strings.add(unit),
+        })
+    });
+    types.collect()
+}
+
 /// A mapping for each image, and each image's id. Addresses are those of the file, so every
 /// mapping starts at 0. pprof takes the first mapping for the program.
-fn mappings(profile: &Profile, strings: &mut Strings) -> (Vec<proto::Mapping>, Vec<u32>) {
-    let programs = profile.sum_by(|entry| Some(&profile.thread(entry).executable));
-    let mut images: Vec<_> =
-        profile.images.iter().zip(profile.image_limits()).enumerate().collect();
+fn mappings(
+    code: &Code<'_>,
+    first: &Profile,
+    strings: &mut Strings,
+) -> (Vec<proto::Mapping>, Vec<u32>) {
+    let programs = first.sum_by(|entry| Some(&first.thread(entry).executable));
+    let mut images: Vec<_> = code.images.iter().enumerate().collect();
     images.sort_by_key(|(_, (image, _))| programs.first().is_none_or(|it| *it.0 != image.path));
     let mut ids = vec![0; images.len()];
-    let mappings = (1..).zip(images).map(|(id, (index, (image, memory_limit)))| {
+    let mappings = (1..).zip(images).map(|(id, (index, &(image, memory_limit)))| {
         ids[index] = id;
         proto::Mapping {
             id,
@@ -65,50 +102,62 @@ fn mappings(profile: &Profile, strings: &mut Strings) -> (Vec<proto::Mapping>, V
     (mappings.collect(), ids)
 }
 
-fn locations(
-    profile: &Profile,
-    mapping_ids: &[u32],
-    strings: &mut Strings,
-) -> (Vec<proto::Location>, Vec<proto::Function>) {
-    let mut functions = Interner::default();
-    let locations = (1..).zip(&profile.locations).map(|(id, location)| {
-        let lines = location.lines.iter().rev().map(|line| {
-            let name = strings.add(&profile.function(line).name);
-            let file = strings.add(line.file.as_deref().unwrap_or_default());
-            proto::Line { function: functions.intern((name, file)) + 1, number: line.number }
-        });
-        let mapping = location.image.map_or(0, |image| mapping_ids[image as usize]);
-        proto::Location { id, mapping, address: location.address, lines: lines.collect() }
+fn locations(code: &Code<'_>, mapping_ids: &[u32]) -> Vec<proto::Location> {
+    let locations = (1..).zip(&code.locations).map(|(id, location)| {
+        let line = |&(function, number)| proto::Line { function: function + 1, number };
+        proto::Location {
+            id,
+            mapping: location.image.map_or(0, |image| mapping_ids[image as usize]),
+            address: location.address,
+            lines: location.lines.iter().map(line).collect(),
+        }
     });
-    let locations = locations.collect();
-    let function = |(id, &(name, filename))| proto::Function { id, name, filename };
-    (locations, (1..).zip(functions.iter()).map(function).collect())
+    locations.collect()
 }
 
-fn samples(profile: &Profile, strings: &mut Strings) -> impl Iterator<Item = proto::Sample> {
-    let mut label = |key, text: &str| {
-        (!text.is_empty()).then(|| proto::Label { key: strings.add(key), text: strings.add(text) })
-    };
-    let id = |id: u32| if id == 0 { String::new() } else { id.to_string() };
-    let threads = profile.threads.iter().map(|thread| {
-        [
-            label("pid", &id(thread.pid)),
-            label("tid", &id(thread.tid)),
-            label("thread", &thread.name),
-            label("process", &thread.process),
-            label("cgroup", &thread.cgroup),
-            label("container", &thread.container),
-        ]
+fn functions(code: &Code<'_>, strings: &mut Strings) -> Vec<proto::Function> {
+    let functions = (1..).zip(&code.functions).map(|(id, function)| proto::Function {
+        id,
+        name: strings.add(function.name),
+        system_name: strings.add(function.linkage_name),
+        filename: strings.add(function.file),
+        start_line: function.start_line,
     });
-    let threads: Vec<_> = threads.collect();
-    profile.entries.iter().map(move |entry| {
-        let state = if profile.measure.has_waits() { entry.context.state.name() } else { "" };
-        let labels =
-            threads[entry.context.thread as usize].into_iter().chain([label("state", state)]);
-        proto::Sample {
-            locations: profile.stacks.path(entry.context.stack).map(|index| index + 1).collect(),
-            values: vec![signed(entry.total.samples), signed(entry.total.weight)],
-            labels: labels.flatten().collect(),
+    functions.collect()
+}
+
+/// An entry's thread and state, its own labels, and those of its recording that are not `shared` by
+/// all. A key has the value that `--where` finds for it.
+fn labels(
+    profile: &Profile,
+    entry: &Entry,
+    shared: &[(String, String)],
+    strings: &mut Strings,
+) -> Vec<proto::Label> {
+    let Labels { own, recording, thread } = profile.labels(entry);
+    let [pid, tid] =
+        [thread.pid, thread.tid].map(|id| if id == 0 { String::new() } else { id.to_string() });
+    let mut labels = BTreeMap::from([
+        ("pid", &*pid),
+        ("tid", &tid),
+        ("thread", &thread.name),
+        ("process", &thread.process),
+        ("cgroup", &thread.cgroup),
+        ("container", &thread.container),
+        ("state", if profile.measure.has_waits() { entry.context.state.name() } else { "" }),
+    ]);
+    let mut of_user = Vec::new();
+    for (key, value) in recording.pairs() {
+        if !shared.iter().any(|it| (&*it.0, &*it.1) == (&**key, &**value)) {
+            match key.strip_prefix(Header::USER_LABEL) {
+                Some(key) => of_user.push((key, &**value)),
+                None => _ = labels.insert(key, value),
+            }
         }
-    })
+    }
+    labels.extend(of_user);
+    labels.extend(own.pairs().iter().map(|(key, value)| (&**key, &**value)));
+    labels.retain(|key, value| !key.is_empty() && !value.is_empty());
+    let label = |(key, text)| proto::Label { key: strings.add(key), text: strings.add(text) };
+    labels.into_iter().map(label).collect()
 }

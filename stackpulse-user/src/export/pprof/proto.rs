@@ -1,5 +1,7 @@
 //! The messages of pprof's `profile.proto`, less the fields that are never set. Ids count from 1,
 //! and texts are indices into `Profile::strings`.
+//!
+//! <https://github.com/google/pprof/blob/main/proto/profile.proto>
 
 use prost::Message;
 
@@ -27,6 +29,8 @@ pub struct Profile {
     pub period: i64,
     #[prost(uint32, repeated, tag = "13")]
     pub comments: Vec<u32>,
+    #[prost(uint32, tag = "14")]
+    pub default_sample_type: u32,
 }
 
 #[derive(Clone, Copy, Message)]
@@ -104,6 +108,10 @@ pub struct Function {
     pub id: u32,
     #[prost(uint32, tag = "2")]
     pub name: u32,
+    #[prost(uint32, tag = "3")]
+    pub system_name: u32,
     #[prost(uint32, tag = "4")]
     pub filename: u32,
+    #[prost(uint32, tag = "5")]
+    pub start_line: u32,
 }
