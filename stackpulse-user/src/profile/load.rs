@@ -1,7 +1,6 @@
 //! From paths to profiles, one for each stream.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -20,10 +19,6 @@ use super::timeline::Detail;
 const MAX_STREAMS: usize = 64;
 
 /// Merges the spools in these files and folders, in the stream that `filter` chooses.
-pub fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> Result<Profile, Error> {
-    load_sources(Source::of_paths(paths), filter, detail)
-}
-
 pub fn load_sources(
     sources: Vec<Source>,
     filter: &Filter,

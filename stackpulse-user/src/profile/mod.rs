@@ -40,7 +40,7 @@ pub use filter::{Filter, Frames};
 pub use input::Source;
 pub use interner::Interner;
 pub use labels::{Labels, listed};
-pub use load::{load, load_sources, load_streams};
+pub use load::{load_sources, load_streams};
 pub use measure::{Measure, Total, share};
 pub use merge::Merger;
 pub use range::Moment;

@@ -59,7 +59,12 @@ fn run(history: &mut History, seconds: std::ops::Range<u64>, stack: u32) {
 
 fn load(path: &Path, from_unix_ns: u64) -> Profile {
     let from = Some(Moment::At(jiff::Timestamp::from_nanosecond(from_unix_ns.into()).unwrap()));
-    profile::load(&[path.into()], &Filter { from, ..Filter::default() }, Detail::Totals).unwrap()
+    profile::load_sources(
+        profile::Source::of_paths(&[path.into()]),
+        &Filter { from, ..Filter::default() },
+        Detail::Totals,
+    )
+    .unwrap()
 }
 
 #[test]
