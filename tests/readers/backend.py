@@ -32,6 +32,7 @@ import otlp
 
 MAX_BYTES = 2 << 20
 MAX_SAMPLES = 16_000
+NAME = r"[a-zA-Z_][a-zA-Z0-9_]{0,1023}"
 
 
 def fields(message: bytes, count: int) -> list[list[bytes]]:
@@ -44,7 +45,7 @@ def fields(message: bytes, count: int) -> list[list[bytes]]:
     return values
 
 
-def read_pprof(profile: bytes) -> dict[str, Any]:
+def read_pprof(profile: bytes, kind: str) -> dict[str, Any]:
     assert len(gzip.decompress(profile)) <= MAX_BYTES, "larger than the rate limiter's burst"
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(profile)
@@ -52,18 +53,23 @@ def read_pprof(profile: bytes) -> dict[str, Any]:
         text = subprocess.check_output(command, text=True, env={**os.environ, "TZ": "UTC"})
     head, samples, locations = re.split(r"^(?:Samples:|Locations)\n", text, flags=re.MULTILINE)
     types, *rows = samples.splitlines()
-    assert types == "samples/count cpu/nanoseconds" and "PeriodType: cpu nanoseconds" in head
+    assert types == f"samples/count {kind}/nanoseconds[dflt]", types
+    assert f"PeriodType: {kind} nanoseconds" in head
+    tags = {name for row in rows for name in re.findall(r"(?:^ +|\] )(\S+):\[", row)}
+    assert all(re.fullmatch(NAME, name) for name in tags), tags
+    assert not tags & {"pid", "tid", "thread"}, "a label on a sample makes a series"
+    rows = [row for row in rows if ":[" not in row]
     assert len(rows) <= MAX_SAMPLES, "too many samples"
     names = dict(re.findall(r"^ *(\d+): 0x\w+ (?:M=\d+ )?(\S+)", locations, flags=re.MULTILINE))
     stacks: Counter[str] = Counter()
     for row in rows:
         sample = re.fullmatch(r" *(\d+) +\d+: ([\d ]+)", row)
-        assert sample, f"a label on a sample makes a series: {row}"
+        assert sample, row
         stacks[";".join(names[id] for id in reversed(sample[2].split()))] += int(sample[1])
     start = re.findall(r"^Time: (.*) \+0000", head, flags=re.MULTILINE)[0]
     age = datetime.now(UTC) - datetime.fromisoformat(start).replace(tzinfo=UTC)
     assert -600 < age.total_seconds() < 3600, "outside the ingestion window"
-    return {"stacks": stacks, "start": start[:23]}
+    return {"stacks": stacks, "start": start[:23], "tags": sorted(tags)}
 
 
 def read_push(body: bytes) -> dict[str, Any]:
@@ -71,11 +77,12 @@ def read_push(body: bytes) -> dict[str, Any]:
     pairs, [sample] = fields(series, 2)
     labels = {name.decode(): value.decode() for [name], [value] in (fields(it, 2) for it in pairs)}
     assert len(labels) == len(pairs) <= 30, "duplicate labels, or too many"
-    assert all(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII) for name in labels)
+    assert all(re.fullmatch(NAME, name) for name in labels)
     assert all(len(value.encode()) <= 2048 for value in labels.values())
-    assert labels["__name__"] == "process_cpu" and labels["service_name"]
+    assert labels["service_name"]
+    kind = {"process_cpu": "cpu", "off_cpu": "off_cpu"}[labels["__name__"]]
     [profile], _ = fields(sample, 2)
-    return {"labels": labels, **read_pprof(profile)}
+    return {"labels": labels, **read_pprof(profile, kind)}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -24,17 +24,23 @@ def read(body: bytes) -> dict[str, Any]:
 
     stacks: Counter[str] = Counter()
     types: set[str] = set()
+    labels: Counter[str] = Counter()
     for resource in request.resource_profiles:
         for profile in resource.scope_profiles[0].profiles:
             kind = profile.sample_type
-            types.add(f"{strings[kind.type_strindex]}/{strings[kind.unit_strindex]}")
+            kind_name = f"{strings[kind.type_strindex]}/{strings[kind.unit_strindex]}"
+            types.add(kind_name)
             for sample in profile.samples:
                 names = [
                     strings[tables.function_table[line.function_index].name_strindex]
                     for location in tables.stack_table[sample.stack_index].location_indices
                     for line in tables.location_table[location].lines
                 ]
-                names.append(attributes(list(sample.attribute_indices))["thread.name"])
+                pairs = attributes(list(sample.attribute_indices))
+                assert len(pairs) == len(sample.attribute_indices), "a key is repeated"
+                for key in pairs.keys() - {"thread.id", "thread.name"}:
+                    labels[f"{kind_name} {key}={pairs[key]}"] += sum(sample.values)
+                names.append(pairs["thread.name"])
                 stacks[";".join(reversed(names))] += sum(sample.values)
     mappings = {
         strings[mapping.filename_strindex]: attributes(list(mapping.attribute_indices))
@@ -44,7 +50,13 @@ def read(body: bytes) -> dict[str, Any]:
         {pair.key: pair.value.string_value for pair in resource.resource.attributes}
         for resource in request.resource_profiles
     ]
-    return {"types": sorted(types), "stacks": stacks, "mappings": mappings, "resources": resources}
+    return {
+        "types": sorted(types),
+        "stacks": stacks,
+        "labels": labels,
+        "mappings": mappings,
+        "resources": resources,
+    }
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ use crate::sys::clock;
 
 /// The recording reports to the writer each second, so this much silence is a stall.
 const STALL_NS: u64 = 30_000_000_000;
-const LOSSES: [LossReason; 3] =
-    [LossReason::RingFull, LossReason::Throttled, LossReason::Unwritten];
+const LOSSES: [LossReason; 4] =
+    [LossReason::RingFull, LossReason::Throttled, LossReason::Unwritten, LossReason::Backlog];
 
 #[derive(Default)]
 pub struct Number(AtomicU64);

@@ -16,6 +16,7 @@ complete_samples_total
 lost_samples_total{reason="ring-full"}
 lost_samples_total{reason="throttled"}
 lost_samples_total{reason="unwritten"}
+lost_samples_total{reason="backlog"}
 profiled_cpu_seconds_total
 cpu_seconds_total
 overhead_ratio
