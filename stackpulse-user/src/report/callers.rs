@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::function::NamedFunction;
-use super::table::{Ink, Style, Table, ink};
+use super::table::{Colour, Style, Table, colour_of};
 use super::view::View;
 use crate::profile::{Neighbours, Profile, Total, percent};
 
@@ -36,7 +36,7 @@ impl View for Callers<'_> {
         writeln!(
             out,
             "{}: {own_share} self, {total_share} total",
-            style.paint(Ink::Bold, &self.name)
+            style.paint(Colour::Bold, &self.name)
         )?;
         for (title, functions) in [("Called by", callers), ("Calls", callees)] {
             let mut table = Table::new(&["Of it", "Of all"], &[title, "Library"]);
@@ -45,8 +45,8 @@ impl View for Callers<'_> {
                 table.row(
                     [*total, whole].map(|whole| percent(part.share_of(whole))),
                     [
-                        (ink(function.kind), function.name.to_string()),
-                        (Ink::Faint, profile.library(function).into()),
+                        (colour_of(function.kind), function.name.to_string()),
+                        (Colour::Faint, profile.library(function).into()),
                     ],
                 );
             }

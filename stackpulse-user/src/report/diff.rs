@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::column::Column;
-use super::table::{Ink, Style, Table, ink};
+use super::table::{Colour, Style, Table, colour_of};
 use super::view::{caption, describe};
 use crate::profile::{Change, Comparison, Profile, compare, grouped, percent};
 
@@ -36,8 +36,8 @@ impl<'a> Changes<'a> {
             writeln!(
                 out,
                 "{} {}",
-                style.paint(Ink::Bold, title),
-                style.paint(Ink::Plain, &caption(profile))
+                style.paint(Colour::Bold, title),
+                style.paint(Colour::Plain, &caption(profile))
             )?;
         }
         writeln!(out)?;
@@ -55,7 +55,7 @@ impl<'a> Changes<'a> {
                     format!("{delta:+.1}"),
                     format!("±{noise:.1}"),
                 ],
-                [(colour, verdict.into()), (ink(row.kind), row.name.to_string())],
+                [(colour, verdict.into()), (colour_of(row.kind), row.name.to_string())],
             );
         }
         if listed > 0 {
@@ -76,10 +76,10 @@ impl<'a> Changes<'a> {
     }
 }
 
-fn verdict(change: Change) -> (Ink, &'static str) {
+fn verdict(change: Change) -> (Colour, &'static str) {
     match (change.is_real(), change.delta() > 0.0) {
-        (false, _) => (Ink::Faint, "noise"),
-        (true, true) => (Ink::Red, "grew"),
-        (true, false) => (Ink::Blue, "shrank"),
+        (false, _) => (Colour::Faint, "noise"),
+        (true, true) => (Colour::Red, "grew"),
+        (true, false) => (Colour::Blue, "shrank"),
     }
 }

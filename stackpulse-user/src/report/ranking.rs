@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::by::By;
 use super::column::Column;
-use super::table::{Ink, Style, Table, ink};
+use super::table::{Colour, Style, Table, colour_of};
 use super::view::View;
 use crate::model::Thread;
 use crate::profile::{Entry, Line, Location, Profile, Row, grouped, percent};
@@ -17,18 +17,18 @@ use crate::profile::{Entry, Line, Location, Profile, Row, grouped, percent};
 struct Name {
     text: String,
     place: String,
-    ink: Ink,
+    colour: Colour,
 }
 
 impl Name {
     fn new(text: &str, place: &str) -> Self {
         let text = if text.is_empty() { "[unknown]" } else { text };
-        Self { text: text.into(), place: place.into(), ink: Ink::Plain }
+        Self { text: text.into(), place: place.into(), colour: Colour::Plain }
     }
 
-    /// The row of the samples that lack a label. Its ink tells it from a value with the same text.
+    /// The row of the samples that lack a label. Its colour tells it from a value with the same text.
     fn unlabelled() -> Self {
-        Self { ink: Ink::Faint, ..Self::new("[none]", "") }
+        Self { colour: Colour::Faint, ..Self::new("[none]", "") }
     }
 }
 
@@ -43,7 +43,7 @@ impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, by: By, sort: Column, limit: usize) -> Self {
         let library = |line: &Line| profile.library(profile.function(line));
         let code = |line: &Line, text: &str, place: &str| {
-            Some(Name { ink: ink(profile.function(line).kind), ..Name::new(text, place) })
+            Some(Name { colour: colour_of(profile.function(line).kind), ..Name::new(text, place) })
         };
         let name = |line: &Line| &*profile.function(line).name;
         let by_thread =
@@ -113,13 +113,13 @@ impl View for Ranking<'_> {
                     percent(total.share_of(whole)),
                     measure.amount(own.weight),
                 ],
-                [(key.ink, key.text.clone()), (Ink::Faint, key.place.clone())],
+                [(key.colour, key.text.clone()), (Colour::Faint, key.place.clone())],
             );
         }
         table.write(style, out)?;
         if self.left_out > 0 {
             let more = format!("{} more; -n 0 shows all", grouped(self.left_out as u64));
-            writeln!(out, "  {}", style.paint(Ink::Faint, &more))?;
+            writeln!(out, "  {}", style.paint(Colour::Faint, &more))?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::function::NamedFunction;
-use super::table::{Ink, Style, Table};
+use super::table::{Colour, Style, Table};
 use super::view::View;
 use crate::profile::{Kind, Profile, Total, percent};
 
@@ -17,7 +17,7 @@ use crate::profile::{Kind, Profile, Total, percent};
 const CONTEXT: u32 = 3;
 const MAX_FILE_LEN: u64 = 64 << 20;
 
-pub struct Listing<'a> {
+pub struct SourceListing<'a> {
     profile: &'a Profile,
     name: String,
     files: BTreeMap<Arc<str>, BTreeMap<u32, SourceLine>>,
@@ -39,7 +39,7 @@ pub struct NoLines {
     cure: &'static str,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> SourceListing<'a> {
     pub fn new(
         profile: &'a Profile,
         function: &NamedFunction,
@@ -101,13 +101,13 @@ fn read(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-impl View for Listing<'_> {
+impl View for SourceListing<'_> {
     fn profile(&self) -> &Profile {
         self.profile
     }
 
     fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "{}", style.paint(Ink::Bold, &self.name))?;
+        writeln!(out, "{}", style.paint(Colour::Bold, &self.name))?;
         let whole = self.profile.total();
         for (path, lines) in &self.files {
             let is_missing = lines.values().all(|line| line.text.is_none());
@@ -126,10 +126,10 @@ impl View for Listing<'_> {
                     0 => String::new(),
                     _ => percent(part.share_of(whole)),
                 });
-                let ink = if line.total.samples > 0 { Ink::Plain } else { Ink::Faint };
+                let colour = if line.total.samples > 0 { Colour::Plain } else { Colour::Faint };
                 table.row(
                     [own, total, number.to_string()],
-                    [(ink, line.text.clone().unwrap_or_default())],
+                    [(colour, line.text.clone().unwrap_or_default())],
                 );
             }
             writeln!(out)?;

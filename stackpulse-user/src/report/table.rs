@@ -9,7 +9,7 @@ use crate::profile::Kind;
 const MAX_PADDED: usize = 60;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Ink {
+pub enum Colour {
     Plain = 0,
     Bold = 1,
     Faint = 2,
@@ -20,12 +20,12 @@ pub enum Ink {
 }
 
 /// The colour of a function.
-pub fn ink(kind: Kind) -> Ink {
+pub fn colour_of(kind: Kind) -> Colour {
     match kind {
-        Kind::Native | Kind::Unknown(_) => Ink::Plain,
-        Kind::Kernel => Ink::Yellow,
-        Kind::Jit | Kind::Interpreted => Ink::Cyan,
-        Kind::Marker => Ink::Faint,
+        Kind::Native | Kind::Unknown(_) => Colour::Plain,
+        Kind::Kernel => Colour::Yellow,
+        Kind::Jit | Kind::Interpreted => Colour::Cyan,
+        Kind::Marker => Colour::Faint,
     }
 }
 
@@ -42,10 +42,10 @@ impl Style {
         Self(stream.is_terminal() && !refused && !dumb)
     }
 
-    pub fn paint(self, ink: Ink, text: &str) -> String {
-        match (self.0, ink) {
-            (false, _) | (_, Ink::Plain) => printable(text).into_owned(),
-            _ => format!("\x1b[{}m{}\x1b[0m", ink as u8, printable(text)),
+    pub fn paint(self, colour: Colour, text: &str) -> String {
+        match (self.0, colour) {
+            (false, _) | (_, Colour::Plain) => printable(text).into_owned(),
+            _ => format!("\x1b[{}m{}\x1b[0m", colour as u8, printable(text)),
         }
     }
 }
@@ -53,21 +53,21 @@ impl Style {
 pub struct Table {
     /// How many columns, from the left, hold numbers.
     numbers: usize,
-    rows: Vec<Vec<(Ink, String)>>,
+    rows: Vec<Vec<(Colour, String)>>,
 }
 
 impl Table {
     pub fn new(numbers: &[&str], texts: &[&str]) -> Self {
-        let titles = numbers.iter().chain(texts).map(|&title| (Ink::Bold, title.to_owned()));
+        let titles = numbers.iter().chain(texts).map(|&title| (Colour::Bold, title.to_owned()));
         Self { numbers: numbers.len(), rows: vec![titles.collect()] }
     }
 
     pub fn row(
         &mut self,
         numbers: impl IntoIterator<Item = String>,
-        texts: impl IntoIterator<Item = (Ink, String)>,
+        texts: impl IntoIterator<Item = (Colour, String)>,
     ) {
-        self.rows.push(numbers.into_iter().map(|it| (Ink::Plain, it)).chain(texts).collect());
+        self.rows.push(numbers.into_iter().map(|it| (Colour::Plain, it)).chain(texts).collect());
     }
 
     pub fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
@@ -79,9 +79,9 @@ impl Table {
         }
         for row in &self.rows {
             let mut line = String::new();
-            for (column, ((ink, text), width)) in row.iter().zip(&widths).enumerate() {
+            for (column, ((colour, text), width)) in row.iter().zip(&widths).enumerate() {
                 let padding = " ".repeat(width.saturating_sub(text.chars().count()));
-                let text = style.paint(*ink, text);
+                let text = style.paint(*colour, text);
                 let cell = if column < self.numbers { [padding, text] } else { [text, padding] };
                 line.extend(["  ", &cell[0], &cell[1]]);
             }

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::table::{Ink, Style, ink};
+use super::table::{Colour, Style, colour_of};
 use super::view::View;
 use crate::profile::{Profile, Row, percent};
 
 /// The tree is indented for this many forks at most.
 const MAX_INDENT: usize = 60;
 
-pub struct Outline<'a> {
+pub struct CallTree<'a> {
     profile: &'a Profile,
     branches: Vec<Branch>,
     /// The share below which branches were left out, if any were.
@@ -26,7 +26,7 @@ struct Branch {
     is_followed: bool,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> CallTree<'a> {
     pub fn new(profile: &'a Profile, min_share: f64) -> Self {
         let (calls, whole) = (profile.call_tree(), profile.total());
         let total = |node: u32| calls.total[node as usize];
@@ -58,7 +58,7 @@ impl<'a> Outline<'a> {
     }
 }
 
-impl View for Outline<'_> {
+impl View for CallTree<'_> {
     fn profile(&self) -> &Profile {
         self.profile
     }
@@ -66,7 +66,7 @@ impl View for Outline<'_> {
     /// An only child stands right below its parent, so that long chains stay on the screen.
     fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let whole = self.profile.total();
-        writeln!(out, "{}", style.paint(Ink::Bold, "   Total    Self  Function"))?;
+        writeln!(out, "{}", style.paint(Colour::Bold, "   Total    Self  Function"))?;
         // The depth of each fork above, and the guide that runs down from it.
         let mut forks: Vec<(usize, &str)> = Vec::new();
         for Branch { row, depth, follows, is_followed } in &self.branches {
@@ -79,14 +79,16 @@ impl View for Outline<'_> {
             }
             let function = &self.profile.functions[row.key as usize];
             let [total, own] = [row.total, row.own].map(|part| percent(part.share_of(whole)));
-            let (guides, name) =
-                (style.paint(Ink::Faint, &guides), style.paint(ink(function.kind), &function.name));
+            let (guides, name) = (
+                style.paint(Colour::Faint, &guides),
+                style.paint(colour_of(function.kind), &function.name),
+            );
             writeln!(out, "{total:>8}{own:>8}  {guides}{name}")?;
         }
         if let Some(share) = self.cut_at {
             let more =
                 format!("Without branches under {}; --min-percent 0 shows all", percent(share));
-            writeln!(out, "  {}", style.paint(Ink::Faint, &more))?;
+            writeln!(out, "  {}", style.paint(Colour::Faint, &more))?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::table::{Ink, Style};
+use super::table::{Colour, Style};
 use crate::profile::{Profile, Total};
 
 /// One way to look at a profile.
@@ -20,8 +20,8 @@ pub trait View {
         if profile.entries.is_empty() {
             return writeln!(out, "Nothing to report: {}.", profile.why_empty());
         }
-        let title = style.paint(Ink::Bold, &profile.title());
-        writeln!(out, "{title}: {}\n", style.paint(Ink::Plain, &caption(profile)))?;
+        let title = style.paint(Colour::Bold, &profile.title());
+        writeln!(out, "{title}: {}\n", style.paint(Colour::Plain, &caption(profile)))?;
         self.write_body(style, out)
     }
 

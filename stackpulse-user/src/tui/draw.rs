@@ -10,7 +10,7 @@ use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState, Tabs};
 use super::app::App;
 use crate::model::printable;
 use crate::profile::{Profile, Total, percent};
-use crate::report::{Column, Ink, ink};
+use crate::report::{Colour, Column, colour_of};
 
 const BAR_WIDTH: usize = 12;
 const KEYS: [(&str, &str); 6] = [
@@ -84,14 +84,14 @@ fn heading(app: &App) -> ratatui::text::Text<'static> {
 fn function(profile: &Profile, id: u32) -> Span<'static> {
     let function = &profile.functions[id as usize];
     let name = text(&function.name);
-    match ink(function.kind) {
-        Ink::Plain => name,
-        Ink::Bold => name.bold(),
-        Ink::Faint => name.dim(),
-        Ink::Red => name.red(),
-        Ink::Yellow => name.yellow(),
-        Ink::Blue => name.blue(),
-        Ink::Cyan => name.cyan(),
+    match colour_of(function.kind) {
+        Colour::Plain => name,
+        Colour::Bold => name.bold(),
+        Colour::Faint => name.dim(),
+        Colour::Red => name.red(),
+        Colour::Yellow => name.yellow(),
+        Colour::Blue => name.blue(),
+        Colour::Cyan => name.cyan(),
     }
 }
 

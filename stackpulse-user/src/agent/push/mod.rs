@@ -49,7 +49,8 @@ impl Pushers {
                 let (backend, counts) =
                     (&shared.settings.backends[slot], &shared.metrics.pushes[slot]);
                 let (client, protocol) = (Client::new(backend), backend.protocol);
-                Pusher { shared: &shared, counts, protocol, client, cursor, complaint: None }.run();
+                Pusher { shared: &shared, counts, protocol, client, cursor, last_warning: None }
+                    .run();
                 drop(alive);
             };
             std::thread::Builder::new().name(name.into()).spawn(push_all).map_err(failed)?;
@@ -69,8 +70,8 @@ struct Pusher<'a> {
     protocol: Protocol,
     client: Client<'a>,
     cursor: Cursor,
-    /// The last warning, which is not repeated.
-    complaint: Option<String>,
+    /// So that an outage does not fill the log with one message.
+    last_warning: Option<String>,
 }
 
 impl<'a> Pusher<'a> {
@@ -93,7 +94,7 @@ impl<'a> Pusher<'a> {
         let streams =
             profile::load_streams(Source::of_paths(&[path]), &Filter::default(), Detail::Totals)
                 .map_err(|error| {
-                    self.complain(format!("{error}, so it is not sent"));
+                    self.warn_once(format!("{error}, so it is not sent"));
                     &self.counts.unreadable
                 })?;
         let bodies = streams.into_iter().flat_map(|mut profile| {
@@ -115,7 +116,7 @@ impl<'a> Pusher<'a> {
         let age =
             Duration::from_nanos(now).saturating_sub(Duration::from_secs(spool.name.unix_seconds));
         if self.protocol.max_age().is_some_and(|limit| age > limit) {
-            self.complain("it takes no profiles older than an hour, so those are not sent".into());
+            self.warn_once("it takes no profiles older than an hour, so those are not sent".into());
             return Err(&self.counts.too_old);
         }
         Ok(())
@@ -128,20 +129,20 @@ impl<'a> Pusher<'a> {
             match self.client.send(body) {
                 Outcome::Accepted => {
                     self.counts.accepted.add(1);
-                    if self.complaint.take().is_some() {
+                    if self.last_warning.take().is_some() {
                         log::info!("{}: profiles are accepted", self.protocol.name());
                     }
                     return Ok(());
                 }
                 Outcome::Rejected(problem) => {
                     self.counts.rejected.add(1);
-                    self.complain(format!("{problem}; that profile is not sent again"));
+                    self.warn_once(format!("{problem}; that profile is not sent again"));
                     return Ok(());
                 }
                 Outcome::Retry { problem, after } => {
                     self.counts.retried.add(1);
-                    self.complain(format!("{problem}; profiles wait in the folder"));
-                    // A fleet must not come back all at once.
+                    self.warn_once(format!("{problem}; profiles wait in the folder"));
+                    // Jitter keeps the agents of a fleet from retrying at the same instant.
                     let jitter = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
                     std::thread::sleep(
                         after.unwrap_or_default().max(delay / 2) + delay.mul_f64(jitter / 2.0),
@@ -156,10 +157,10 @@ impl<'a> Pusher<'a> {
         }
     }
 
-    fn complain(&mut self, complaint: String) {
-        if self.complaint.as_ref() != Some(&complaint) {
-            log::warn!("{}: {complaint}", self.protocol.name());
+    fn warn_once(&mut self, warning: String) {
+        if self.last_warning.as_ref() != Some(&warning) {
+            log::warn!("{}: {warning}", self.protocol.name());
         }
-        self.complaint = Some(complaint);
+        self.last_warning = Some(warning);
     }
 }

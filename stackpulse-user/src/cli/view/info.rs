@@ -12,7 +12,7 @@ use super::output;
 use super::summary::write_health;
 use crate::model::{Thread, printable};
 use crate::profile::{Detail, Entry, Profile, Total, grouped, listed, percent, share, span};
-use crate::report::{Ink, Style, Table};
+use crate::report::{Colour, Style, Table};
 
 /// The text lists this many files and threads. JSON has them all.
 const LISTED: usize = 20;
@@ -190,14 +190,14 @@ fn write(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> {
         let build_id = it.image.build_id.as_ref().map(ToString::to_string).unwrap_or_default();
         images.row(
             [grouped(it.total.samples), percent(share(it.unnamed_frames, it.frames))],
-            [(Ink::Plain, it.image.path.to_string()), (Ink::Faint, build_id)],
+            [(Colour::Plain, it.image.path.to_string()), (Colour::Faint, build_id)],
         );
     }
     let mut table = Table::new(&["Samples", "PID", "TID"], &["Thread", "Process"]);
     for (thread, total) in threads(profile).take(LISTED) {
         table.row(
             [grouped(total.samples), thread.pid.to_string(), thread.tid.to_string()],
-            [&thread.name, &thread.process].map(|name| (Ink::Plain, name.to_string())),
+            [&thread.name, &thread.process].map(|name| (Colour::Plain, name.to_string())),
         );
     }
     if profiles.len() > 1 {

@@ -13,7 +13,9 @@ use super::filter::SampleArgs;
 use super::load::load;
 use super::output;
 use crate::profile::{Detail, Labels, Profile, listed};
-use crate::report::{By, Callers, Column, Listing, NamedFunction, Outline, Ranking, Style, View};
+use crate::report::{
+    By, CallTree, Callers, Column, NamedFunction, Ranking, SourceListing, Style, View,
+};
 
 #[derive(clap::Args)]
 #[group(id = "report")]
@@ -60,9 +62,9 @@ impl Args {
         let view: Box<dyn View> = if let Some(pattern) = &self.callers {
             Box::new(Callers::new(profile, find(pattern)?, limit))
         } else if let Some(pattern) = &self.source {
-            Box::new(Listing::new(profile, &find(pattern)?, &self.source_dir)?)
+            Box::new(SourceListing::new(profile, &find(pattern)?, &self.source_dir)?)
         } else if self.tree {
-            Box::new(Outline::new(profile, self.min_percent / 100.0))
+            Box::new(CallTree::new(profile, self.min_percent / 100.0))
         } else {
             if let By::Label(key) = &self.by {
                 warn_if_absent(profile, key);

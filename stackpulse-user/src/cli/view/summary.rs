@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::model::{LossReason, printable};
 use crate::profile::{self, Detail, Filter, Profile, Source, grouped, percent, share, span};
-use crate::report::{Ink, Style, Table, ink};
+use crate::report::{Colour, Style, Table, colour_of};
 
 /// A file lacks symbols if this share of its frames has no name.
 const UNNAMED_SHARE: f64 = 0.05;
@@ -43,8 +43,8 @@ fn write_hottest(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Re
         table.row(
             [row.own, row.total].map(|part| percent(part.share_of(whole))),
             [
-                (ink(function.kind), function.name.to_string()),
-                (Ink::Faint, profile.library(function).into()),
+                (colour_of(function.kind), function.name.to_string()),
+                (Colour::Faint, profile.library(function).into()),
             ],
         );
     }
@@ -72,7 +72,7 @@ fn write_quality(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Re
     let (samples, facts) = (profile.total().samples, &profile.facts);
     let has_others = facts.streams.len() > 1;
     let name = if has_others { format!("{}: ", profile.measure.name) } else { String::new() };
-    writeln!(out, "{}", style.paint(Ink::Bold, &(name + &profile.extent())))?;
+    writeln!(out, "{}", style.paint(Colour::Bold, &(name + &profile.extent())))?;
     if samples > 0 {
         writeln!(out, "{}", profile.quality())?;
     }
