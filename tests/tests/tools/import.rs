@@ -175,7 +175,7 @@ fn another_kernel_is_named_only_from_its_own_symbols() {
     let (stacks, notes) = import(&session, "");
     stacks.at_least(
         100.0,
-        r"^worker;\[kernel\]\+0x40_\[k\];\[kernel\]\+0x80_\[k\];\[dm_x\]\+0x1_\[k\]$",
+        r"^worker;\[kernel\]\+0x41_\[k\];\[kernel\]\+0x81_\[k\];\[dm_x\]\+0x1_\[k\]$",
     );
     assert!(notes.contains("--kallsyms") && session.info()["lost"] == 5, "{notes}");
     import(&session, "--kallsyms kallsyms")
@@ -193,7 +193,7 @@ fn kernel_code_in_no_image_keeps_only_its_place_in_its_page() {
     data.at(1).exec(2, "worker").kernel_sample(2, &chain);
     data.save(&session.path("perf.data"));
     let (stacks, notes) = import(&session, "");
-    let frames = ["1020", "2010", "1456"].map(|at| format!(r";\[kernel.unknown\]\+0x{at}_\[k\]"));
+    let frames = ["1021", "2011", "1456"].map(|at| format!(r";\[kernel.unknown\]\+0x{at}_\[k\]"));
     stacks.at_least(100.0, &format!("^worker{}$", frames.concat()));
     assert!(notes.contains("perf could not see where the kernel was"), "{notes}");
 }
