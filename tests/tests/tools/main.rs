@@ -2,6 +2,7 @@
 
 mod go;
 mod import;
+mod kernel_code;
 mod native;
 mod python;
 mod redis;
