@@ -24,3 +24,24 @@ pub fn process_cpu() -> u64 {
 pub fn thread_cpu() -> u64 {
     read(ClockId::ThreadCPUTime)
 }
+
+/// The CPU time of a process, which other processes can read.
+#[derive(Clone, Copy)]
+pub struct CpuClock(libc::clockid_t);
+
+impl CpuClock {
+    pub fn of_this_process() -> Self {
+        let mut id = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { libc::clock_getcpuclockid(std::process::id() as libc::pid_t, &raw mut id) };
+        Self(id)
+    }
+
+    /// `None` once the process is gone.
+    pub fn read(self) -> Option<u64> {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a local.
+        let result = unsafe { libc::clock_gettime(self.0, &raw mut time) };
+        (result == 0).then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+}

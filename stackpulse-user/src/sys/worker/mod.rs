@@ -1,0 +1,14 @@
+//! Makes the calls that a target can block for good: on its files, its `/proc` entries and its memory.
+//!
+//! A caller hands such a call to its [`Workers`], and gets a [`Task`] that it can wait for or ask again
+//! later. Nothing can take a blocked worker back, so a task that stops making progress is only reported
+//! as [`Unready::Stalled`], and another worker takes the next one.
+
+mod caller;
+mod pool;
+mod process;
+mod task;
+
+pub use caller::{Caller, Calls};
+pub use pool::{Lane, Workers, cpu_ns, is_any_busy};
+pub use task::{ClosedByWorker, Task, Unready};
