@@ -80,10 +80,12 @@ pub fn main() -> ExitCode {
         Command::Symbolize(args) => args.run().map(succeeded),
         Command::Doctor => Ok(doctor::run()),
     };
-    outcome.unwrap_or_else(|error| {
+    let code = outcome.unwrap_or_else(|error| {
         log::error!("{error:#}");
         ExitCode::FAILURE
-    })
+    });
+    crate::sys::worker::release_standard_streams();
+    code
 }
 
 /// An unknown command is likely to be a target.

@@ -6,6 +6,7 @@ use super::error::{Error, Result};
 use super::layout::{Section, Segment};
 use super::source::Source;
 use crate::model::{Abi, BuildId, ElfAddress, FileOffset, LoadBias, RuntimeAddress, until_nul};
+use crate::sys::worker::Lane;
 
 pub struct ElfFile {
     pub(super) source: Source,
@@ -25,6 +26,11 @@ pub struct ElfFile {
 }
 
 impl ElfFile {
+    /// For the jobs that read it.
+    pub fn lane(&self) -> Lane {
+        self.source.lane()
+    }
+
     /// Whether the file was written since it was opened.
     pub fn has_changed(&self) -> bool {
         self.source.has_changed()

@@ -18,7 +18,7 @@ mod symbols;
 
 use std::fs::File;
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 pub use error::{Error, Result};
 pub use headers::build_id_in;
@@ -28,6 +28,7 @@ pub use source::{Compression, inflate};
 pub use symbols::Symbol;
 
 use crate::model::ElfAddress;
+use crate::sys::nowait::lazy;
 use file::ElfFile;
 use layout::Section;
 use source::Source;
@@ -71,7 +72,8 @@ impl Elf {
 
     /// The functions of `.symtab`, or else of the dynamic symbol table.
     pub fn symbols(&self) -> &SymbolTable {
-        self.symbols.get_or_init(|| SymbolTable::read(self).unwrap_or_default())
+        static NONE: LazyLock<SymbolTable> = LazyLock::new(SymbolTable::default);
+        lazy(&self.symbols, || SymbolTable::read(self).unwrap_or_default()).unwrap_or(&NONE)
     }
 
     /// The function at `address`.
@@ -80,7 +82,7 @@ impl Elf {
     }
 
     pub fn go(&self) -> Option<&go::Table> {
-        self.go.get_or_init(|| self.is_go.then(|| go::Table::read(self)).flatten()).as_ref()
+        self.is_go.then(|| lazy(&self.go, || go::Table::read(self)))??.as_ref()
     }
 }
 

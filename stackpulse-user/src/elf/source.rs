@@ -1,10 +1,12 @@
 //! Bounded reading and decompression.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
 
-use rustix::fs::{AtFlags, StatxFlags, statx};
+use rustix::fs::{AtFlags, Statx, StatxFlags, statx};
+
+use crate::sys::nowait;
+use crate::sys::worker::{ClosedByWorker, Lane};
 
 use super::error::{Error, Result};
 
@@ -20,28 +22,37 @@ fn most_from(stored: u64) -> u64 {
 }
 
 pub enum Source {
-    File { file: File, opened: Stamp, stored: u64 },
+    File { file: ClosedByWorker<File>, opened: Stamp, stored: u64 },
     Bytes(Vec<u8>),
 }
 
 /// A file's length and time of change.
 #[derive(PartialEq, Eq)]
-pub struct Stamp(u64, i64, i64);
+pub struct Stamp(u64, i64, u32);
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self(metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    fn of(status: &Statx) -> Self {
+        Self(status.stx_size, status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec)
     }
+}
+
+/// What the kernel has cached of a file's status. To ask a file server could block.
+fn status(file: &File) -> std::io::Result<Statx> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    Ok(statx(file, "", flags, StatxFlags::BASIC_STATS)?)
 }
 
 impl Source {
     pub fn file(file: File) -> Result<Self> {
-        let metadata = file.metadata()?;
-        Ok(Self::File {
-            file,
-            opened: Stamp::of(&metadata),
-            stored: metadata.blocks().saturating_mul(512),
-        })
+        let status = status(&file)?;
+        let stored = status.stx_blocks.saturating_mul(512);
+        Ok(Self::File { file: file.into(), opened: Stamp::of(&status), stored })
+    }
+
+    /// For the jobs that read it.
+    pub fn lane(&self) -> Lane {
+        let status = if let Self::File { file, .. } = self { status(file).ok() } else { None };
+        status.map_or(Lane::Device(0, 0), |it| Lane::Device(it.stx_dev_major, it.stx_dev_minor))
     }
 
     pub fn len(&self) -> u64 {
@@ -54,7 +65,7 @@ impl Source {
     pub fn has_changed(&self) -> bool {
         match self {
             Self::File { file, opened, .. } => {
-                !file.metadata().is_ok_and(|now| Stamp::of(&now) == *opened)
+                !status(file).is_ok_and(|now| Stamp::of(&now) == *opened)
             }
             Self::Bytes(_) => false,
         }
@@ -62,9 +73,7 @@ impl Source {
 
     pub fn is_deleted(&self) -> bool {
         let Self::File { file, .. } = self else { return false };
-        // What the kernel has cached will do, and a file server that hangs must not stop us.
-        statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::NLINK)
-            .is_ok_and(|status| status.stx_nlink == 0)
+        status(file).is_ok_and(|status| status.stx_nlink == 0)
     }
 
     pub fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
@@ -76,7 +85,7 @@ impl Source {
             Self::File { stored, .. } if len > most_from(*stored) => Err(Error::TooLarge),
             Self::File { file, .. } => {
                 let mut bytes = vec![0; len as usize];
-                let result = file.read_exact_at(&mut bytes, offset);
+                let result = nowait::read_exact_at(file, &mut bytes, offset);
                 if self.has_changed() { Err(Error::Changed) } else { Ok(result.map(|()| bytes)?) }
             }
         }

@@ -3,16 +3,17 @@
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxBuildHasher;
-use stackpulse_common::runtime::Runtime;
 
 use super::files::Files;
 use crate::model::{FileId, Region};
-use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
+use crate::pipeline::host::{Host, LastRoot, MappedRegion, System};
+use crate::runtime::target::{LocalTarget, Target};
 
-pub struct Recorded(pub Files);
+#[derive(Clone)]
+pub struct Recorded(Arc<Mutex<Files>>);
 
 /// The pipeline tells files apart by device and inode, which holds only while they are open. The
 /// recorded device says nothing about this host, so its place takes what else sets a file apart.
@@ -21,36 +22,34 @@ pub fn make_unique(region: &mut Region) {
     region.file.device = ((hash >> 32) as u32, hash as u32);
 }
 
+impl Recorded {
+    pub fn new(files: Files) -> Self {
+        Self(Arc::new(files.into()))
+    }
+
+    pub fn files(&self) -> MutexGuard<'_, Files> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Host for Recorded {
-    fn is_target(&self, _pid: u32) -> bool {
-        true
+    fn system(&self) -> Arc<dyn System> {
+        Arc::new(self.clone())
+    }
+}
+
+impl System for Recorded {
+    fn open(&self, mapped: MappedRegion<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
+        let mut files = self.files();
+        root.clone_from(&files.sysroot);
+        Ok((files.open(mapped.region)?, FileId { generation: 0, ..mapped.region.file.clone() }))
     }
 
-    fn includes_children(&self) -> bool {
-        true
+    fn vdso(&self, mapped: MappedRegion<'_>) -> io::Result<Vec<u8>> {
+        self.files().vdso(mapped.region)
     }
 
-    fn exists(&self, _pid: u32) -> bool {
-        true
+    fn target(&self, pid: u32, _tid: u32) -> io::Result<Arc<dyn Target>> {
+        Ok(Arc::new(LocalTarget::past(pid)?))
     }
-
-    fn scan(&mut self, _pid: u32) -> io::Result<Snapshot> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn open(&mut self, sighting: Sighting<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
-        root.clone_from(&self.0.sysroot);
-        let id = FileId { generation: 0, ..sighting.region.file.clone() };
-        Ok((self.0.open(sighting.region)?, id))
-    }
-
-    fn vdso(&mut self, sighting: Sighting<'_>) -> io::Result<Vec<u8>> {
-        self.0.vdso(sighting.region)
-    }
-
-    fn cgroup(&mut self, _id: u64, _pid: u32) -> Option<Arc<str>> {
-        None
-    }
-
-    fn set_runtime(&mut self, _pid: u32, _runtime: Option<&Runtime>) {}
 }

@@ -13,15 +13,14 @@ use std::sync::Arc;
 pub use address_spaces::{AddressSpaces, ReadError};
 
 use crate::model::{
-    Batch, Consumer, Event, Header, RawSample, RecordingId, Stream, Truncation, UserStack,
+    Consumer, Event, Header, RawSample, RecordingId, Stream, Truncation, UserStack,
 };
-use crate::pipeline::Requests;
-use crate::pipeline::{Output, Sink};
-use crate::pipeline::{Pipeline, Progress};
+use crate::pipeline::{Output, Pipeline, Progress, Sink, Streams};
 use crate::source::perf_data::{self, Item, Reader};
 use crate::symbolize::kernel::{KernelFile, KernelLayout};
 use crate::symbolize::{self, DebugFiles};
 use crate::sys::root::Root;
+use crate::sys::worker::Workers;
 use files::Files;
 use host::Recorded;
 
@@ -62,35 +61,32 @@ pub fn import<S: Sink>(
     let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
     let files = Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone());
     let kernel = KernelLayout::recorded(reader.facts.release.clone(), options.kernel_file.clone());
+    let host = Recorded::new(files);
     let mut import = Import {
-        pipeline: Pipeline::new(Recorded(files), kernel, debug_files.clone()),
+        pipeline: Pipeline::new(host.clone(), kernel, debug_files.clone(), Streams::direct(1)),
         latest_ns: None,
         shortened: 0,
     };
     // The header has the time of the first sample.
     while import.latest_ns.is_none() && import.read(&mut reader, 1)? {}
-    let start_ns = import.pipeline.start_ns;
+    let start_ns = import.pipeline.start_ns();
     let sink = open_sink(&header(&reader, options, start_ns)).map_err(Error::Output)?;
-    let mut output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
+    let mut output = Output::start(sink, &options.symbols, debug_files, Workers::inline())
+        .map_err(Error::Output)?;
 
     let mut count = FIRST_BATCH;
     while !output.has_failed() && import.read(&mut reader, count)? {
-        let (batch, requests) = import.take();
-        output.send_waiting(batch, requests);
+        output.send_waiting(import.pipeline.take(import.latest_ns.unwrap_or(0)));
         count = BATCH.min(2 * count);
     }
-    let progress = import.pipeline.progress;
+    let progress = import.pipeline.progress();
     let advice = (import.shortened * 20 > progress.samples)
         .then(|| format!("{} stacks are truncated: {}", import.shortened, reader.advice()));
-    for note in
-        reader.notes().into_iter().chain(advice).chain(import.pipeline.tracker.host.0.notes())
-    {
+    for note in reader.notes().into_iter().chain(advice).chain(host.files().notes()) {
         import.pipeline.note(note);
     }
     let end_ns = import.latest_ns.unwrap_or(start_ns);
-    import.pipeline.end(end_ns);
-    let (batch, requests) = import.take();
-    output.finish(batch, requests, end_ns - start_ns).map_err(Error::Output)?;
+    output.finish(import.pipeline.end(end_ns), end_ns - start_ns).map_err(Error::Output)?;
     Ok(progress)
 }
 
@@ -112,7 +108,7 @@ impl Import {
 
     /// A process that ran before perf did has no event for its start.
     fn meet(&mut self, time_ns: u64, pid: u32) {
-        if !self.pipeline.tracker.knows(pid) {
+        if !self.pipeline.knows(pid) {
             self.pipeline.event(time_ns, Event::Exec { pid, name: String::new() });
         }
     }
@@ -126,28 +122,24 @@ impl Import {
         }
         // Until the first sample, the recording has no start.
         if self.latest_ns.is_none() {
-            self.pipeline.start_ns = time_ns;
+            self.pipeline.start_at(time_ns);
         }
         self.pipeline.event(time_ns, event);
     }
 
     fn sample(&mut self, time_ns: u64, sample: &RawSample<'_>) {
         if self.latest_ns.replace(time_ns).is_none() {
-            self.pipeline.start_ns = time_ns;
+            self.pipeline.start_at(time_ns);
         }
         self.meet(time_ns, sample.pid);
-        let complete = self.pipeline.progress.complete;
+        let complete = self.pipeline.progress().complete;
         let used = self.pipeline.sample(sample);
         let is_for_perf = match sample.user {
             UserStack::Copied(context) => context.cut && used.missed.is_some(),
             UserStack::Missing(reason) => reason == Truncation::NotRecorded,
             _ => true,
         };
-        self.shortened += u64::from(is_for_perf && self.pipeline.progress.complete == complete);
-    }
-
-    fn take(&mut self) -> (Batch, Requests) {
-        self.pipeline.take(self.latest_ns.unwrap_or(0))
+        self.shortened += u64::from(is_for_perf && self.pipeline.progress().complete == complete);
     }
 }
 

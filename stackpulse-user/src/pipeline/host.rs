@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use stackpulse_common::runtime::Runtime;
-
 use crate::model::{FileId, Region};
+use crate::runtime::interface::{BpfSettings, Runtime};
+use crate::runtime::target::Target;
 use crate::sys::root::Root;
 use crate::sys::shared::LazyShared;
+use crate::sys::worker::Workers;
 
 /// A process as it is now.
 pub struct Snapshot {
@@ -24,7 +25,7 @@ pub struct Snapshot {
 
 /// A mapping, and who made it when.
 #[derive(Clone, Copy)]
-pub struct Sighting<'a> {
+pub struct MappedRegion<'a> {
     pub region: &'a Region,
     pub tid: u32,
     pub time_ns: u64,
@@ -33,34 +34,67 @@ pub struct Sighting<'a> {
 /// A process's root folder, as it was last seen. `None` is our own.
 pub type LastRoot = Option<Arc<Root>>;
 
+/// The questions that are answered at once. The defaults suit a finished recording.
 pub trait Host {
+    fn system(&self) -> Arc<dyn System>;
+
+    /// Those that make the calls to [`Self::system`].
+    fn workers(&self) -> Workers {
+        Workers::inline()
+    }
+
+    fn runtimes(&self) -> &'static [Runtime] {
+        crate::runtime::ALL
+    }
+
     /// Whether the processes are those of the running system.
     fn is_live(&self) -> bool {
         false
     }
 
-    /// The table by which the source of samples knows which Python code it need not describe.
-    fn memo(&self) -> Option<Arc<LazyShared>> {
+    /// The memory of a runtime's own BPF array.
+    fn bpf_array(&self, _name: &str) -> Option<Arc<LazyShared>> {
         None
     }
 
-    fn is_target(&self, pid: u32) -> bool;
+    /// `None` if only [`System::is_target`] can tell.
+    fn is_target(&self, _pid: u32) -> Option<bool> {
+        Some(true)
+    }
 
     /// Whether the children of a target are targets.
-    fn includes_children(&self) -> bool;
+    fn includes_children(&self) -> bool {
+        true
+    }
 
-    fn exists(&self, pid: u32) -> bool;
-
-    fn scan(&mut self, pid: u32) -> io::Result<Snapshot>;
-
-    /// The very file that is mapped, and an id that no other file has while it is open.
-    fn open(&mut self, sighting: Sighting<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)>;
-
-    fn vdso(&mut self, sighting: Sighting<'_>) -> io::Result<Vec<u8>>;
-
-    /// The path of the cgroup `id`, in which `pid` was sampled.
-    fn cgroup(&mut self, id: u64, pid: u32) -> Option<Arc<str>>;
+    fn exists(&self, _pid: u32) -> bool {
+        true
+    }
 
     /// Tells the source of samples what a process needs.
-    fn set_runtime(&mut self, pid: u32, runtime: Option<&Runtime>);
+    fn set_runtime(&mut self, _pid: u32, _settings: Option<&BpfSettings>) {}
+}
+
+/// The questions that take a file, `/proc` or a target's memory, and so can block for good.
+pub trait System: Send + Sync {
+    fn is_target(&self, _pid: u32) -> bool {
+        true
+    }
+
+    fn scan(&self, _pid: u32) -> io::Result<Snapshot> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// The very file that is mapped, and an id that no other file has while it is open.
+    fn open(&self, mapped: MappedRegion<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)>;
+
+    fn vdso(&self, mapped: MappedRegion<'_>) -> io::Result<Vec<u8>>;
+
+    /// The path of the cgroup `id`, in which `pid` was sampled.
+    fn cgroup(&self, _id: u64, _pid: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    /// A process, for its runtimes. `tid` is one of its threads.
+    fn target(&self, pid: u32, tid: u32) -> io::Result<Arc<dyn Target>>;
 }

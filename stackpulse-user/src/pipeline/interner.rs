@@ -8,7 +8,8 @@ use crate::model::{
     Batch, BuildId, Frame, FrameId, FrameKind, Image, ImageId, Naming, StackId, StackNode, Symbol,
     Thread, ThreadId, Truncation,
 };
-use crate::symbolize::{CodeImage, Query};
+use crate::runtime::interface::FrameSink;
+use crate::symbolize::{CodeFile, CodeImage, Query};
 
 /// Beyond this we forget the stacks, and write again those that come back.
 const MAX_STACKS: usize = 1 << 19;
@@ -106,11 +107,37 @@ impl Interner {
         ThreadId(next(&mut self.thread_count))
     }
 
+    /// What has gathered since the last call.
+    pub fn take(&mut self) -> (Batch, Requests) {
+        let samples = Vec::with_capacity(self.batch.samples.len() * 5 / 4);
+        let batch = std::mem::replace(&mut self.batch, Batch { samples, ..Batch::default() });
+        (batch, std::mem::take(&mut self.requests))
+    }
+
     /// Tells the user, once.
     pub fn note(&mut self, note: String) {
         if self.notes.len() < MAX_NOTES && self.notes.insert(note.clone()) {
             log::warn!("{note}");
             self.batch.notes.push(note);
         }
+    }
+}
+
+impl FrameSink for Interner {
+    fn add(&mut self, kind: FrameKind, path: &str, address: u64, is_return: bool) -> FrameId {
+        let image = self.image(path, None);
+        self.frame(kind, image, address, is_return)
+    }
+
+    fn set_name(&mut self, frame: FrameId, symbol: Symbol, offset: Option<u32>) {
+        self.batch.namings.push(Naming { frame, offset, symbols: vec![symbol] });
+    }
+
+    fn look_up(&mut self, file: &Arc<CodeFile>, query: Query) {
+        self.request(CodeImage::File(file.clone()), query);
+    }
+
+    fn tell(&mut self, note: String) {
+        self.note(note);
     }
 }

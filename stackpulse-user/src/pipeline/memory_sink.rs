@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::output::Sink;
+use super::sink::Sink;
 use crate::model::Batch;
 
 /// Joins the batches into one, on the writer's thread. No queue lies between it and its reader, so

@@ -1,267 +1,286 @@
-//! From events and raw samples to batches. It never waits for the output or for names.
+//! From events and raw samples to batches, on the thread that drains the rings.
+//!
+//! ```text
+//! Source -> Pipeline -> Processor -> Output -> the writer's thread -> Sink
+//!             |  ^        |  ^          `----> the namer's thread --^
+//!             v  |        v  |
+//!            Backlog     workers: files, /proc, a target's memory
+//! ```
+//!
+//! Nothing here reads a target or waits for the output. When a process needs something that a worker
+//! has yet to bring, its events and samples wait in the [`Backlog`], and other processes' go on.
+
+mod backlog;
+mod code_map;
+pub mod host;
+mod interner;
+mod kernel;
+mod loader;
+mod mapper;
+mod memory_sink;
+mod module;
+mod modules;
+#[cfg(test)]
+mod mutations;
+mod naming;
+mod output;
+mod parked_sample;
+mod processor;
+mod program;
+mod rule_cache;
+mod sink;
+mod streams;
+mod thread_describer;
+mod thread_time;
+mod threads;
+mod tracker;
+mod unwinder;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-mod code_map;
-pub mod host;
-mod interleave;
-mod interner;
-mod kernel;
-mod memory_sink;
-mod modules;
-#[cfg(test)]
-mod mutations;
-mod output;
-mod rule_cache;
-mod runtimes;
-mod thread_time;
-mod threads;
-mod tracker;
+pub use interner::Requests;
+pub use memory_sink::MemorySink;
+pub use output::Output;
+pub use processor::Progress;
+pub use sink::{Mark, Sink};
+pub use streams::{Route, Streams};
 
-use crate::model::{
-    Abi, Batch, Consumer, Event, FrameId, Loss, LossReason, RawSample, Sample, StackUse, State,
-    StreamId, Thread, ThreadId, Truncation, UserStack, until_nul,
-};
+use crate::model::{Batch, Consumer, Event, LossReason, PeriodChange, RawSample, StackUse};
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
-use crate::sys::cgroup::container_id;
-use crate::unwind::{follow, walk};
-use code_map::CodeMap;
-use host::Host;
-use interleave::Interleaver;
-use interner::Interner;
-pub use interner::Requests;
-use kernel::KernelFrames;
-pub use memory_sink::MemorySink;
-pub use output::{Mark, Output, Sink};
-pub use thread_time::ThreadTimes;
-use tracker::{Process, Tracker};
+use crate::sys::worker::{Caller, Pending};
+use backlog::{Backlog, Item};
+use host::{Host, MappedRegion};
+use parked_sample::ParkedSample;
+use processor::Processor;
 
-/// The counts so far.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
-    pub samples: u64,
-    pub complete: u64,
-    pub lost: u64,
-}
+/// How soon we ask again for what a worker has yet to bring.
+const RETRY: Duration = Duration::from_millis(2);
+/// How long samples may wait in their rings while what explains them does not last.
+const URGENT: Duration = Duration::from_millis(100);
 
 pub struct Pipeline<H> {
-    pub tracker: Tracker<H>,
-    pub progress: Progress,
-    /// The events' time at which the recording starts.
-    pub start_ns: u64,
     /// A child of ours that has yet to run its command. Its samples until then are of our code.
     pub launching: Option<u32>,
-    /// Where samples get their weights, if waits are recorded.
-    pub thread_times: Option<ThreadTimes>,
-    interner: Interner,
-    kernel: KernelFrames,
-    interleaver: Interleaver,
-    debug_files: Arc<DebugFiles>,
-    /// The sample in hand, from its leaf.
-    frames: Vec<FrameId>,
+    /// The output can take no more, so samples are only counted.
+    pub is_discarding: bool,
+    processor: Processor<H>,
+    backlog: Backlog,
+    caller: Caller,
 }
 
 impl<H: Host> Pipeline<H> {
-    pub fn new(host: H, kernel: KernelLayout, debug_files: Arc<DebugFiles>) -> Self {
+    pub fn new(
+        host: H,
+        kernel: KernelLayout,
+        debug_files: Arc<DebugFiles>,
+        streams: Streams,
+    ) -> Self {
+        let caller = Caller::new(host.workers());
+        let processor = Processor::new(host, &caller, kernel, debug_files, streams);
         Self {
-            tracker: Tracker::new(host),
-            progress: Progress::default(),
-            start_ns: 0,
             launching: None,
-            thread_times: None,
-            interner: Interner::default(),
-            kernel: KernelFrames::new(kernel),
-            interleaver: Interleaver::default(),
-            debug_files,
-            frames: Vec::new(),
+            is_discarding: false,
+            processor,
+            backlog: Backlog::default(),
+            caller,
         }
+    }
+
+    /// The events' time at which the recording starts.
+    pub fn start_ns(&self) -> u64 {
+        self.processor.start_ns
+    }
+
+    pub fn start_at(&mut self, time_ns: u64) {
+        self.processor.start_ns = time_ns;
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.processor.progress
+    }
+
+    pub fn knows(&self, pid: u32) -> bool {
+        self.processor.tracker.knows(pid)
     }
 
     pub fn note(&mut self, note: String) {
-        self.interner.note(note);
+        self.processor.interner.note(note);
     }
 
-    /// No more samples will come. The next batch has the names that runtimes gave late.
-    pub fn end(&mut self, now_ns: u64) {
-        if let Some(thread_times) = &mut self.thread_times {
-            thread_times.sweep(None, &mut self.interner.batch.samples);
+    /// Starts to follow processes that are already running.
+    pub fn attach(&mut self, pids: impl IntoIterator<Item = u32>) {
+        for pid in pids {
+            self.caller.renew_allowance();
+            self.processor.tracker.attach(0, pid);
         }
-        self.tracker.registry.flush(now_ns, true, &mut self.interner);
     }
 
-    /// Takes away the thread_times, for a pipeline that goes on from this one.
-    pub fn take_thread_times(&mut self) -> Option<ThreadTimes> {
-        let mut thread_times = self.thread_times.take()?;
-        thread_times.renew(&mut self.interner.batch.samples);
-        Some(thread_times)
+    /// Waits until those are scanned or have stalled. Returns the ones that we may not read.
+    pub fn await_attached(&mut self) -> Vec<u32> {
+        self.wait_for(|pipeline| pipeline.processor.tracker.resume_scans());
+        std::mem::take(&mut self.processor.tracker.hidden)
     }
 
-    /// How long samples may wait in their rings.
+    /// From now on, `trigger` fires at this period.
+    pub fn change_period(&mut self, now_ns: u64, trigger: usize, period: u64) {
+        let Processor { streams, interner, start_ns, .. } = &mut self.processor;
+        let time_ns = now_ns.saturating_sub(*start_ns);
+        let changes =
+            streams.paced_by(trigger).map(|stream| PeriodChange { time_ns, stream, period });
+        interner.batch.periods.extend(changes);
+    }
+
+    /// Goes on with what has waited for workers. It is called once after each visit to the rings.
+    pub fn resume(&mut self) -> Result<(), Pending> {
+        self.caller.renew_allowance();
+        let processor = &mut self.processor;
+        let _ = processor.tracker.resume_scans();
+        self.backlog.resume(|item| match item {
+            Item::Event(time_ns, event) => processor.event(*time_ns, event).is_ok(),
+            Item::Sample(parked) => {
+                processor.frames.clone_from(&parked.kernel_frames);
+                parked.with_raw(|sample| processor.sample(sample)).is_ok()
+            }
+        });
+        if self.backlog.is_empty() { Ok(()) } else { Err(Pending) }
+    }
+
+    /// How long it can be until the next visit to the rings.
     pub fn patience(&self) -> Duration {
-        if self.tracker.registry.is_urgent() { Duration::from_millis(100) } else { Duration::MAX }
+        let tracker = &self.processor.tracker;
+        if !self.backlog.is_empty() || tracker.is_scanning() {
+            if self.caller.has_allowance() { RETRY } else { Duration::ZERO }
+        } else if tracker.mapper.registry.is_urgent() {
+            URGENT
+        } else {
+            Duration::MAX
+        }
     }
 
     /// Hands over what has gathered, and the frames in it that need names.
     pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
-        self.tracker.sweep(now_ns);
-        self.tracker.registry.flush(now_ns, false, &mut self.interner);
-        if let Some(thread_times) = &mut self.thread_times {
-            thread_times.sweep(
-                Some(now_ns.saturating_sub(self.start_ns)),
-                &mut self.interner.batch.samples,
-            );
-        }
-        let samples = Vec::with_capacity(self.interner.batch.samples.len() * 5 / 4);
-        let batch =
-            std::mem::replace(&mut self.interner.batch, Batch { samples, ..Batch::default() });
-        (batch, std::mem::take(&mut self.interner.requests))
+        let done_ns = self.done_until(now_ns);
+        let Processor { tracker, interner, streams, threads, start_ns, .. } = &mut self.processor;
+        tracker.sweep(done_ns);
+        tracker.mapper.registry.flush(done_ns, interner);
+        threads.searches.sweep();
+        streams.sweep(Some(done_ns.saturating_sub(*start_ns)), &mut interner.batch.samples);
+        interner.take()
     }
 
-    fn lose(&mut self, time_ns: u64, reason: LossReason, count: u64) {
-        let loss =
-            Loss { time_ns: time_ns.saturating_sub(self.start_ns), stream: None, reason, count };
-        self.progress.lost += loss.samples();
-        match self.interner.batch.losses.iter_mut().find(|known| known.reason == reason) {
-            Some(known) => known.count = known.count.saturating_add(count),
-            None if count > 0 => self.interner.batch.losses.push(loss),
-            None => {}
-        }
-        if reason == LossReason::Sideband {
-            self.tracker.distrust(time_ns);
+    /// The time, up to `now_ns`, from before which nothing is waiting.
+    pub fn done_until(&self, now_ns: u64) -> u64 {
+        self.backlog.oldest_ns().map_or(now_ns, |oldest_ns| oldest_ns.min(now_ns))
+    }
+
+    /// No more samples will come. Waits for what is pending, which each deadline bounds, and returns
+    /// the last batch.
+    pub fn end(&mut self, now_ns: u64) -> (Batch, Requests) {
+        self.wait_for(Self::resume);
+        self.wait_for(|Self { processor, .. }| {
+            processor.tracker.mapper.registry.finish(&mut processor.interner)
+        });
+        self.processor.streams.sweep(None, &mut self.processor.interner.batch.samples);
+        self.take(now_ns)
+    }
+
+    /// Ends this pipeline, and returns its last batch with one that goes on from `now_ns`. That one
+    /// knows no id and no file, and scans the processes again.
+    pub fn renew(
+        mut self,
+        now_ns: u64,
+        kernel: KernelLayout,
+        debug_files: Arc<DebugFiles>,
+    ) -> (Self, (Batch, Requests)) {
+        self.wait_for(Self::resume);
+        let streams = self.processor.streams.hand_over(&mut self.processor.interner.batch.samples);
+        let last = self.end(now_ns);
+        let Processor { mut tracker, progress, .. } = self.processor;
+        tracker.sweep(u64::MAX);
+        let pids = tracker.pids();
+        let mut next = Self::new(tracker.mapper.host, kernel, debug_files, streams);
+        (next.processor.progress, next.processor.start_ns) = (progress, now_ns);
+        next.attach(pids);
+        (next, last)
+    }
+
+    fn wait_for(&mut self, mut work: impl FnMut(&mut Self) -> Result<(), Pending>) {
+        self.caller.renew_allowance();
+        while work(self).is_err() {
+            if self.caller.has_allowance() {
+                std::thread::sleep(RETRY);
+            }
+            self.caller.renew_allowance();
         }
     }
 }
 
 impl<H: Host> Consumer for Pipeline<H> {
     fn event(&mut self, time_ns: u64, event: Event) {
-        match event {
-            Event::Map { pid, tid, region } => self.tracker.map(time_ns, pid, tid, &region),
-            Event::Exec { pid, name } => {
-                self.launching.take_if(|launching| *launching == pid);
-                self.tracker.exec(time_ns, pid, &name);
+        // The process or thread that it must be in order with, and the one that depends on it.
+        let (subject, dependent) = match event {
+            Event::Fork { parent, pid, tid }
+                if pid == tid && self.processor.tracker.mapper.host.includes_children() =>
+            {
+                (Some(parent), pid)
             }
-            Event::Rename { pid, tid, name } => self.tracker.rename(pid, tid, &name),
-            Event::Fork { parent, pid, tid } => self.tracker.fork(time_ns, parent, pid, tid),
-            Event::Exit { pid, tid } => self.tracker.exit(time_ns, pid, tid),
-            Event::Lost { reason, count } => {
-                self.launching.take_if(|_| reason == LossReason::Sideband);
-                self.lose(time_ns, reason, count);
-            }
-            Event::Times(times) => {
-                if let Some(thread_times) = &mut self.thread_times {
-                    let samples = &mut self.interner.batch.samples;
-                    thread_times.report(time_ns.saturating_sub(self.start_ns), &times, samples);
-                }
-            }
-            Event::Note(note) => self.note(note),
-            Event::KernelMap(region) => self.kernel.mapped(&region),
-            Event::ModuleLoaded => self.kernel.module_loaded(),
-            Event::KernelCode { start, end, name } => self.kernel.code_changed(start, end, name),
+            Event::Map { pid, .. }
+            | Event::Exec { pid, .. }
+            | Event::Rename { pid, .. }
+            | Event::Fork { pid, .. }
+            | Event::Exit { pid, .. } => (Some(pid), pid),
+            Event::Times(ref times) => (Some(times.tid), times.tid),
+            _ => (None, 0),
+        };
+        self.launching.take_if(|launching| match event {
+            Event::Exec { pid, .. } => pid == *launching,
+            Event::Lost { reason, .. } => reason == LossReason::Sideband,
+            _ => false,
+        });
+        let waiting =
+            subject.and_then(|id| self.backlog.queue_of(id).or(self.backlog.queue_of(dependent)));
+        if waiting.is_none() && self.processor.event(time_ns, &event).is_ok() {
+            return;
         }
+        let queue = waiting.or(subject).unwrap_or(dependent);
+        if self.backlog.room(queue).is_none() {
+            // A thread's next report has its totals again.
+            if !matches!(event, Event::Times(_)) {
+                self.processor.lose(time_ns, LossReason::Sideband, 1);
+            }
+            return;
+        }
+        if let Event::Map { tid, ref region, .. } = event {
+            self.processor.tracker.prefetch(queue, MappedRegion { region, tid, time_ns });
+        }
+        self.backlog.push(queue, dependent, Item::Event(time_ns, event));
     }
 
     fn sample(&mut self, sample: &RawSample<'_>) -> StackUse {
         if self.launching == Some(sample.pid) {
             return StackUse::default();
         }
-        let Self { interner, frames, .. } = self;
-        let (process, host) = self.tracker.sampled(sample.time_ns, sample.pid);
-        let thread = process
-            .state
-            .threads
-            .get(sample)
-            .unwrap_or_else(|| new_thread(sample, process, host, interner));
-
-        frames.clear();
-        // Only a thread on a CPU was stopped at an instruction. The others have called the scheduler.
-        let kernel = (usize::from(sample.state != State::Running)..).zip(sample.kernel);
-        frames.extend(
-            kernel.map(|(depth, &address)| self.kernel.frame(interner, address, depth > 0)),
-        );
-        let mut sites = CodeMap {
-            mappings: &process.mappings,
-            time_ns: sample.time_ns,
-            interner,
-            debug_files: &self.debug_files,
-            runtimes: &process.state.runtimes,
-            // It only picks rules, which a ready chain does not need.
-            abi: if let UserStack::Copied(context) = sample.user {
-                context.abi
-            } else {
-                Abi::X86_64
-            },
-            last: None,
-        };
-        let (outcome, used) = match sample.user {
-            UserStack::None if frames.is_empty() => {
-                (Err(Truncation::NotRecorded), StackUse::default())
-            }
-            UserStack::None => (Ok(()), StackUse::default()),
-            UserStack::Missing(reason) => (Err(reason), StackUse::default()),
-            UserStack::Copied(context) if !context.interpreted.is_empty() => {
-                self.interleaver.walk(context, &mut sites, frames)
-            }
-            UserStack::Copied(context) => walk(context, &mut sites, |frame, _| frames.push(frame)),
-            UserStack::Chain { addresses, end } => (
-                follow(addresses, end, &mut sites, |frame| frames.push(frame)),
-                StackUse::default(),
-            ),
-        };
-        let outcome = match sample.user {
-            UserStack::Copied(context) => context.outcome(outcome),
-            _ => outcome,
-        };
-        frames.extend(outcome.err().map(|reason| interner.truncated(reason)));
-
-        if let Some(stack) = interner.stack(frames) {
-            let (time_ns, RawSample { cpu, state, weight, .. }) =
-                (sample.time_ns.saturating_sub(self.start_ns), *sample);
-            let unwound = Sample {
-                cpu,
-                state,
-                ..Sample::new(StreamId::FIRST, time_ns, thread, stack, weight)
-            };
-            match &mut self.thread_times {
-                Some(thread_times) => thread_times.add(sample.tid, unwound),
-                None => interner.batch.samples.push(unwound),
-            }
+        if self.is_discarding {
+            self.processor.lose(sample.time_ns, LossReason::Unwritten, 1);
+            return StackUse::default();
         }
-        self.progress.samples += 1;
-        self.progress.complete += u64::from(outcome.is_ok());
-        if outcome == Err(Truncation::Unmapped) {
-            self.tracker.doubt(sample.time_ns, sample.pid);
+        self.processor.kernel_frames(sample);
+        let waiting = self.backlog.queue_of(sample.pid);
+        if waiting.is_none()
+            && let Ok(used) = self.processor.sample(sample)
+        {
+            return used;
         }
-        used
+        let queue = waiting.unwrap_or(sample.pid);
+        match self.backlog.room(queue) {
+            Some(room) => {
+                let parked = ParkedSample::new(sample, &self.processor.frames, room);
+                self.backlog.push(queue, sample.tid, Item::Sample(parked));
+            }
+            None => self.processor.lose(sample.time_ns, LossReason::Backlog, 1),
+        }
+        StackUse::default()
     }
-}
-
-#[cold]
-fn new_thread(
-    sample: &RawSample<'_>,
-    process: &mut Process,
-    host: &mut impl Host,
-    interner: &mut Interner,
-) -> ThreadId {
-    let name: Arc<str> = String::from_utf8_lossy(until_nul(&sample.comm)).into();
-    if matches!(sample.user, UserStack::Missing(Truncation::Unsupported)) {
-        interner.note(format!("{name} has no user frames: 32-bit Arm code cannot be unwound"));
-    }
-    let cgroup = host.cgroup(sample.cgroup, sample.pid).unwrap_or_default();
-    let id = interner.thread(Thread {
-        pid: sample.pid,
-        tid: sample.tid,
-        process: if sample.tid == sample.pid || process.name.is_empty() {
-            name.clone()
-        } else {
-            process.name.clone()
-        },
-        name,
-        executable: process.executable.clone().unwrap_or_default(),
-        container: container_id(&cgroup).unwrap_or_default().into(),
-        cgroup,
-    });
-    process.state.threads.insert(sample, id);
-    id
 }

@@ -11,7 +11,7 @@ use stackpulse_common::runtime::GoContext;
 use crate::elf::Elf;
 use crate::model::{Batch, ElfAddress, FileOffset, FrameId, RuntimeAddress, Span, UserContext};
 use crate::symbolize::{CodeFile, CodeImage, DebugFiles, Namer, Query, Settings};
-use crate::unwind::{Code, Step, Table, go_tls_offset, walk};
+use crate::unwind::{Code, Machine, Step, Table, go_tls_offset, walk};
 
 const STACK: u64 = 0x7000_0000;
 const C: &str = r"
@@ -32,7 +32,12 @@ fn build(source: &str, script: &str) -> Vec<u8> {
 impl Code for Table {
     type Frame = ();
 
-    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<((), Rc<Step>)> {
+    fn at(
+        &mut self,
+        pc: RuntimeAddress,
+        is_return: bool,
+        _: &mut Machine<'_>,
+    ) -> Option<((), Rc<Step>)> {
         Some(((), self.compile(ElfAddress(pc.0), is_return, &|| None).step.into()))
     }
 }

@@ -10,6 +10,8 @@ use crate::unwind::Step;
 /// Beyond this many addresses of one kind we start afresh.
 const MAX_SITES: usize = 1 << 18;
 
+/// An address, and whether it is a return address.
+pub type Place = (ElfAddress, bool);
 pub type Site = (FrameId, Rc<Step>);
 
 #[derive(Default)]
@@ -22,16 +24,11 @@ pub struct RuleCache {
 
 impl RuleCache {
     #[inline]
-    pub fn get(&self, (address, is_return): (ElfAddress, bool)) -> Option<Site> {
+    pub fn get(&self, (address, is_return): Place) -> Option<Site> {
         self.sites[usize::from(is_return)].get(&address).cloned()
     }
 
-    pub fn insert(
-        &mut self,
-        (address, is_return): (ElfAddress, bool),
-        frame: FrameId,
-        step: Step,
-    ) -> Site {
+    pub fn insert(&mut self, (address, is_return): Place, frame: FrameId, step: Step) -> Site {
         let sites = &mut self.sites[usize::from(is_return)];
         if sites.len() >= MAX_SITES {
             sites.clear();

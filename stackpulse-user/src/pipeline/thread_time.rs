@@ -13,16 +13,16 @@ const SILENCE_NS: u64 = 10_000_000_000;
 pub struct ThreadTimes {
     period_ns: u64,
     accounts: FxHashMap<u32, Account>,
-    /// The stack of the wait that the next report is about.
-    fresh: Option<(u32, Sample)>,
 }
 
 #[derive(Default)]
 struct Account {
     opened_ns: Option<u64>,
-    heard_ns: u64,
+    reported_ns: u64,
     /// By state.
-    books: [Book; 4],
+    by_state: [StateTime; 4],
+    /// The stack of the wait that the next report is about.
+    fresh: Option<Sample>,
     /// The last wait whose stack is known.
     wait: Option<SampledWait>,
 }
@@ -32,28 +32,28 @@ struct SampledWait {
     /// `None` from a renewal until the stack is copied again.
     sample: Option<Sample>,
     /// As [`Wait::spent`].
-    paid: [u64; 2],
+    emitted: [u64; 2],
 }
 
 /// One thread's time in one state.
 #[derive(Default)]
-struct Book {
+struct StateTime {
     exact: u64,
-    paid: u64,
+    emitted: u64,
     /// Samples whose weights are right only on average.
     estimates: Vec<Sample>,
     last: Option<Sample>,
 }
 
-impl Book {
-    fn pay(&mut self, sample: Sample, out: &mut Vec<Sample>) {
+impl StateTime {
+    fn emit(&mut self, sample: Sample, out: &mut Vec<Sample>) {
         if sample.weight > 0 {
-            self.paid += sample.weight;
+            self.emitted += sample.weight;
             out.push(sample);
         }
     }
 
-    /// Pays out the estimates, scaled to what is owed. What has no estimate stays owed, and at the
+    /// Emits the estimates, scaled to what is missing. What has no estimate stays missing, and at the
     /// end goes to the last one.
     fn settle(&mut self, fit_from_ns: u64, is_final: bool, out: &mut Vec<Sample>) {
         let mut estimates = std::mem::take(&mut self.estimates);
@@ -62,35 +62,36 @@ impl Book {
             estimates.extend(self.last);
         }
         let sum: u128 = estimates.iter().map(|sample| u128::from(sample.weight)).sum();
-        let owed = u128::from(self.exact.saturating_sub(self.paid));
+        let missing = u128::from(self.exact.saturating_sub(self.emitted));
         self.last = estimates.last().copied().or(self.last);
         for mut sample in estimates {
             if is_fitted {
-                sample.weight = (u128::from(sample.weight) * owed / sum.max(1)) as u64;
+                sample.weight = (u128::from(sample.weight) * missing / sum.max(1)) as u64;
             }
-            self.pay(sample, out);
+            self.emit(sample, out);
         }
     }
 }
 
 impl ThreadTimes {
     pub fn new(period_ns: u64) -> Self {
-        Self { period_ns, accounts: FxHashMap::default(), fresh: None }
+        Self { period_ns, accounts: FxHashMap::default() }
     }
 
     /// Takes a sample of the thread `tid`, whose weight is yet to be settled.
     pub fn add(&mut self, tid: u32, sample: Sample) {
+        let account = self.accounts.entry(tid).or_default();
+        account.reported_ns = sample.time_ns;
         if sample.state == State::Running {
-            let account = self.accounts.entry(tid).or_default();
-            account.heard_ns = sample.time_ns;
-            account.books[usize::from(State::Running.code())].estimates.push(sample);
+            account.by_state[usize::from(State::Running.code())].estimates.push(sample);
         } else {
-            self.fresh = Some((tid, sample));
+            account.fresh = Some(sample);
         }
     }
 
     /// `now_ns` is on the samples' clock.
     pub fn report(&mut self, now_ns: u64, times: &Times, out: &mut Vec<Sample>) {
+        let fresh = self.accounts.get_mut(&times.tid).and_then(|account| account.fresh.take());
         if self
             .accounts
             .get(&times.tid)
@@ -100,17 +101,17 @@ impl ThreadTimes {
             self.close(times.tid, out);
         }
         let account = self.accounts.entry(times.tid).or_default();
-        (account.opened_ns, account.heard_ns) = (Some(times.opened_ns), now_ns);
-        for (book, total) in account.books.iter_mut().zip(times.totals) {
-            book.exact = total;
+        (account.opened_ns, account.reported_ns) = (Some(times.opened_ns), now_ns);
+        for (time, total) in account.by_state.iter_mut().zip(times.totals) {
+            time.exact = total;
         }
-        let fresh = self.fresh.take().filter(|&(tid, _)| tid == times.tid);
         if let Some(wait) = &times.wait {
-            if let Some((_, sample)) = fresh {
-                let known = account.wait.take().filter(|known| known.since_ns == wait.since_ns);
-                let paid = known.map_or([0; 2], |known| known.paid);
+            if let Some(sample) = fresh {
+                let sampled =
+                    account.wait.take().filter(|sampled| sampled.since_ns == wait.since_ns);
+                let emitted = sampled.map_or([0; 2], |sampled| sampled.emitted);
                 account.wait =
-                    Some(SampledWait { since_ns: wait.since_ns, sample: Some(sample), paid });
+                    Some(SampledWait { since_ns: wait.since_ns, sample: Some(sample), emitted });
             }
             account.credit(now_ns, wait, out);
         }
@@ -129,19 +130,18 @@ impl ThreadTimes {
 
     /// Settles, and then forgets every stack but no time. The samples' clock starts at 0 again.
     pub fn renew(&mut self, out: &mut Vec<Sample>) {
-        self.fresh = None;
         for account in self.accounts.values_mut() {
             account.settle(FIT_FROM * self.period_ns, false, out);
-            account.heard_ns = 0;
-            account.books.iter_mut().for_each(|book| book.last = None);
-            account.wait.iter_mut().for_each(|known| known.sample = None);
+            (account.reported_ns, account.fresh) = (0, None);
+            account.by_state.iter_mut().for_each(|time| time.last = None);
+            account.wait.iter_mut().for_each(|sampled| sampled.sample = None);
         }
     }
 
     /// Closes the accounts that have fallen silent, or with `None` all.
     pub fn sweep(&mut self, now_ns: Option<u64>, out: &mut Vec<Sample>) {
         let is_silent =
-            |account: &Account| now_ns.is_none_or(|now| account.heard_ns + SILENCE_NS < now);
+            |account: &Account| now_ns.is_none_or(|now| account.reported_ns + SILENCE_NS < now);
         for (_, mut account) in self.accounts.extract_if(|_, account| is_silent(account)) {
             account.settle(FIT_FROM * self.period_ns, true, out);
         }
@@ -149,22 +149,22 @@ impl ThreadTimes {
 }
 
 impl Account {
-    /// Books what the wait has lasted since its last report, if its stack is known.
+    /// Accounts for what the wait has lasted since its last report, if its stack is known.
     fn credit(&mut self, now_ns: u64, wait: &Wait, out: &mut Vec<Sample>) {
-        let known = self.wait.as_mut().filter(|known| known.since_ns == wait.since_ns);
-        let Some(SampledWait { sample: Some(sample), paid, .. }) = known else { return };
+        let sampled = self.wait.as_mut().filter(|sampled| sampled.since_ns == wait.since_ns);
+        let Some(SampledWait { sample: Some(sample), emitted, .. }) = sampled else { return };
         let mut end_ns = now_ns.saturating_sub(wait.spent[1]);
         for (part, state) in [wait.state, State::Runnable].into_iter().enumerate() {
-            let weight = wait.spent[part].saturating_sub(paid[part]);
-            let sample =
-                Sample { time_ns: end_ns.saturating_sub(weight), state, weight, ..*sample };
-            let book = &mut self.books[usize::from(state.code())];
-            book.exact += wait.spent[part];
-            paid[part] += weight;
+            let weight = wait.spent[part].saturating_sub(emitted[part]);
+            let time_ns = end_ns.saturating_sub(weight);
+            let sample = Sample { time_ns, duration_ns: weight, state, weight, ..*sample };
+            let time = &mut self.by_state[usize::from(state.code())];
+            time.exact += wait.spent[part];
+            emitted[part] += weight;
             if wait.one_in == 1 {
-                book.pay(sample, out);
+                time.emit(sample, out);
             } else if weight > 0 {
-                book.estimates
+                time.estimates
                     .push(Sample { weight: weight.saturating_mul(wait.one_in.into()), ..sample });
             }
             end_ns = now_ns;
@@ -172,7 +172,7 @@ impl Account {
     }
 
     fn settle(&mut self, fit_from_ns: u64, is_final: bool, out: &mut Vec<Sample>) {
-        self.books.iter_mut().for_each(|book| book.settle(fit_from_ns, is_final, out));
+        self.by_state.iter_mut().for_each(|time| time.settle(fit_from_ns, is_final, out));
     }
 }
 
@@ -199,7 +199,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_wait_is_paid_as_it_goes_and_once() {
+    fn a_long_wait_is_emitted_as_it_goes_and_once() {
         let (mut thread_times, mut out) = (ThreadTimes::new(10 * MS), Vec::new());
         let wait = |spent| Some(Wait { since_ns: 5, state: State::DiskWait, spent, one_in: 1 });
         thread_times.add(1, sample(7, State::DiskWait, 0));

@@ -1,63 +1,50 @@
 //! Keeps the table of processes true, from events and from scans.
+//!
+//! A method that returns [`Pending`] has changed nothing that matters to its own repetition. Until it
+//! has been repeated with success, the caller holds back all that follows for that process.
 
-use std::hash::BuildHasher;
 use std::io;
 use std::rc::Rc;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashSet;
 
-use super::host::{Host, LastRoot, Sighting, Snapshot};
-use super::modules::{Content, Modules};
-use super::runtimes;
+use super::host::{Host, MappedRegion};
+use super::mapper::Mapper;
+use super::module::Content;
+use super::program::{Process, Program, Scan, ScanCause};
 use super::threads::Threads;
-use crate::model::Region;
-use crate::process::{self, Mapping, Mappings, Table};
-use crate::runtime::{Mapper, Registry, Runtimes};
+use crate::process::Table;
+use crate::sys::worker::{Caller, Calls, Lane, Pending};
 
 /// How often a process is scanned at most because it runs code that we do not know of.
 const RESCAN_NS: u64 = 250_000_000;
-/// Unmappings are not reported, so a long list may be mostly dead.
-const MAX_MAPPINGS: usize = 100_000;
-
-pub type Process = process::Process<Content, Program>;
-
-/// What we keep about the program that a process runs.
-#[derive(Default)]
-pub struct Program {
-    pub threads: Threads,
-    root: LastRoot,
-    pub runtimes: Runtimes,
-    /// Events about it may have been lost.
-    is_stale: bool,
-    /// When it was last scanned to mend its mappings. Events from before then tell nothing new.
-    mended_ns: u64,
-    /// The hash of what the last scan found, unless an event has come since.
-    scanned: Option<u64>,
-}
 
 pub struct Tracker<H> {
-    pub host: H,
-    pub registry: Registry,
+    pub mapper: Mapper<H>,
+    /// The processes whose mappings we were not allowed to read, since the last sweep.
+    pub hidden: Vec<u32>,
     table: Table<Content, Program>,
-    modules: Modules,
+    /// Those whose scan waits for a worker.
+    scanning: FxHashSet<u32>,
+    target_checks: Calls<u32, bool>,
     has_lost_events: bool,
 }
 
 impl<H: Host> Tracker<H> {
-    pub fn new(host: H) -> Self {
-        Self {
-            registry: Registry::new(host.is_live(), host.memo()),
-            host,
-            table: Table::default(),
-            modules: Modules::default(),
-            has_lost_events: false,
-        }
+    pub fn new(host: H, caller: &Caller) -> Self {
+        let (hidden, table, scanning, has_lost_events) = Default::default();
+        let (mapper, target_checks) = (Mapper::new(host, caller), Calls::new(caller.clone()));
+        Self { mapper, hidden, table, scanning, target_checks, has_lost_events }
     }
 
     /// Starts to follow a process that is already running.
-    pub fn attach(&mut self, pid: u32) -> io::Result<()> {
+    pub fn attach(&mut self, time_ns: u64, pid: u32) {
         self.table.processes.insert(pid, Process::new(pid, ""));
-        self.scan(pid, self.has_lost_events).inspect_err(|_| self.table.end(0, pid))
+        self.start_scan(time_ns, pid, ScanCause::Attach { after_loss: self.has_lost_events });
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.table.processes.keys().copied().collect()
     }
 
     pub fn knows(&self, pid: u32) -> bool {
@@ -65,204 +52,187 @@ impl<H: Host> Tracker<H> {
     }
 
     /// The process of a sample.
-    pub fn sampled(&mut self, time_ns: u64, pid: u32) -> (&mut Process, &mut H) {
-        let scanned = match self.table.processes.get(&pid) {
-            None => self.attach(pid),
-            Some(process) if process.state.is_stale => self.scan(pid, true),
-            Some(_) => Ok(()),
-        };
-        if scanned.is_err() {
-            self.table.end(time_ns, pid);
-        }
-        (self.table.processes.entry(pid).or_insert_with(|| Process::new(pid, "")), &mut self.host)
-    }
-
-    /// A sample had an address in no mapping, as after `mremap`, which the kernel does not report.
-    pub fn doubt(&mut self, time_ns: u64, pid: u32) {
-        let is_due =
-            |process: &Process| time_ns > process.state.mended_ns.saturating_add(RESCAN_NS);
-        if let Some(process) = self.table.processes.get_mut(&pid).filter(|process| is_due(process))
-        {
-            process.state.mended_ns = time_ns;
-            let _ = self.scan(pid, true);
-        }
-    }
-
-    /// Replaces the mappings with those that the process has now. When `mending`, older samples are
-    /// still to come, and we do not know since when the new ones have been there.
-    fn scan(&mut self, pid: u32, mending: bool) -> io::Result<()> {
-        let Some(process) = self.table.processes.get_mut(&pid) else { return Ok(()) };
-        let was_stale = std::mem::take(&mut process.state.is_stale);
-        let snapshot = self.host.scan(pid).inspect_err(|_| {
-            if was_stale {
-                process.mappings = Rc::default();
+    pub fn sampled(&mut self, time_ns: u64, pid: u32) -> Result<&mut Process, Pending> {
+        match self.table.processes.get(&pid).map(|process| &process.state) {
+            Some(Program { scan: None, is_stale: false, runtimes, .. }) => runtimes.catch_up()?,
+            state => {
+                match state {
+                    None => self.attach(time_ns, pid),
+                    Some(Program { scan: None, .. }) => {
+                        self.start_scan(time_ns, pid, ScanCause::Stale)
+                    }
+                    Some(_) => {}
+                }
+                self.catch_up(pid)?;
             }
-        })?;
-        process.threads = snapshot.threads.iter().copied().collect();
-        let hash = FxBuildHasher.hash_one(&snapshot.regions);
-        if process.state.scanned.replace(hash) == Some(hash)
-            || (snapshot.regions.is_empty() && mending && !was_stale)
+        }
+        Ok(self.table.processes.entry(pid).or_insert_with(|| Process::new(pid, "")))
+    }
+
+    /// A stack has ended where a scan may help.
+    pub fn doubt(&mut self, time_ns: u64, pid: u32) {
+        if let Some(Process { state, .. }) = self.table.processes.get_mut(&pid)
+            && time_ns > state.repaired_ns.saturating_add(RESCAN_NS)
         {
-            return Ok(());
+            state.repaired_ns = time_ns;
+            self.start_scan(time_ns, pid, ScanCause::Doubt);
         }
-        // The event that tells of an `exec` may be lost, or still to come.
-        if !runs_same_program(process, &snapshot)
-            && std::mem::take(&mut process.state.runtimes).probe().is_some()
-        {
-            self.host.set_runtime(pid, None);
+    }
+
+    fn start_scan(&mut self, time_ns: u64, pid: u32, cause: ScanCause) {
+        if let Some(Process { state, .. }) = self.table.processes.get_mut(&pid) {
+            (state.scan, state.is_stale) = (Some(Scan::new(cause, time_ns)), false);
         }
-        (process.name, process.executable) =
-            (snapshot.name.into(), snapshot.executable.map(Into::into));
-        process.state.threads = Threads::default();
-        let (mut mappings, now) = (Mappings::default(), snapshot.time_ns);
-        for region in &snapshot.regions {
-            let sighting = Sighting { region, tid: snapshot.living, time_ns: now };
-            let content = self.modules.content(&mut self.host, sighting, &mut process.state.root);
-            let old = process.mappings.find(region.start).filter(|old| old.content == content);
-            let since_ns = old.map_or(if mending { now } else { 0 }, |old| old.since_ns);
-            let (own, mapper) = (&mut process.state.runtimes, Mapper { pid, tid: snapshot.living });
-            runtimes::show(
-                &mut self.registry,
-                &mut self.host,
-                own,
-                mapper,
-                (region, &content),
-                &mappings,
-            );
-            mappings.insert(Mapping { start: region.start, end: region.end, since_ns, content });
+        if self.catch_up(pid).is_err() {
+            self.scanning.insert(pid);
         }
-        process.mappings = Rc::new(mappings);
-        if mending {
-            process.state.mended_ns = now;
+    }
+
+    /// Goes on with the scans that wait for a worker.
+    pub fn resume_scans(&mut self) -> Result<(), Pending> {
+        let mut scanning = std::mem::take(&mut self.scanning);
+        scanning.retain(|&pid| self.catch_up(pid).is_err());
+        self.scanning = scanning;
+        if self.is_scanning() { Err(Pending) } else { Ok(()) }
+    }
+
+    pub fn is_scanning(&self) -> bool {
+        !self.scanning.is_empty()
+    }
+
+    /// Ends the process's scan, and what its runtimes have to read.
+    fn catch_up(&mut self, pid: u32) -> Result<(), Pending> {
+        let Some(process) = self.table.processes.get_mut(&pid) else { return Ok(()) };
+        let Some(mut scan) = process.state.scan.take() else {
+            return process.state.runtimes.catch_up();
+        };
+        match self.mapper.scan((pid, process), &mut scan) {
+            Err(Pending) => {
+                process.state.scan = Some(scan);
+                return Err(Pending);
+            }
+            Ok(Err(error)) if scan.cause != ScanCause::Doubt => {
+                process.mappings = Rc::default();
+                self.hidden
+                    .extend((error.kind() == io::ErrorKind::PermissionDenied).then_some(pid));
+                self.table.end(scan.time_ns, pid);
+            }
+            Ok(_) => {}
+        }
+        self.catch_up(pid)
+    }
+
+    pub fn map(&mut self, pid: u32, mapped: MappedRegion<'_>) -> Result<(), Pending> {
+        self.catch_up(pid)?;
+        if let Some(process) = self.table.processes.get_mut(&pid) {
+            self.mapper.map((pid, process), mapped)?;
+            // What a new runtime reads should be read while the process lives. Nothing waits for it yet.
+            let _ = process.state.runtimes.catch_up();
         }
         Ok(())
     }
 
-    pub fn map(&mut self, time_ns: u64, pid: u32, tid: u32, region: &Region) {
-        let Some(process) = self.table.processes.get_mut(&pid) else { return };
-        let sighting = Sighting { region, tid, time_ns };
-        let content = self.modules.content(&mut self.host, sighting, &mut process.state.root);
-        if time_ns < process.state.mended_ns {
-            // A scan has come first. If it found this mapping, we now know since when that is there.
-            if let Some(found) =
-                process.mappings.find(region.start).filter(|it| it.content == content)
-            {
-                let (start, end) = (region.start, region.end.min(found.end));
-                Rc::make_mut(&mut process.mappings).insert(Mapping {
-                    start,
-                    end,
-                    since_ns: 0,
-                    content,
-                });
-            }
-            return;
-        }
-        // The kernel maps the program before its interpreter.
-        if process.executable.is_none() && matches!(content, Content::File { .. }) {
-            process.executable = Some(region.path.to_string_lossy().into());
-            process.state.threads = Threads::default();
-        }
-        let (own, mapper) = (&mut process.state.runtimes, Mapper { pid, tid });
-        runtimes::show(
-            &mut self.registry,
-            &mut self.host,
-            own,
-            mapper,
-            (region, &content),
-            &process.mappings,
-        );
-        Rc::make_mut(&mut process.mappings).insert(Mapping {
-            start: region.start,
-            end: region.end,
-            since_ns: 0,
-            content,
-        });
-        process.state.scanned = None;
-        process.state.is_stale |= process.mappings.len() > MAX_MAPPINGS;
-    }
-
-    pub fn exec(&mut self, time_ns: u64, pid: u32, name: &str) {
-        let is_known = self.table.processes.contains_key(&pid);
-        let mut new = Process::new(pid, name);
-        // A later scan has already told us of the new program.
-        let process = self.table.processes.get_mut(&pid);
-        if let Some(process) = process.filter(|process| time_ns >= process.state.mended_ns) {
-            (new.state.root, new.state.is_stale) =
-                (process.state.root.take(), process.state.is_stale);
-            if std::mem::replace(process, new).state.runtimes.probe().is_some() {
-                self.host.set_runtime(pid, None);
-            }
-        } else if !is_known && self.host.is_target(pid) {
-            self.table.processes.insert(pid, new);
+    /// For a mapping that waits its turn. `ancestor` is the process itself, or a target that it has
+    /// come from.
+    pub fn prefetch(&mut self, ancestor: u32, mapped: MappedRegion<'_>) {
+        if let Some(process) = self.table.processes.get(&ancestor) {
+            self.mapper.modules.prefetch(mapped, &process.state.root);
         }
     }
 
-    pub fn rename(&mut self, pid: u32, tid: u32, name: &str) {
+    pub fn exec(&mut self, time_ns: u64, pid: u32, name: &str) -> Result<(), Pending> {
+        self.catch_up(pid)?;
+        match self.table.processes.get_mut(&pid) {
+            // A later scan has already told us of the new program.
+            Some(process) if time_ns < process.state.repaired_ns => {}
+            Some(process) => {
+                self.mapper.forget_runtimes(pid, process);
+                let old = std::mem::replace(process, Process::new(pid, name)).state;
+                (process.state.root, process.state.is_stale) = (old.root, old.is_stale);
+            }
+            None => {
+                if self.is_target(pid)? {
+                    self.table.processes.insert(pid, Process::new(pid, name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// If the answer does not come, a target shows itself by its first sample.
+    fn is_target(&mut self, pid: u32) -> Result<bool, Pending> {
+        self.mapper.host.is_target(pid).map_or_else(
+            || {
+                let system = self.mapper.system.clone();
+                let answer =
+                    self.target_checks.get(pid, Lane::Cgroups, move || system.is_target(pid));
+                answer.or_else(|unready| unready.give_up().map(|()| false))
+            },
+            Ok,
+        )
+    }
+
+    pub fn rename(&mut self, pid: u32, tid: u32, name: &str) -> Result<(), Pending> {
+        self.catch_up(pid)?;
         if let Some(process) = self.table.processes.get_mut(&pid).filter(|_| pid == tid) {
             (process.name, process.state.threads) = (name.into(), Threads::default());
         }
+        Ok(())
     }
 
-    pub fn fork(&mut self, time_ns: u64, parent: u32, pid: u32, tid: u32) {
+    pub fn fork(&mut self, time_ns: u64, parent: u32, pid: u32, tid: u32) -> Result<(), Pending> {
         if pid != tid {
-            if let Some(process) = self.table.processes.get_mut(&pid) {
-                process.threads.insert(tid);
-            }
-            return;
+            self.catch_up(pid)?;
+            self.table.processes.entry(pid).and_modify(|process| _ = process.threads.insert(tid));
+            return Ok(());
         }
-        let Some(parent) =
-            self.table.processes.get(&parent).filter(|_| self.host.includes_children())
-        else {
+        if !(self.mapper.host.includes_children() && self.knows(parent)) {
             self.table.processes.remove(&pid);
-            return;
-        };
-        let mut child = parent.fork(pid);
-        let Program { root, runtimes, is_stale, .. } = &parent.state;
-        (child.state.root, child.state.runtimes, child.state.is_stale) =
-            (root.clone(), self.registry.fork(runtimes, pid, time_ns), *is_stale);
-        // BPF has done the same, unless the fork came before we had told it about the parent.
-        if let Some(probe) = child.state.runtimes.probe() {
-            self.host.set_runtime(pid, Some(&probe));
+            return Ok(());
         }
+        self.catch_up(parent)?;
+        let parent = &self.table.processes[&parent];
+        let mut child = parent.fork(pid);
+        child.state = Program {
+            root: parent.state.root.clone(),
+            runtimes: self.mapper.registry.fork(&parent.state.runtimes, pid, time_ns),
+            is_stale: parent.state.is_stale,
+            is_unscanned: parent.state.is_unscanned,
+            ..Program::default()
+        };
+        // BPF has done the same, unless the fork came before we had told it about the parent.
+        if let Some(settings) = child.state.runtimes.bpf_settings() {
+            self.mapper.host.set_runtime(pid, Some(&settings));
+        }
+        let _ = child.state.runtimes.catch_up();
         self.table.processes.insert(pid, child);
+        Ok(())
     }
 
-    pub fn exit(&mut self, time_ns: u64, pid: u32, tid: u32) {
+    pub fn exit(&mut self, time_ns: u64, pid: u32, tid: u32) -> Result<(), Pending> {
+        self.catch_up(pid)?;
         self.table.exit(time_ns, pid, tid);
-        if let Some(process) = self.table.processes.get_mut(&pid) {
-            process.state.threads.exit(tid);
-        }
+        self.table.processes.entry(pid).and_modify(|process| process.state.threads.exit(tid));
+        Ok(())
     }
 
     /// After a loss of events, nothing is trusted until it has been scanned.
     pub fn distrust(&mut self, time_ns: u64) {
         self.has_lost_events = true;
-        let pids: Vec<u32> = self.table.processes.keys().copied().collect();
-        for pid in pids {
+        for pid in self.pids() {
             self.table.processes.entry(pid).and_modify(|process| process.state.is_stale = true);
-            if !self.host.exists(pid) {
+            if !self.mapper.host.exists(pid) {
                 self.table.end(time_ns, pid);
             }
         }
     }
 
-    /// Forgets dead processes and idle files.
+    /// Forgets dead processes and idle files. No sample from before `now_ns` may be waiting.
     pub fn sweep(&mut self, now_ns: u64) {
         self.has_lost_events = false;
-        self.table.sweep(now_ns, |pid, process| {
-            if process.state.runtimes.probe().is_some() {
-                self.host.set_runtime(pid, None);
-            }
-        });
-        self.modules.sweep(now_ns);
+        self.hidden.clear();
+        self.target_checks.sweep();
+        self.table.sweep(now_ns, |pid, mut process| self.mapper.forget_runtimes(pid, &mut process));
+        self.mapper.modules.sweep(now_ns);
     }
-}
-
-/// Whether the executable is the one that we knew, and in the same place.
-fn runs_same_program(process: &Process, now: &Snapshot) -> bool {
-    let is_main = |region: &&Region| region.path.to_str() == now.executable.as_deref();
-    let is_known =
-        |main: &Region| process.mappings.find(main.start).is_some_and(|it| it.start == main.start);
-    process.executable.as_deref() == now.executable.as_deref()
-        && now.regions.iter().find(is_main).is_none_or(is_known)
 }

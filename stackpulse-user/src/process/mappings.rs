@@ -53,7 +53,7 @@ impl<T: Clone + PartialEq> Mappings<T> {
             .filter(|mapping| mapping.start <= address)
     }
 
-    pub fn contents(&self) -> impl Iterator<Item = &T> {
+    pub fn contents(&self) -> impl Iterator<Item = &T> + Clone {
         self.0.iter().map(|mapping| &mapping.content)
     }
 

@@ -3,82 +3,113 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{major, minor};
-use stackpulse_common::runtime::Runtime;
+use rustix::io::Errno;
+use rustix::process::{Pid, getpriority_process};
 
 use crate::model::FileId;
-use crate::pipeline::host::{Host, LastRoot, Sighting, Snapshot};
+use crate::pipeline::host::{Host, LastRoot, MappedRegion, Snapshot, System};
+use crate::runtime::interface::BpfSettings;
+use crate::runtime::target::{LocalTarget, Target};
 use crate::source::bpf::{Runtimes, Targets};
 use crate::sys::cgroup::Hierarchy;
 use crate::sys::root::{Root, RootId, generation, open_regular};
 use crate::sys::shared::LazyShared;
+use crate::sys::worker::Workers;
 use crate::sys::{clock, procfs};
 
-const MAX_CGROUPS: usize = 10_000;
-
 pub struct Live {
-    targets: Arc<Targets>,
     runtimes: Runtimes,
+    workers: Workers,
+    system: Arc<LiveSystem>,
+}
+
+struct LiveSystem {
+    targets: Arc<Targets>,
     own_root: Option<RootId>,
     /// So that the processes of a container share two descriptors.
-    roots: FxHashMap<RootId, Weak<Root>>,
+    roots: Mutex<FxHashMap<RootId, Weak<Root>>>,
     hierarchy: Option<Hierarchy>,
-    cgroups: FxHashMap<u64, Option<Arc<str>>>,
 }
 
 impl Live {
-    pub fn new(targets: Arc<Targets>, runtimes: Runtimes) -> Self {
-        let (own_root, hierarchy) =
-            (Root::at("/").and_then(|root| root.id()).ok(), Hierarchy::find().ok());
+    pub fn new(targets: Arc<Targets>, runtimes: Runtimes, workers: Workers) -> Self {
+        let own_root = Root::at("/").and_then(|root| root.id()).ok();
+        let (roots, hierarchy) = (Mutex::default(), Hierarchy::find().ok());
         Self {
-            targets,
             runtimes,
-            own_root,
-            roots: FxHashMap::default(),
-            hierarchy,
-            cgroups: FxHashMap::default(),
+            workers,
+            system: Arc::new(LiveSystem { targets, own_root, roots, hierarchy }),
         }
-    }
-
-    fn root_of(&mut self, tid: u32) -> io::Result<LastRoot> {
-        let root = Root::of_thread(tid)?;
-        let id = root.id()?;
-        if Some(id) == self.own_root {
-            return Ok(None);
-        }
-        self.roots.retain(|_, root| root.strong_count() > 0);
-        let root = self.roots.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(root));
-        self.roots.insert(id, Arc::downgrade(&root));
-        Ok(Some(root))
     }
 }
 
 impl Host for Live {
+    fn system(&self) -> Arc<dyn System> {
+        self.system.clone()
+    }
+
+    fn workers(&self) -> Workers {
+        self.workers.clone()
+    }
+
     fn is_live(&self) -> bool {
         true
     }
 
-    fn memo(&self) -> Option<Arc<LazyShared>> {
-        self.runtimes.mapped("PYTHON_MEMO")
+    fn bpf_array(&self, name: &str) -> Option<Arc<LazyShared>> {
+        self.runtimes.mapped(name)
     }
 
+    fn is_target(&self, pid: u32) -> Option<bool> {
+        let targets = &self.system.targets;
+        (!targets.is_cgroup()).then(|| targets.contains(pid))
+    }
+
+    fn includes_children(&self) -> bool {
+        self.system.targets.includes_children()
+    }
+
+    fn exists(&self, pid: u32) -> bool {
+        Pid::from_raw(pid as i32)
+            .is_some_and(|pid| getpriority_process(Some(pid)) != Err(Errno::SRCH))
+    }
+
+    fn set_runtime(&mut self, pid: u32, settings: Option<&BpfSettings>) {
+        if let Err(error) = self.runtimes.set(pid, settings) {
+            // The capture counts these in a note.
+            log::debug!("process {pid} is sampled like a native one: {error}");
+        }
+    }
+}
+
+impl LiveSystem {
+    fn root_of(&self, tid: u32) -> io::Result<LastRoot> {
+        let root = Arc::new(Root::of_thread(tid)?);
+        let id = root.id()?;
+        if Some(id) == self.own_root {
+            return Ok(None);
+        }
+        let mut roots = self.roots.lock().unwrap_or_else(PoisonError::into_inner);
+        roots.retain(|_, root| root.strong_count() > 0);
+        Ok(roots
+            .entry(id)
+            .or_insert_with(|| Arc::downgrade(&root))
+            .upgrade()
+            .or(Some(root.clone())))
+    }
+}
+
+impl System for LiveSystem {
     fn is_target(&self, pid: u32) -> bool {
         self.targets.contains(pid)
     }
 
-    fn includes_children(&self) -> bool {
-        self.targets.includes_children()
-    }
-
-    fn exists(&self, pid: u32) -> bool {
-        std::fs::exists(format!("/proc/{pid}")).unwrap_or(true)
-    }
-
-    fn scan(&mut self, pid: u32) -> io::Result<Snapshot> {
+    fn scan(&self, pid: u32) -> io::Result<Snapshot> {
         let (time_ns, name) = (clock::monotonic(), procfs::text(format!("/proc/{pid}/comm"))?);
         let mut threads = procfs::threads(pid);
         // A main thread that has exited is still listed, but without memory.
@@ -93,8 +124,8 @@ impl Host for Live {
         Ok(Snapshot { time_ns, name, executable, threads, living, regions })
     }
 
-    fn open(&mut self, sighting: Sighting<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
-        let Sighting { region, tid, .. } = sighting;
+    fn open(&self, mapping: MappedRegion<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
+        let MappedRegion { region, tid, .. } = mapping;
         if let Ok(current) = self.root_of(tid) {
             *root = current;
         }
@@ -107,12 +138,12 @@ impl Host for Live {
         ];
         let mut result = Err(io::ErrorKind::NotFound.into());
         for open in ways {
-            result = result.or_else(|_| open().and_then(|file| identify(file, sighting)));
+            result = result.or_else(|_| open().and_then(|file| identify(file, mapping)));
         }
         result
     }
 
-    fn vdso(&mut self, Sighting { region, tid, .. }: Sighting<'_>) -> io::Result<Vec<u8>> {
+    fn vdso(&self, MappedRegion { region, tid, .. }: MappedRegion<'_>) -> io::Result<Vec<u8>> {
         // Ours is every 64-bit process's, and cannot have been tampered with.
         // SAFETY: the call has no preconditions.
         let own = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
@@ -126,26 +157,19 @@ impl Host for Live {
         Ok(bytes)
     }
 
-    fn cgroup(&mut self, id: u64, pid: u32) -> Option<Arc<str>> {
-        if self.cgroups.len() > MAX_CGROUPS {
-            self.cgroups.clear();
-        }
-        let find = || Some(self.hierarchy.as_ref()?.path_of(id, pid)?.to_string_lossy().into());
-        self.cgroups.entry(id).or_insert_with(find).clone()
+    fn cgroup(&self, id: u64, pid: u32) -> Option<Arc<str>> {
+        Some(self.hierarchy.as_ref()?.path_of(id, pid)?.to_string_lossy().into())
     }
 
-    fn set_runtime(&mut self, pid: u32, runtime: Option<&Runtime>) {
-        if let Err(error) = self.runtimes.set(pid, runtime) {
-            // The capture counts these in a note.
-            log::debug!("process {pid} is sampled like a native one: {error}");
-        }
+    fn target(&self, pid: u32, tid: u32) -> io::Result<Arc<dyn Target>> {
+        Ok(Arc::new(LocalTarget::live(tid).or_else(|_| LocalTarget::live(pid))?))
     }
 }
 
 /// Fails unless `file` is the one that was mapped, and has not been written since.
-fn identify(file: File, sighting: Sighting<'_>) -> io::Result<(File, FileId)> {
+fn identify(file: File, mapping: MappedRegion<'_>) -> io::Result<(File, FileId)> {
     const LAYERED: [u32; 2] = [libc::OVERLAYFS_SUPER_MAGIC as u32, libc::BTRFS_SUPER_MAGIC as u32];
-    let (metadata, mapped) = (file.metadata()?, &sighting.region.file);
+    let (metadata, mapped) = (file.metadata()?, &mapping.region.file);
     let id = FileId {
         device: (major(metadata.dev()), minor(metadata.dev())),
         inode: metadata.ino(),
@@ -161,7 +185,7 @@ fn identify(file: File, sighting: Sighting<'_>) -> io::Result<(File, FileId)> {
                 || generation(&file).is_none_or(|own| own == mapped.generation as u32))
     };
     // Each time alone proves nothing: a rename sets the one, and anybody can set the other.
-    let mapped_at = SystemTime::UNIX_EPOCH + Duration::from_nanos(clock::unix_at(sighting.time_ns));
+    let mapped_at = SystemTime::UNIX_EPOCH + Duration::from_nanos(clock::unix_at(mapping.time_ns));
     let changed_at = SystemTime::UNIX_EPOCH
         + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
     let is_later = |time: io::Result<SystemTime>| {

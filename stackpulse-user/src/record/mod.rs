@@ -1,13 +1,7 @@
-//! Makes a recording: joins a source of samples to unwinding, naming and a sink.
-//!
-//! ```text
-//! Capture -> Pipeline -> Output -> the writer's thread -> Sink
-//!            (unwinds,      `-> the namer's thread --^
-//!             interns)
-//! ```
+//! A live recording: its target, and the loop that joins capture to the pipeline and a sink.
 
 mod launch;
-pub mod live;
+mod live;
 mod options;
 mod recording;
 

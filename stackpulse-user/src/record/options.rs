@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::{Error, User};
-use crate::model::Mode;
+use crate::model::{Arch, Header, Mode, RecordingId, Stream};
+use crate::pipeline::{Route, Streams};
 use crate::source::bpf::Scope;
 use crate::source::bpf::triggers::{Scheduler, Timer, Trigger};
 use crate::symbolize;
 use crate::sys::cgroup::{self, Hierarchy};
+use crate::sys::clock;
 
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -66,16 +68,43 @@ impl Options {
         1_000_000_000 / u64::from(self.frequency.max(1))
     }
 
-    /// What fires the samples of the modes.
-    pub(super) fn triggers(&self) -> Vec<Box<dyn Trigger>> {
-        let (frequency, mut triggers) = (self.frequency, Vec::<Box<dyn Trigger>>::new());
-        if self.modes != [Mode::OffCpu] {
-            triggers.push(Box::new(Timer { frequency }));
+    /// What fires the samples of the modes, and where each one's samples go. The timer comes first.
+    pub(super) fn triggers(&self) -> (Vec<Box<dyn Trigger>>, Streams) {
+        let (frequency, has) = (self.frequency, |mode| self.modes.contains(&mode));
+        let mut triggers = Vec::<(Box<dyn Trigger>, Route)>::new();
+        if has(Mode::Cpu) || has(Mode::Wall) {
+            let stream = Streams::id_of(&self.modes, Mode::Cpu);
+            let route = Route { stream, is_accounted: has(Mode::Wall) };
+            triggers.push((Box::new(Timer { frequency }), route));
         }
-        if self.modes != [Mode::Cpu] {
-            triggers.push(Box::new(Scheduler { frequency }));
+        if has(Mode::OffCpu) || has(Mode::Wall) {
+            let route = Route { stream: None, is_accounted: true };
+            triggers.push((Box::new(Scheduler { frequency }), route));
         }
-        triggers
+        let (triggers, routes) = triggers.into_iter().unzip();
+        (triggers, Streams::new(routes, &self.modes, self.period_ns()))
+    }
+
+    /// `start_ns` is on the monotonic clock.
+    pub(super) fn header(&self, start_ns: u64) -> Header {
+        let system = rustix::system::uname();
+        let labels = [
+            ("target", self.target.to_string()),
+            ("host", system.nodename().to_string_lossy().into()),
+            ("kernel", system.release().to_string_lossy().into()),
+            ("version", env!("CARGO_PKG_VERSION").into()),
+        ];
+        Header {
+            id: RecordingId::random(),
+            arch: Arch::HOST,
+            start_unix_ns: clock::unix_at(start_ns),
+            streams: self
+                .modes
+                .iter()
+                .map(|&mode| Stream::of_mode(mode, self.period_ns()))
+                .collect(),
+            labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        }
     }
 
     pub(super) fn scope(&self) -> Result<Scope, Error> {

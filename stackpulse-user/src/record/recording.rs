@@ -11,14 +11,13 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use super::launch::Launched;
 use super::live::Live;
 use super::{Error, Options, Target};
-use crate::model::{Arch, Header, Mode, RecordingId, Stream};
-use crate::pipeline::ThreadTimes;
-use crate::pipeline::{Output, Sink};
-use crate::pipeline::{Pipeline, Progress};
+use crate::model::Header;
+use crate::pipeline::{Output, Pipeline, Progress, Sink};
 use crate::source::bpf::{Capture, ScanPurpose, Settings};
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
 use crate::sys::limits::{FileLimit, Priority};
+use crate::sys::worker::{self, Workers};
 use crate::sys::{clock, procfs};
 
 /// How often what has gathered goes to the sink.
@@ -27,6 +26,9 @@ const FLUSH_NS: u64 = 900_000_000;
 const SETTLE: Duration = Duration::from_millis(1);
 /// The reader's niceness. It has little to do, but a ring fills if it waits behind the target.
 const PRIORITY: i32 = -10;
+
+/// The timer's place among the triggers.
+const TIMER: usize = 0;
 
 /// Tokens of watched descriptors.
 const EXITED: u64 = 0;
@@ -44,10 +46,11 @@ pub struct Recording {
     capture: Capture,
     pipeline: Pipeline<Live>,
     output: Output,
-    /// Earlier outlets that may still be naming.
+    workers: Workers,
+    /// Earlier outputs that may still be naming.
     retiring: Vec<JoinHandle<io::Result<()>>>,
-    /// The period that was asked for.
-    period_ns: u64,
+    /// If the period is not the one that was asked for.
+    changed_period_ns: Option<u64>,
     /// The processes whose exit ends the recording, and how many of them still run.
     exits: Vec<OwnedFd>,
     running: usize,
@@ -72,40 +75,31 @@ impl Recording {
         };
         let Options { max_stack, kernel_stacks, .. } = *options;
         let verbose = log::log_enabled!(log::Level::Debug);
-        let settings = Settings {
-            scope: options.scope()?,
-            triggers: options.triggers(),
-            max_stack,
-            kernel_stacks,
-            verbose,
-        };
+        let (triggers, streams) = options.triggers();
+        let settings =
+            Settings { scope: options.scope()?, triggers, max_stack, kernel_stacks, verbose };
         let files = FileLimit::raise();
         let (mut capture, runtimes) = Capture::open(&settings)?;
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-        let host = Live::new(capture.targets().clone(), runtimes);
-        let mut pipeline =
-            Pipeline::new(host, KernelLayout::running(capture.resolver()), debug_files.clone());
-        for pid in capture.targets().attach(&roots) {
-            if pipeline
-                .tracker
-                .attach(pid)
-                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-            {
-                if roots.contains(&pid) {
-                    return Err(Error::Hidden(pid));
-                }
-                pipeline.note("the mappings of some processes are hidden; run with sudo, or with CAP_SYS_PTRACE".into());
+        let workers = Workers::new(c"loader", Some(PRIORITY));
+        let host = Live::new(capture.targets().clone(), runtimes, workers.clone());
+        let kernel = KernelLayout::running(capture.resolver());
+        let mut pipeline = Pipeline::new(host, kernel, debug_files.clone(), streams);
+        pipeline.attach(capture.targets().attach(&roots));
+        for pid in pipeline.await_attached() {
+            if roots.contains(&pid) {
+                return Err(Error::Hidden(pid));
             }
+            pipeline.note(
+                "the mappings of some processes are hidden; run with sudo, or with CAP_SYS_PTRACE"
+                    .into(),
+            );
         }
 
         capture.load_samplers(stackpulse_common::runtime::Kinds::empty())?;
-        pipeline.start_ns = clock::monotonic();
-        let sink = open_sink(&header(options, options.period_ns(), pipeline.start_ns))
-            .map_err(Error::Output)?;
-        let output = Output::start(sink, &options.symbols, debug_files).map_err(Error::Output)?;
-        pipeline.thread_times =
-            (options.modes != [Mode::Cpu]).then(|| ThreadTimes::new(options.period_ns()));
+        pipeline.start_at(clock::monotonic());
+        let output = open_output(options, pipeline.start_ns(), debug_files, open_sink)?;
         capture.start(&mut pipeline)?;
         let mut launched = None;
         if let Target::Command { words, user } = &options.target {
@@ -125,13 +119,14 @@ impl Recording {
             launched = Some(child);
         }
         exits.iter().try_for_each(|exit| capture.watch(exit.as_fd(), EXITED))?;
-        let (running, flushed_ns) = (exits.len(), pipeline.start_ns);
+        let (running, flushed_ns) = (exits.len(), pipeline.start_ns());
         Ok(Self {
             capture,
             pipeline,
             output,
             retiring: Vec::new(),
-            period_ns: options.period_ns(),
+            changed_period_ns: None,
+            workers,
             exits,
             running,
             launched,
@@ -163,6 +158,8 @@ impl Recording {
         })?;
         self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
         self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
+        // What is still pending shortens the next wait.
+        let _ = self.pipeline.resume();
 
         let now = clock::monotonic();
         if now >= self.flushed_ns + FLUSH_NS {
@@ -178,19 +175,24 @@ impl Recording {
     /// Hands the sink what has gathered, without waiting for it.
     pub fn flush(&mut self) {
         self.flushed_ns = clock::monotonic();
-        let (batch, requests) = self.pipeline.take(self.flushed_ns);
-        self.output.send(batch, requests, self.flushed_ns - self.pipeline.start_ns);
+        let done_ns =
+            self.pipeline.done_until(self.flushed_ns).saturating_sub(self.pipeline.start_ns());
+        self.output.send(self.pipeline.take(self.flushed_ns), done_ns);
+        self.pipeline.is_discarding = self.output.is_full();
     }
 
     /// Samples at another period from now on. Each sample weighs the period that it was taken at.
     pub fn set_period(&mut self, period_ns: u64) -> Result<(), Error> {
         self.capture.drain(&mut self.pipeline);
-        Ok(self.capture.set_period(period_ns)?)
+        self.capture.set_period(period_ns)?;
+        self.changed_period_ns = Some(period_ns);
+        self.pipeline.change_period(clock::monotonic(), TIMER, period_ns);
+        Ok(())
     }
 
-    /// The CPU time of this process, and that which the BPF programs have taken from the targets.
+    /// The CPU time of this process and its workers, and that which the BPF programs have taken from the targets.
     pub fn cost_ns(&self) -> u64 {
-        clock::process_cpu() + self.capture.busy_ns()
+        worker::cpu_ns() + self.capture.busy_ns()
     }
 
     /// Goes on in a new sink, with no gap, and forgets every id and every cache. Times start at 0
@@ -203,43 +205,26 @@ impl Recording {
         let now = clock::monotonic();
         self.capture.scan_threads(ScanPurpose::Poll, &mut self.pipeline)?;
         self.capture.drain(&mut self.pipeline);
-        let thread_times = self.pipeline.take_thread_times();
-        self.pipeline.end(now);
-        let (batch, requests) = self.pipeline.take(now);
-        self.pipeline.tracker.sweep(u64::MAX);
-        let Pipeline { tracker, progress, start_ns, .. } = self.pipeline;
-
+        let duration_ns = now - self.pipeline.start_ns();
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-        let mut pipeline = Pipeline::new(
-            tracker.host,
-            KernelLayout::running(self.capture.resolver()),
-            debug_files.clone(),
-        );
-        (pipeline.progress, pipeline.start_ns, pipeline.thread_times) =
-            (progress, now, thread_times);
-        let targets = self.capture.targets();
-        for pid in procfs::processes().into_iter().filter(|&pid| targets.contains(pid)) {
-            // It has exited, or the user was told at the start that it is hidden.
-            let _ = pipeline.tracker.attach(pid);
-        }
+        let kernel = KernelLayout::running(self.capture.resolver());
+        let (mut pipeline, last) = self.pipeline.renew(now, kernel, debug_files.clone());
+        self.changed_period_ns.inspect(|&period_ns| pipeline.change_period(now, TIMER, period_ns));
         self.capture.scan_threads(ScanPurpose::Open, &mut pipeline)?;
         // New threads would inherit it.
         drop(self.priority);
-        let output = open_sink(&header(options, self.period_ns, now))
-            .and_then(|sink| Output::start(sink, &options.symbols, debug_files))
-            .map_err(Error::Output)?;
-        let old = self.output;
+        let (old, output) = (self.output, open_output(options, now, debug_files, open_sink)?);
         self.retiring.retain(|thread| !thread.is_finished());
-        self.retiring.push(std::thread::spawn(move || old.finish(batch, requests, now - start_ns)));
+        self.retiring.push(std::thread::spawn(move || old.finish(last, duration_ns)));
         Ok(Self { pipeline, output, flushed_ns: now, priority: Priority::raise(PRIORITY), ..self })
     }
 
     pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(clock::monotonic() - self.pipeline.start_ns)
+        Duration::from_nanos(clock::monotonic() - self.pipeline.start_ns())
     }
 
     pub fn progress(&self) -> Progress {
-        self.pipeline.progress
+        self.pipeline.progress()
     }
 
     /// Takes over the launched command. Otherwise it is ended with the recording.
@@ -260,17 +245,28 @@ impl Recording {
     pub fn finish(mut self) -> Result<Progress, Error> {
         let stopped = self.stop();
         let now = self.stopped_ns.unwrap_or(self.flushed_ns);
-        self.pipeline.end(now);
-        let (batch, requests) = self.pipeline.take(now);
-        self.output.finish(batch, requests, now - self.pipeline.start_ns).map_err(Error::Output)?;
-        self.retiring
-            .into_iter()
-            .flat_map(JoinHandle::join)
-            .collect::<io::Result<()>>()
-            .map_err(Error::Output)?;
-        stopped?;
-        Ok(self.pipeline.progress)
+        let last = self.pipeline.end(now);
+        let (progress, duration_ns) = (self.pipeline.progress(), now - self.pipeline.start_ns());
+        let written = self.output.finish(last, duration_ns);
+        let retired =
+            self.retiring.into_iter().flat_map(JoinHandle::join).collect::<io::Result<()>>();
+        // The workers close the files that it holds.
+        drop(self.pipeline);
+        self.workers.finish();
+        written.and(retired).map_err(Error::Output)?;
+        stopped.map(|()| progress)
     }
+}
+
+fn open_output<S: Sink>(
+    options: &Options,
+    start_ns: u64,
+    debug_files: Arc<DebugFiles>,
+    open_sink: impl FnOnce(&Header) -> io::Result<S>,
+) -> Result<Output, Error> {
+    let start =
+        |sink| Output::start(sink, &options.symbols, debug_files, Workers::new(c"namer", None));
+    open_sink(&options.header(start_ns)).and_then(start).map_err(Error::Output)
 }
 
 /// The process that has the thread `id`, and a descriptor that tells of its exit.
@@ -282,23 +278,6 @@ fn find_process(id: u32) -> Result<(u32, OwnedFd), Error> {
     found.ok_or(Error::NoProcess(id))
 }
 
-fn header(options: &Options, period: u64, start_ns: u64) -> Header {
-    let system = rustix::system::uname();
-    let labels = [
-        ("target", options.target.to_string()),
-        ("host", system.nodename().to_string_lossy().into()),
-        ("kernel", system.release().to_string_lossy().into()),
-        ("version", env!("CARGO_PKG_VERSION").into()),
-    ];
-    Header {
-        id: RecordingId::random(),
-        arch: Arch::HOST,
-        start_unix_ns: clock::unix_at(start_ns),
-        streams: options.modes.iter().map(|&mode| Stream::of_mode(mode, period)).collect(),
-        labels: labels.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -306,7 +285,7 @@ mod tests {
     use stackpulse_tests::Running;
 
     use super::*;
-    use crate::model::Tables;
+    use crate::model::{Mode, Tables};
     use crate::pipeline::MemorySink;
 
     /// The depth and the total weight of the heaviest stack, and the duration.

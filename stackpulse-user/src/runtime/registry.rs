@@ -1,153 +1,144 @@
-//! Recognises runtimes, and looks after them until their processes are gone.
+//! Gives processes their runtimes, and looks after those until their processes are gone.
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use stackpulse_common::runtime::Runtime as Probe;
-
-use super::go::Go;
-use super::jit::{Descriptors, Jit};
-use super::python::Pythons;
-use super::{Address, Frames, Mapped, Native, Outcome, Runtime, Woven};
+use super::interface::{
+    BpfSettings, Environment, FileFacts, FrameSink, Instance, Interleaved, Loader, Location,
+    Mapped, Native, Outcome, Runtime, ThreadIds,
+};
 use crate::model::FrameId;
-use crate::sys::shared::LazyShared;
-use crate::unwind::Step;
+use crate::symbolize::CodeFile;
+use crate::sys::worker::{Pending, Unready};
+use crate::unwind::{Machine, Step};
 
-type Handle = Rc<RefCell<Box<dyn Runtime>>>;
+type Handle = Rc<RefCell<Box<dyn Instance>>>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Go,
-    Jit,
-    Python,
+/// What `runtimes` need to know of a file. It reads the file, and so may block.
+pub fn inspect(runtimes: &[Runtime], file: &CodeFile) -> FileFacts {
+    FileFacts(runtimes.iter().filter_map(|runtime| (runtime.inspect)(file)).collect())
 }
 
-/// The runtimes of one process: one of each kind at most.
+/// The runtimes of one process, each with the index of its loader, in that order.
 #[derive(Default)]
-pub struct Runtimes(Vec<(Kind, Handle)>);
+pub struct Instances(Vec<(usize, Handle)>);
 
-impl Runtimes {
+impl Instances {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn each(&self) -> impl Iterator<Item = std::cell::RefMut<'_, Box<dyn Instance>>> {
+        self.0.iter().map(|(_, instance)| instance.borrow_mut())
+    }
+
     /// What BPF must collect, if anything.
-    pub fn probe(&self) -> Option<Probe> {
-        let mut probe = Probe::default();
-        self.0.iter().for_each(|(_, runtime)| runtime.borrow().instruct(&mut probe));
-        (!probe.kinds.is_empty()).then_some(probe)
+    pub fn bpf_settings(&self) -> Option<BpfSettings> {
+        let mut settings = BpfSettings::default();
+        self.each().for_each(|instance| instance.configure(&mut settings));
+        (!settings.kinds.is_empty()).then_some(settings)
     }
 
-    /// The frame at an address outside all files, and the way to its caller.
-    pub fn generated(&self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Rc<Step>)> {
-        self.0.iter().find_map(|(_, runtime)| runtime.borrow_mut().generated(at, frames))
+    /// A runtime that has stalled holds nothing up. Its steps tell of it.
+    pub fn catch_up(&self) -> Result<(), Pending> {
+        self.each().try_for_each(|mut instance| instance.catch_up().or_else(Unready::give_up))
     }
 
-    /// Merges the frames that BPF `collected` with the native ones, from the leaf on.
-    pub fn weave(
+    /// [`Instance::step`] of the first that knows the code.
+    pub fn step(
+        &self,
+        at: Location,
+        machine: &mut Machine<'_>,
+        out: &mut Vec<FrameId>,
+        sink: &mut dyn FrameSink,
+    ) -> Result<Option<Rc<Step>>, Unready> {
+        self.each().find_map(|mut it| it.step(at, machine, out, sink).transpose()).transpose()
+    }
+
+    /// [`Instance::interleave`] of the one for which BPF `collected` frames.
+    pub fn interleave(
         &self,
         collected: &[u8],
         unwound: (&[Native], Outcome),
-        out: &mut Vec<Woven>,
-        frames: &mut dyn Frames,
+        out: &mut Vec<Interleaved>,
+        sink: &mut dyn FrameSink,
     ) -> Outcome {
-        let weave = |(_, runtime): &(Kind, Handle)| {
-            runtime.borrow_mut().weave(collected, unwound, out, frames)
-        };
-        self.0.iter().find_map(weave).unwrap_or_else(|| {
-            out.extend(unwound.0.iter().map(|native| Woven::Frame(native.frame)));
+        let outcome = self.each().find_map(|mut it| it.interleave(collected, unwound, out, sink));
+        outcome.unwrap_or_else(|| {
+            out.extend(unwound.0.iter().map(|native| Interleaved::Frame(native.frame)));
             unwound.1
         })
     }
 }
 
-/// The thread that has made a mapping.
-#[derive(Clone, Copy)]
-pub struct Mapper {
-    pub pid: u32,
-    pub tid: u32,
-}
-
 pub struct Registry {
-    /// Whether the processes are those of the running system.
-    is_live: bool,
-    /// Those that no process holds any more get their last flush, and go.
+    loaders: Vec<Box<dyn Loader>>,
+    /// Those that no process holds any more are finished, and go.
     all: Vec<Handle>,
     is_urgent: bool,
-    descriptors: Descriptors,
-    /// `None` if samples cannot carry Python's frames.
-    pythons: Option<Pythons>,
 }
 
 impl Registry {
-    pub fn new(is_live: bool, memo: Option<Arc<LazyShared>>) -> Self {
-        Self {
-            is_live,
-            all: Vec::new(),
-            is_urgent: false,
-            descriptors: Descriptors::default(),
-            pythons: memo.map(Pythons::new),
-        }
+    pub fn new(runtimes: &[Runtime], environment: &Environment<'_>) -> Self {
+        let loaders = runtimes.iter().filter_map(|runtime| (runtime.start)(environment)).collect();
+        Self { loaders, all: Vec::new(), is_urgent: false }
     }
 
-    /// Shows a process's runtimes a mapping. Returns whether it brought a new one, which is then
-    /// shown the `earlier` mappings too.
+    /// Shows a process's runtimes a mapping. Returns whether it brought a new one, which is shown
+    /// the `earlier` mappings too.
     pub fn mapped<'a>(
         &mut self,
-        own: &mut Runtimes,
-        by: Mapper,
+        own: &mut Instances,
+        by: ThreadIds,
         mapped: Mapped<'_>,
-        earlier: impl Iterator<Item = Mapped<'a>>,
+        earlier: &(impl Iterator<Item = Mapped<'a>> + Clone),
     ) -> bool {
         let count = own.0.len();
-        if let Some((kind, mut runtime)) = self.detect(own, by, mapped) {
-            earlier.for_each(|mapped| runtime.mapped(mapped));
-            own.0.push((kind, self.add(runtime)));
+        for index in 0..self.loaders.len() {
+            if let Err(place) = own.0.binary_search_by_key(&index, |&(index, _)| index)
+                && let Some(mut instance) = self.loaders[index].attach(by, mapped)
+            {
+                earlier.clone().for_each(|mapped| instance.mapped(mapped));
+                own.0.insert(place, (index, self.add(instance)));
+            }
         }
-        own.0.iter().for_each(|(_, runtime)| runtime.borrow_mut().mapped(mapped));
+        own.each().for_each(|mut instance| instance.mapped(mapped));
         own.0.len() > count
     }
 
-    fn detect(
-        &self,
-        own: &Runtimes,
-        by: Mapper,
-        mapped: Mapped<'_>,
-    ) -> Option<(Kind, Box<dyn Runtime>)> {
-        let lacks = |wanted: Kind| own.0.iter().all(|(kind, _)| *kind != wanted);
-        let Mapped::File { file, bias } = mapped else {
-            let jit = || Jit::new(by, self.is_live, self.descriptors.clone());
-            return lacks(Kind::Jit).then(|| (Kind::Jit, Box::new(jit()) as _));
-        };
-        match file.elf.as_deref().filter(|_| lacks(Kind::Go)).and_then(Go::detect) {
-            Some(go) => Some((Kind::Go, Box::new(go))),
-            None if lacks(Kind::Python) => {
-                Some((Kind::Python, self.pythons.as_ref()?.detect(file, bias)?))
-            }
-            None => None,
-        }
-    }
-
-    fn add(&mut self, runtime: Box<dyn Runtime>) -> Handle {
-        self.is_urgent |= runtime.is_urgent();
-        let handle = Rc::new(RefCell::new(runtime));
+    fn add(&mut self, instance: Box<dyn Instance>) -> Handle {
+        self.is_urgent |= instance.is_urgent();
+        let handle = Rc::new(RefCell::new(instance));
         self.all.push(handle.clone());
         handle
     }
 
     /// The runtimes of `parent`'s new child.
-    pub fn fork(&mut self, parent: &Runtimes, pid: u32, time_ns: u64) -> Runtimes {
-        let fork = |(kind, runtime): &(Kind, Handle)| {
-            (*kind, self.add(runtime.borrow_mut().fork(pid, time_ns)))
+    pub fn fork(&mut self, parent: &Instances, pid: u32, time_ns: u64) -> Instances {
+        let fork = |(index, instance): &(usize, Handle)| {
+            (*index, self.add(instance.borrow_mut().fork(pid, time_ns)))
         };
-        Runtimes(parent.0.iter().map(fork).collect())
+        Instances(parent.0.iter().map(fork).collect())
     }
 
     /// Names the frames whose names have come late.
-    pub fn flush(&mut self, now_ns: u64, is_last: bool, frames: &mut dyn Frames) {
-        self.all.retain(|runtime| {
-            let is_last = is_last || Rc::strong_count(runtime) == 1;
-            runtime.borrow_mut().flush(now_ns, is_last, frames);
-            !is_last
+    pub fn flush(&mut self, now_ns: u64, sink: &mut dyn FrameSink) {
+        self.all.retain(|handle| {
+            let mut instance = handle.borrow_mut();
+            if Rc::strong_count(handle) == 1 {
+                return instance.finish(sink) == Err(Unready::Pending);
+            }
+            instance.flush(now_ns, sink);
+            true
         });
-        self.is_urgent = self.all.iter().any(|runtime| runtime.borrow().is_urgent());
+        self.is_urgent = self.all.iter().any(|instance| instance.borrow().is_urgent());
+    }
+
+    /// The recording has ended.
+    pub fn finish(&mut self, sink: &mut dyn FrameSink) -> Result<(), Pending> {
+        self.all.retain(|instance| instance.borrow_mut().finish(sink) == Err(Unready::Pending));
+        if self.all.is_empty() { Ok(()) } else { Err(Pending) }
     }
 
     /// Whether samples should be handled soon after they are taken.

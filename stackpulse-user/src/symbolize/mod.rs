@@ -6,6 +6,7 @@ mod code_image;
 mod debug_files;
 pub mod debuginfod;
 mod demangle;
+mod downloads;
 mod dwarf;
 mod file;
 pub mod kernel;

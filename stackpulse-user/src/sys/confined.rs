@@ -78,6 +78,14 @@ fn serve(function: fn(&str) -> String, socket: UnixStream) -> Option<()> {
         libc::syscall(libc::SYS_close_range, fd + 1, u32::MAX, 0);
         libc::signal(libc::SIGPROF, libc::SIG_DFL);
     }
+    // A worker blocks all signals, and its child inherits that.
+    let mut timer = std::mem::MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set, which outlives the calls.
+    unsafe {
+        libc::sigemptyset(timer.as_mut_ptr());
+        libc::sigaddset(timer.as_mut_ptr(), libc::SIGPROF);
+        libc::sigprocmask(libc::SIG_UNBLOCK, timer.as_ptr(), std::ptr::null_mut());
+    }
     let mut socket = BufReader::new(socket);
     loop {
         let input = receive(&mut socket)?;

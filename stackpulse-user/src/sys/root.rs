@@ -9,15 +9,16 @@ use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags, fstat, fstatfs, open, openat2, statx,
 };
 
+use super::worker::ClosedByWorker;
+
 /// `O_PATH` finds a file without opening it: to open a device or a FIFO could block, or have effects.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A process's root folder.
-#[derive(Debug)]
 pub struct Root {
-    folder: OwnedFd,
+    folder: ClosedByWorker<OwnedFd>,
     /// Keeps the mounts below it in place after the last process has left.
-    _mounts: Option<OwnedFd>,
+    _mounts: Option<ClosedByWorker<File>>,
 }
 
 /// The mount and the inode of a root folder.
@@ -27,19 +28,23 @@ impl Root {
     /// Any folder of ours, as a root.
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self {
-            folder: open(path.as_ref(), HANDLE | OFlags::DIRECTORY, Mode::empty())?,
+            folder: open(path.as_ref(), HANDLE | OFlags::DIRECTORY, Mode::empty())?.into(),
             _mounts: None,
         })
     }
 
     pub fn of_thread(tid: u32) -> io::Result<Self> {
-        let mounts = File::open(format!("/proc/{tid}/ns/mnt")).ok().map(OwnedFd::from);
+        let mounts = File::open(format!("/proc/{tid}/ns/mnt")).ok().map(Into::into);
         Ok(Self { folder: Self::at(format!("/proc/{tid}/root"))?.folder, _mounts: mounts })
     }
 
     pub fn id(&self) -> io::Result<RootId> {
-        let stat =
-            statx(&self.folder, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID | StatxFlags::INO)?;
+        let stat = statx(
+            &*self.folder,
+            "",
+            AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+            StatxFlags::MNT_ID | StatxFlags::INO,
+        )?;
         Ok((stat.stx_mnt_id, stat.stx_ino))
     }
 
@@ -47,7 +52,7 @@ impl Root {
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         // The kernel gives up if anything on the host is renamed or mounted while it follows a `..`.
-        let attempts = (0..8).map(|_| openat2(&self.folder, path, HANDLE, Mode::empty(), resolve));
+        let attempts = (0..8).map(|_| openat2(&*self.folder, path, HANDLE, Mode::empty(), resolve));
         let mut settled =
             attempts.filter(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
         reopen(&settled.next().ok_or(io::ErrorKind::WouldBlock)??)

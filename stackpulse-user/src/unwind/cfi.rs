@@ -1,8 +1,7 @@
 //! Rules from call frame information: `.eh_frame` and `.debug_frame`.
 
-use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
@@ -25,7 +24,7 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub struct Cfi {
     abi: Abi,
     is_eh: bool,
-    frames: RefCell<Frames>,
+    frames: Mutex<Frames>,
     bases: BaseAddresses,
     index: Index,
 }
@@ -48,7 +47,7 @@ pub struct Found {
 macro_rules! with_section {
     ($cfi:expr, $section:ident => $body:expr) => {{
         let vendor = if $cfi.abi == Abi::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
-        let frames = $cfi.frames.borrow();
+        let frames = $cfi.frames.lock().unwrap_or_else(PoisonError::into_inner);
         if $cfi.is_eh {
             let mut $section = EhFrame::new(&frames.bytes, LittleEndian);
             $section.set_address_size($cfi.abi.word() as u8);
@@ -121,7 +120,7 @@ impl Cfi {
                 entry.checked_sub(self.bases.eh_frame.section?)? as usize
             }
         };
-        self.frames.borrow_mut().fetch(offset)?;
+        self.frames.lock().unwrap_or_else(PoisonError::into_inner).fetch(offset)?;
         with_section!(self, section => self.compile(&section, offset, address))
     }
 

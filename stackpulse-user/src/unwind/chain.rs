@@ -1,8 +1,9 @@
 //! Checks a chain of addresses that somebody else has unwound.
 
+use super::machine::Machine;
 use super::rule::Rule;
 use super::walk::Code;
-use crate::model::{RuntimeAddress, Truncation};
+use crate::model::{Abi, REGISTERS, RuntimeAddress, Truncation, UserContext};
 
 /// Shows `visit` each frame, from the leaf on, up to the first address that is in no code. A chain
 /// that does not stop at a root is truncated, for the reason `end`.
@@ -12,9 +13,11 @@ pub fn follow<C: Code>(
     code: &mut C,
     mut visit: impl FnMut(C::Frame),
 ) -> Result<(), Truncation> {
-    let mut is_root = false;
+    // A chain comes without registers or memory.
+    let nothing = UserContext::new(Abi::X86_64, 0, [0; REGISTERS]);
+    let (mut machine, mut is_root) = (Machine::new(&nothing), false);
     for (depth, &address) in addresses.iter().enumerate() {
-        let Some((frame, step)) = code.at(RuntimeAddress(address), depth > 0) else {
+        let Some((frame, step)) = code.at(RuntimeAddress(address), depth > 0, &mut machine) else {
             return Err(if depth == 0 { Truncation::Unmapped } else { end });
         };
         visit(frame);

@@ -22,6 +22,7 @@ mod walk;
 pub use chain::follow;
 pub use generated::rule as generated_rule;
 pub use go::tls_offset as go_tls_offset;
+pub use machine::Machine;
 pub use rule::{Rule, Step};
 pub use table::{Compiled, Table};
 pub use walk::{Code, walk};

@@ -1,7 +1,6 @@
 //! Picks the best source of a rule for each address of a file.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cfi::{Cfi, Found};
 use super::entries::{Entries, Entry};
@@ -10,6 +9,7 @@ use super::infer::{Analysis, FramePointer};
 use super::rule::{Caller, Rule, Step};
 use crate::elf::Elf;
 use crate::model::{Abi, ElfAddress, Truncation};
+use crate::sys::nowait::lazy;
 
 /// Start-up code without tables lies within this many bytes of the entry point.
 const ENTRY_STUB: u64 = 128;
@@ -20,9 +20,9 @@ const LOOK_BACK: u64 = 48;
 pub struct Table {
     elf: Arc<Elf>,
     abi: Abi,
-    eh_frame: OnceCell<Option<Cfi>>,
-    debug_frame: OnceCell<Option<Cfi>>,
-    entries: OnceCell<Entries>,
+    eh_frame: OnceLock<Option<Cfi>>,
+    debug_frame: OnceLock<Option<Cfi>>,
+    entries: OnceLock<Entries>,
 }
 
 pub struct Compiled {
@@ -39,9 +39,9 @@ impl Table {
         Some(Self {
             abi: elf.abi?,
             elf,
-            eh_frame: OnceCell::new(),
-            debug_frame: OnceCell::new(),
-            entries: OnceCell::new(),
+            eh_frame: OnceLock::new(),
+            debug_frame: OnceLock::new(),
+            entries: OnceLock::new(),
         })
     }
 
@@ -116,13 +116,13 @@ impl Table {
                 function: function.entry..address,
             });
         }
-        let eh_frame = self.eh_frame.get_or_init(|| Cfi::eh_frame(&self.elf, self.abi));
+        let eh_frame = lazy(&self.eh_frame, || Cfi::eh_frame(&self.elf, self.abi))?;
         eh_frame.as_ref().and_then(|cfi| cfi.find(address)).or_else(|| {
             let read = || {
                 Cfi::debug_frame(&self.elf, self.abi)
                     .or_else(|| Cfi::debug_frame(&*debug_file()?, self.abi))
             };
-            self.debug_frame.get_or_init(read).as_ref()?.find(address)
+            lazy(&self.debug_frame, read)?.as_ref()?.find(address)
         })
     }
 
@@ -160,9 +160,10 @@ impl Table {
             (Some(Err(FramePointer::NeverSet)), None) => Rule::Stop(Truncation::NoRule),
             (Some(Err(FramePointer::Set)), None) => Rule::FramePointer,
             (None, None) => {
-                let entries = self.entries.get_or_init(|| Entries::find(&self.elf, self.abi));
-                let mut entries =
-                    label.into_iter().chain(entries.before(pc.instruction(is_return).0));
+                let entries = lazy(&self.entries, || Entries::find(&self.elf, self.abi));
+                let before =
+                    entries.into_iter().flat_map(|it| it.before(pc.instruction(is_return).0));
+                let mut entries = label.into_iter().chain(before);
                 let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc.0));
                 rule.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
             }

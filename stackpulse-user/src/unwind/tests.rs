@@ -37,7 +37,12 @@ impl Drop for Target {
 impl Code for Target {
     type Frame = u64;
 
-    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<(u64, Rc<Step>)> {
+    fn at(
+        &mut self,
+        pc: RuntimeAddress,
+        is_return: bool,
+        _: &mut super::Machine<'_>,
+    ) -> Option<(u64, Rc<Step>)> {
         let region = self.regions.iter().find(|it| (it.start..it.end).contains(&pc))?.clone();
         let len = region.size();
         if !self.files.contains_key(&region.path) {

@@ -18,8 +18,13 @@ pub trait Code {
     /// What the caller wants to know of each frame.
     type Frame;
 
-    /// `None` if no code is at `pc`.
-    fn at(&mut self, pc: RuntimeAddress, is_return: bool) -> Option<(Self::Frame, Rc<Step>)>;
+    /// `None` if no code is at `pc`. `machine` holds the registers of the frame that is there.
+    fn at(
+        &mut self,
+        pc: RuntimeAddress,
+        is_return: bool,
+        machine: &mut Machine<'_>,
+    ) -> Option<(Self::Frame, Rc<Step>)>;
 }
 
 /// Shows `visit` each frame and its stack pointer, from the leaf on.
@@ -51,10 +56,13 @@ fn frames<C: Code>(
     let mut sp_is_bound = false;
     let words = context.memory.iter().map(|span| span.bytes.len() as u64).sum::<u64>() / abi.word();
     for _ in 0..=words + u64::from(MAX_SIDE_STEPS) {
-        let found = code.at(RuntimeAddress(pc), caller != Caller::Interrupted).or_else(|| {
-            let mut others = abi.narrower(pc).filter(|_| caller != Caller::Interrupted);
-            others.find_map(|other| code.at(RuntimeAddress(other), true).inspect(|_| pc = other))
-        });
+        let found =
+            code.at(RuntimeAddress(pc), caller != Caller::Interrupted, machine).or_else(|| {
+                let mut others = abi.narrower(pc).filter(|_| caller != Caller::Interrupted);
+                others.find_map(|other| {
+                    code.at(RuntimeAddress(other), true, machine).inspect(|_| pc = other)
+                })
+            });
         let (frame, step) = match found {
             Some((_, step)) if caller == Caller::Inferred && !step.is_return_site => {
                 return Err(Truncation::NoRule);

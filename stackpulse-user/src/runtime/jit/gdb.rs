@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::index::{Action, Change, Code};
-use super::owner::Owner;
+use super::per_file::PerFile;
 use crate::elf::{Elf, number};
 use crate::model::{ElfAddress, LoadBias};
-use crate::runtime::per_file::PerFile;
+use crate::runtime::target::Target;
 use crate::symbolize::CodeFile;
 use crate::unwind::Table;
 
@@ -58,10 +57,6 @@ impl Gdb {
         Self { descriptors, files: Vec::new(), lists: Vec::new(), skipped: 0 }
     }
 
-    pub fn descriptors(&self) -> Descriptors {
-        self.descriptors.clone()
-    }
-
     pub fn mapped(&mut self, file: &Arc<CodeFile>, bias: LoadBias) {
         let file = Arc::downgrade(file);
         self.files.retain(|(other, _)| other.strong_count() > 0 && !other.ptr_eq(&file));
@@ -87,7 +82,7 @@ impl Gdb {
     }
 
     /// Adds what has changed, which was after `time_ns`.
-    pub fn read(&mut self, owner: &Owner, time_ns: u64, changes: &mut VecDeque<Change>) {
+    pub fn read(&mut self, target: &dyn Target, time_ns: u64, changes: &mut VecDeque<Change>) {
         for list in &mut self.lists {
             let mut change = |range: &Range<u64>, action: Action| {
                 changes.push_back(Change {
@@ -97,24 +92,29 @@ impl Gdb {
                     action,
                 });
             };
-            self.skipped += list.read(owner, &mut change).unwrap_or(0);
+            self.skipped += list.read(target, &mut change).unwrap_or(0);
         }
     }
 }
 
 impl List {
     /// Returns how many objects were unusable.
-    fn read(&mut self, owner: &Owner, change: &mut dyn FnMut(&Range<u64>, Action)) -> Option<u64> {
+    fn read(
+        &mut self,
+        target: &dyn Target,
+        change: &mut dyn FnMut(&Range<u64>, Action),
+    ) -> Option<u64> {
         // `{ u32 version; u32 action; *relevant; *first }`
-        let descriptor = owner.read(self.address, 8 + 2 * self.word);
+        let descriptor = target.read(self.address, 8 + 2 * self.word);
         let first = number(&descriptor, 8 + self.word, self.word)?;
-        let newest = self.entry(owner, first).map(|(place, _)| place);
-        let seen = (descriptor, newest.map_or(0, |place| checksum(owner, place)));
+        let newest = self.entry(target, first).map(|(place, _)| place);
+        let seen = (descriptor, newest.map_or(0, |place| checksum(target, place)));
         if std::mem::replace(&mut self.seen, seen) == self.seen {
             return None;
         }
 
-        let entries = std::iter::successors(self.entry(owner, first), |it| self.entry(owner, it.1));
+        let entries =
+            std::iter::successors(self.entry(target, first), |it| self.entry(target, it.1));
         let places: Vec<Place> = entries.take(MAX_OBJECTS).map(|(place, _)| place).collect();
         let (mut old, mut loads) = (std::mem::take(&mut self.objects), Vec::new());
         let (mut skipped, mut bytes) = (0, 0_u64);
@@ -127,13 +127,13 @@ impl List {
             bytes = bytes.saturating_add(place.1);
             let known = old.get(&place);
             is_settled =
-                is_settled || known.is_some_and(|it| it.checksum == checksum(owner, place));
+                is_settled || known.is_some_and(|it| it.checksum == checksum(target, place));
             let object = is_settled.then(|| old.remove(&place)).flatten().unwrap_or_else(|| {
-                let loaded = (bytes <= MAX_BYTES).then(|| load(owner, place)).flatten();
+                let loaded = (bytes <= MAX_BYTES).then(|| load(target, place)).flatten();
                 skipped += u64::from(loaded.is_none());
                 let code = loaded.as_ref().map(|(code, _)| code.clone()).unwrap_or_default();
                 loads.extend(loaded);
-                Object { checksum: checksum(owner, place), code }
+                Object { checksum: checksum(target, place), code }
             });
             self.objects.insert(place, object);
         }
@@ -147,23 +147,23 @@ impl List {
     }
 
     /// The object of `{ *next; *previous; *object; u64 size }`, and the next entry.
-    fn entry(&self, owner: &Owner, address: u64) -> Option<(Place, u64)> {
-        let bytes = owner.read(Some(address).filter(|&address| address != 0)?, 4 * self.word);
+    fn entry(&self, target: &dyn Target, address: u64) -> Option<(Place, u64)> {
+        let bytes = target.read(Some(address).filter(|&address| address != 0)?, 4 * self.word);
         let field = |index: usize| number(&bytes, index * self.word, self.word);
         Some(((field(2)?, field(3)?), field(0)?))
     }
 }
 
-fn checksum(owner: &Owner, (address, len): Place) -> u32 {
-    crc32fast::hash(&owner.read(address, len.min(COMPARED) as usize))
+fn checksum(target: &dyn Target, (address, len): Place) -> u32 {
+    crc32fast::hash(&target.read(address, len.min(COMPARED) as usize))
 }
 
 /// An object, and the addresses of its code.
-fn load(owner: &Owner, (address, len): Place) -> Option<(Vec<Range<u64>>, Code)> {
-    let elf = Arc::new(Elf::from_bytes(owner.read(address, len as usize)).ok()?);
+fn load(target: &dyn Target, (address, len): Place) -> Option<(Vec<Range<u64>>, Code)> {
+    let elf = Arc::new(Elf::from_bytes(target.read(address, len as usize)).ok()?);
     let sections = elf.sections.iter().filter(|section| section.is_code() && section.size > 0);
     let ranges = sections.filter_map(|it| Some(it.address.0..it.address.checked_add(it.size)?.0));
     let file =
         CodeFile { elf: Some(elf.clone()), path: "[jit]".into(), build_id: None, root: None };
-    Some((ranges.collect(), Code::Object(Rc::new((Arc::new(file), Table::new(elf.clone())?)))))
+    Some((ranges.collect(), Code::Object(Arc::new((Arc::new(file), Table::new(elf.clone())?)))))
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::model::{ElfAddress, FrameId, Symbol};
-use crate::runtime::Frames;
+use crate::runtime::interface::FrameSink;
 use crate::symbolize::{CodeFile, Query};
 use crate::unwind::{Rule, Table};
 
@@ -25,9 +24,9 @@ pub struct Line {
 #[derive(Clone)]
 pub enum Code {
     /// The lines are sorted.
-    Function { name: Arc<str>, lines: Option<Rc<[Line]>> },
+    Function { name: Arc<str>, lines: Option<Arc<[Line]>> },
     /// A part of an ELF file whose addresses are the run-time ones.
-    Object(Rc<(Arc<CodeFile>, Table)>),
+    Object(Arc<(Arc<CodeFile>, Table)>),
 }
 
 impl Code {
@@ -56,9 +55,13 @@ pub enum Action {
     Unload,
 }
 
+/// Tells apart the pieces of code that have been at one address.
+pub type CodeId = u64;
+
 /// Code, and where it is.
 #[derive(Clone)]
 pub struct Placed {
+    pub id: CodeId,
     code: Code,
     start: u64,
     /// Of this piece, if later code has taken a part.
@@ -66,7 +69,7 @@ pub struct Placed {
 }
 
 impl Placed {
-    pub fn name(&self, frame: FrameId, (pc, is_return): (u64, bool), frames: &mut dyn Frames) {
+    pub fn name(&self, frame: FrameId, (pc, is_return): (u64, bool), sink: &mut dyn FrameSink) {
         match &self.code {
             Code::Function { name, lines } => {
                 let (offset, lines) = (pc - self.start, lines.as_deref().unwrap_or_default());
@@ -78,10 +81,10 @@ impl Placed {
                     line: line.map_or(0, |line| line.number),
                     ..Symbol::named(name.clone())
                 };
-                frames.set_name(frame, symbol, offset.try_into().ok());
+                sink.set_name(frame, symbol, offset.try_into().ok());
             }
             Code::Object(object) => {
-                frames.look_up(
+                sink.look_up(
                     &object.0,
                     Query { frame, address: ElfAddress(pc), is_return, function: None },
                 );
@@ -107,11 +110,17 @@ pub struct Index {
     /// By their starts. They do not overlap.
     pieces: BTreeMap<u64, Placed>,
     bytes: usize,
+    last_id: CodeId,
     /// How many loads found it full.
     pub dropped: u64,
 }
 
 impl Index {
+    /// The code that a frame is in. A return address belongs to the instruction before it.
+    pub fn at(&self, (pc, is_return): (u64, bool)) -> Option<&Placed> {
+        self.find(pc.wrapping_sub(is_return.into()))
+    }
+
     pub fn find(&self, address: u64) -> Option<&Placed> {
         let (_, piece) = self.pieces.range(..=address).next_back()?;
         (address < piece.end).then_some(piece)
@@ -139,7 +148,11 @@ impl Index {
         match code {
             Some(_) if self.bytes >= MAX_BYTES => self.dropped += 1,
             Some(code) => {
-                self.add(range.start, Placed { code, start: range.start, end: range.end })
+                self.last_id += 1;
+                self.add(
+                    range.start,
+                    Placed { id: self.last_id, code, start: range.start, end: range.end },
+                )
             }
             None => {}
         }

@@ -1,6 +1,5 @@
 //! `jit-PID.dump`, as Linux's `tools/perf/Documentation/jitdump-specification.txt` has it.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use stackpulse_common::FromBytes;
@@ -126,7 +125,7 @@ fn freed<'a>(body: &mut &[u8], script: &'a [u8]) -> Option<&'a [u8]> {
     Some(script)
 }
 
-fn lines(body: &mut &[u8], start: u64, script: Option<&[u8]>) -> Option<Rc<[Line]>> {
+fn lines(body: &mut &[u8], start: u64, script: Option<&[u8]>) -> Option<Arc<[Line]>> {
     let (mut lines, mut file) = (Vec::new(), Arc::<str>::default());
     for _ in 0..u64::take(body)? {
         let (address, number, _column) = (u64::take(body)?, u32::take(body)?, u32::take(body)?);

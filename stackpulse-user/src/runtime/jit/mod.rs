@@ -1,256 +1,241 @@
 //! Generated code, as perf maps, jitdump files and the GDB JIT interface describe it.
 //!
-//! All three yield [`Change`]s, which are applied to one [`Index`] as the samples' time passes them.
+//! All three yield changes, which are applied to one [`Index`] as the samples' time passes them.
 //! A change may also come after the samples that it explains; their frames are then named late.
 
 mod gdb;
 mod index;
 mod jitdump;
 mod output;
-mod owner;
+mod per_file;
 mod perf_map;
+mod reader;
+mod sites;
 mod source;
 mod vm;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-pub use gdb::Descriptors;
 pub use vm::naming_environment;
 
-use super::{Address, Frames, Mapped, Mapper, Runtime};
-use crate::model::{FrameId, FrameKind, Truncation};
-use crate::sys::clock;
-use crate::unwind::{Rule, Step, generated_rule};
-use gdb::Gdb;
-use index::{Change, Index, Placed};
-use owner::Owner;
+use super::interface::{
+    Environment, FrameSink, Instance, Loader, Location, Mapped, Runtime, ThreadIds,
+};
+use super::target::OpenTarget;
+use crate::model::{Abi, FrameId};
+use crate::sys::worker::{Caller, Lane, Lent, Unready};
+use crate::unwind::{Machine, Step};
+use gdb::Descriptors;
+use index::Index;
+use reader::Reader;
+use sites::{Place, Site, Sites};
 use source::Source;
-use vm::Vm;
 
-/// Beyond this many addresses we start afresh.
-const MAX_SITES: usize = 1 << 18;
-/// A process has one perf map and one jitdump, and may have inherited some.
-const MAX_SOURCES: usize = 16;
-/// How much of a file is read at once while rings are waiting, and when none is.
+pub const RUNTIME: Runtime = Runtime { inspect: |_| None, start };
+
+/// How much of a file is read at once while samples are waiting, and when none is.
 const LIVE_READ: u64 = 8 << 20;
 const FULL_READ: u64 = 512 << 20;
 /// Samples of this age may still be in their rings when we flush.
 const LAG_NS: u64 = 200_000_000;
 /// A process that was sampled this recently is likely to be sampled again.
 const BUSY_NS: u64 = 2_000_000_000;
+/// Bounds the mappings that wait for a reader that has stalled.
+const MAX_QUEUED: usize = 1 << 16;
 
-/// An address that was sampled.
-struct Site {
-    frame: FrameId,
-    step: Rc<Step>,
-    first_ns: u64,
-    is_named: bool,
-}
-
-fn step_of(rule: Rule) -> Rc<Step> {
-    Rc::new(Step { rule, is_return_site: true })
-}
-
-pub struct Jit {
-    /// `None` if the process was gone before we looked.
-    owner: Option<Owner>,
+#[derive(Clone)]
+struct JitLoader {
+    caller: Caller,
     is_live: bool,
-    sources: Vec<Source>,
-    gdb: Gdb,
-    vm: Option<Vm>,
-    /// When the sources were last read.
-    looked_ns: u64,
-    /// Those that are not yet due, the oldest first.
-    changes: VecDeque<Change>,
+    open_target: OpenTarget,
+    descriptors: Descriptors,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it is a `Runtime::start`")]
+fn start(environment: &Environment<'_>) -> Option<Box<dyn Loader>> {
+    let Environment { caller, is_live, ref open_target, .. } = *environment;
+    let (caller, open_target) = (caller.clone(), open_target.clone());
+    Some(Box::new(JitLoader { caller, is_live, open_target, descriptors: Descriptors::default() }))
+}
+
+impl JitLoader {
+    /// `inherited` is a copy of the reader of a parent that forked at `time_ns`.
+    fn instance(&self, by: ThreadIds, inherited: Option<Reader>, time_ns: u64) -> Jit {
+        let reader =
+            inherited.unwrap_or_else(|| Reader::new(self.is_live, self.descriptors.clone()));
+        let open_target = self.open_target.clone();
+        Jit {
+            loader: self.clone(),
+            reader: Lent::new(reader, self.caller.clone(), Lane::Process(by.pid)),
+            queued: vec![Box::new(move |reader| reader.open(&open_target, by, time_ns))],
+            index: Rc::default(),
+            sites: Sites::default(),
+            sampled_ns: None,
+            is_busy: true,
+            is_finishing: false,
+        }
+    }
+}
+
+impl Loader for JitLoader {
+    fn attach(&self, by: ThreadIds, mapped: Mapped<'_>) -> Option<Box<dyn Instance>> {
+        let is_sign = matches!(mapped, Mapped::Generated | Mapped::JitDump(_));
+        is_sign.then(|| Box::new(self.instance(by, None, 0)) as _)
+    }
+}
+
+type ReaderJob = Box<dyn FnOnce(&mut Reader) + Send>;
+
+struct Jit {
+    loader: JitLoader,
+    reader: Lent<Reader>,
+    /// What the reader has to do before anything else.
+    queued: Vec<ReaderJob>,
     /// Shared with the parent until either changes it.
     index: Rc<Index>,
-    /// By address, and whether that is a return address.
-    sites: BTreeMap<(u64, bool), Site>,
+    sites: Sites,
     sampled_ns: Option<u64>,
     is_busy: bool,
+    is_finishing: bool,
 }
 
 impl Jit {
-    pub fn new(mapper: Mapper, is_live: bool, descriptors: Descriptors) -> Self {
-        let live = || Owner::live(mapper.tid).or_else(|_| Owner::live(mapper.pid));
-        let owner = if is_live { live() } else { Owner::past(mapper.pid) }.ok();
-        Self {
-            sources: owner.iter().map(|owner| Source::perf_map(owner.own_pid)).collect(),
-            owner,
-            is_live,
-            gdb: Gdb::new(descriptors),
-            vm: None,
-            looked_ns: 0,
-            changes: VecDeque::new(),
-            index: Rc::default(),
-            sites: BTreeMap::new(),
-            sampled_ns: None,
-            is_busy: true,
-        }
-    }
-
-    /// Reads what is new. Whatever carries no time is taken to have followed the last look.
-    fn look(&mut self, most: u64) {
-        let Some(owner) = &self.owner else { return };
-        let now_ns = if self.is_live { clock::monotonic() } else { u64::MAX };
-        for source in &mut self.sources {
-            source.read(owner, now_ns, most, &mut self.changes);
-        }
-        self.gdb.read(owner, self.looked_ns, &mut self.changes);
-        self.changes.make_contiguous().sort_by_key(|change| change.time_ns);
-        self.looked_ns = now_ns;
-    }
-
     /// Makes the index true for `time_ns`.
-    fn advance(&mut self, time_ns: u64, frames: &mut dyn Frames) {
-        if time_ns >= self.looked_ns {
-            self.look(if self.is_live { LIVE_READ } else { FULL_READ });
+    fn advance(&mut self, time_ns: u64, sink: &mut dyn FrameSink) -> Result<(), Unready> {
+        self.catch_up()?;
+        let mut reader = self.reader.get()?;
+        if time_ns >= reader.read_ns {
+            let most = if self.loader.is_live { LIVE_READ } else { FULL_READ };
+            reader = self.reader.run(move |reader| reader.read(most))?;
         }
-        while let Some(change) = self.changes.pop_front_if(|change| change.time_ns <= time_ns) {
+        while let Some(change) = reader.changes.pop_front_if(|change| change.time_ns <= time_ns) {
             for range in Rc::make_mut(&mut self.index).apply(&change) {
-                self.revisit(range, &change, frames);
+                self.sites.update(range, &change, &self.index, sink);
             }
         }
-    }
-
-    /// Names the sites that `change` explains, and forgets those that were of older code.
-    fn revisit(&mut self, range: Range<u64>, change: &Change, frames: &mut dyn Frames) {
-        // A return address belongs to the instruction before it.
-        let keys = (range.start.saturating_add(1), false)..(range.end, false);
-        let ends = [(range.start, false), (range.end, true)];
-        let keys: Vec<_> = self.sites.range(keys).map(|(&key, _)| key).chain(ends).collect();
-        for key in keys {
-            let Some(mut site) = self.sites.remove(&key) else { continue };
-            if (site.first_ns >= change.time_ns || !(site.is_named || change.is_exact))
-                && let Some(code) = self.code_at(key)
-            {
-                code.name(site.frame, key, frames);
-                site.is_named = true;
-                site.step = code.rule(key).map_or(site.step, step_of);
-                self.sites.insert(key, site);
-            }
-        }
-    }
-
-    fn code_at(&self, (pc, is_return): (u64, bool)) -> Option<&Placed> {
-        self.index.find(pc.wrapping_sub(is_return.into()))
+        Ok(())
     }
 
     #[cold]
-    fn add_site(&mut self, at: Address, frames: &mut dyn Frames) -> (FrameId, Rc<Step>) {
-        let key = (at.pc.0, at.is_return);
-        // Symbol tables are only searched when nothing else knows the code.
-        if self.code_at(key).is_none()
-            && self.vm.is_none()
-            && let Some(owner) = &self.owner
-            && self.gdb.search()
-        {
-            self.gdb.read(owner, 0, &mut self.changes);
-            self.changes.make_contiguous().sort_by_key(|change| change.time_ns);
-            self.advance(at.time_ns, frames);
+    fn add_site(
+        &mut self,
+        (abi, place): (Abi, Place),
+        time_ns: u64,
+        sink: &mut dyn FrameSink,
+    ) -> Result<&Site, Unready> {
+        let code = self.index.at(place);
+        let (is_announced, mut rule) = (code.is_some(), code.and_then(|code| code.rule(place)));
+        if rule.is_none() {
+            if self.reader.get()?.examined.as_ref().is_none_or(|(done, _)| *done != place) {
+                self.reader.run(move |reader| reader.examine(abi, place, is_announced))?;
+            }
+            rule = self.reader.get()?.examined.take().map(|(_, rule)| rule);
+            self.advance(time_ns, sink)?;
         }
-        let frame = frames.add(FrameKind::Jit, "[jit]", at.pc.0, at.is_return);
-        let code = self.code_at(key).inspect(|code| code.name(frame, key, frames));
-        let (is_named, rule) = (code.is_some(), code.and_then(|code| code.rule(key)));
-        let step = step_of(rule.unwrap_or_else(|| self.plain_rule(at)));
-        if self.sites.len() >= MAX_SITES {
-            self.sites.clear();
-        }
-        self.sites.insert(key, Site { frame, step: step.clone(), first_ns: at.time_ns, is_named });
-        (frame, step)
+        let code = self.index.at(place);
+        let rule = code.and_then(|code| code.rule(place)).or(rule).ok_or(Unready::Stalled)?;
+        Ok(self.sites.add((place, code), rule, time_ns, sink))
     }
 
-    /// The rule for code without unwind tables.
-    fn plain_rule(&mut self, at: Address) -> Rule {
-        let Some(owner) = &self.owner else { return Rule::FramePointer };
-        if self.vm.as_mut().is_some_and(|vm| vm.omits_frame_pointers(owner)) {
-            return Rule::Stop(Truncation::NoRule);
+    fn report(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {
+        let reader = self.reader.get()?;
+        reader.sources.iter().filter_map(Source::problem).for_each(|note| sink.tell(note));
+        if let count @ 1.. = reader.gdb.skipped {
+            sink.tell(format!("skipped {count} unreadable objects of the GDB JIT interface"));
         }
-        generated_rule(at.abi, &owner.read(at.pc.0, 64), at.is_return)
-    }
-
-    fn report(&mut self, frames: &mut dyn Frames) {
-        self.sources.iter().filter_map(Source::problem).for_each(|note| frames.tell(note));
-        if self.gdb.skipped > 0 {
-            let count = self.gdb.skipped;
-            frames.tell(format!("skipped {count} unreadable objects of the GDB JIT interface"));
+        if let count @ 1.. = self.index.dropped {
+            sink.tell(format!("a process has too much generated code; {count} names were dropped"));
         }
-        if self.index.dropped > 0 {
-            let count = self.index.dropped;
-            frames
-                .tell(format!("a process has too much generated code; {count} names were dropped"));
-        }
-        let unnamed = self.sites.values().filter(|site| !site.is_named).count();
-        let lacks_names = unnamed * 10 > self.sites.len();
-        if lacks_names && self.vm.is_none() {
-            frames.tell(
+        let lacks_names = self.sites.lack_names();
+        if lacks_names && reader.vm.is_none() {
+            sink.tell(
                 "generated code lacks names; have its runtime write a perf map or a jitdump".into(),
             );
         }
-        for advice in self.vm.iter().flat_map(|vm| vm.advice(lacks_names)) {
-            frames.tell(advice.into());
+        for advice in reader.vm.iter().flat_map(|vm| vm.advice(lacks_names)) {
+            sink.tell(advice.into());
         }
+        Ok(())
     }
 }
 
-impl Runtime for Jit {
-    fn fork(&mut self, pid: u32, time_ns: u64) -> Box<dyn Runtime> {
-        let mut child = Self::new(Mapper { pid, tid: pid }, self.is_live, self.gdb.descriptors());
-        if let Some(owner) = &self.owner {
-            let sources = self.sources.iter_mut().take(MAX_SOURCES / 2);
-            child
-                .sources
-                .splice(..0, sources.filter_map(|source| source.inherited(owner, time_ns)));
-        }
-        child.changes = self.changes.iter().filter(|it| it.time_ns <= time_ns).cloned().collect();
-        (child.index, child.gdb, child.vm) = (self.index.clone(), self.gdb.clone(), self.vm);
-        child.is_busy = self.is_busy;
-        Box::new(child)
+impl Instance for Jit {
+    fn fork(&mut self, pid: u32, time_ns: u64) -> Box<dyn Instance> {
+        let inherited = self.reader.get().ok().cloned();
+        let child = self.loader.instance(ThreadIds { pid, tid: pid }, inherited, time_ns);
+        Box::new(Self { index: self.index.clone(), is_busy: self.is_busy, ..child })
     }
 
     fn mapped(&mut self, mapped: Mapped<'_>) {
-        match (mapped, &self.owner) {
-            (Mapped::File { file, bias }, Some(owner)) => {
-                self.gdb.mapped(file, bias);
-                self.vm = self.vm.or_else(|| Vm::detect(file, bias, owner));
+        match mapped {
+            _ if self.queued.len() >= MAX_QUEUED => {}
+            Mapped::File { file, bias, .. } => {
+                let file = Arc::downgrade(file);
+                self.queued.push(Box::new(move |reader| reader.file_mapped(&file, bias)));
             }
-            (Mapped::JitDump(path), Some(owner))
-                if self.sources.len() < MAX_SOURCES
-                    && !self.sources.iter().any(|source| source.follows(path)) =>
-            {
-                self.sources.push(Source::jitdump(path, owner));
+            Mapped::JitDump(path) => {
+                let path = path.to_owned();
+                self.queued.push(Box::new(move |reader| reader.jitdump_mapped(&path)));
             }
-            _ => {}
+            Mapped::Generated => {}
         }
     }
 
-    fn generated(&mut self, at: Address, frames: &mut dyn Frames) -> Option<(FrameId, Rc<Step>)> {
-        if self.sampled_ns.replace(at.time_ns) != Some(at.time_ns) {
-            self.advance(at.time_ns, frames);
+    fn catch_up(&mut self) -> Result<(), Unready> {
+        self.reader.get()?;
+        if !self.queued.is_empty() {
+            let jobs = std::mem::take(&mut self.queued);
+            self.reader.run(|reader| jobs.into_iter().for_each(|job| job(reader)))?;
         }
-        Some(match self.sites.get(&(at.pc.0, at.is_return)) {
-            Some(site) => (site.frame, site.step.clone()),
-            None => self.add_site(at, frames),
-        })
+        Ok(())
     }
 
-    fn flush(&mut self, now_ns: u64, is_last: bool, frames: &mut dyn Frames) {
+    fn step(
+        &mut self,
+        at: Location,
+        machine: &mut Machine<'_>,
+        out: &mut Vec<FrameId>,
+        sink: &mut dyn FrameSink,
+    ) -> Result<Option<Rc<Step>>, Unready> {
+        if !at.is_generated {
+            return Ok(None);
+        }
+        if self.sampled_ns != Some(at.time_ns) {
+            self.advance(at.time_ns, sink)?;
+            self.sampled_ns = Some(at.time_ns);
+        }
+        let place = (at.pc.0, at.is_return);
+        let site = match self.sites.get(place, self.index.at(place)) {
+            Some(site) => site,
+            None => self.add_site((machine.abi, place), at.time_ns, sink)?,
+        };
+        out.push(site.frame);
+        Ok(Some(site.step.clone()))
+    }
+
+    fn flush(&mut self, now_ns: u64, sink: &mut dyn FrameSink) {
         self.is_busy = self.sampled_ns.is_some_and(|time| now_ns.saturating_sub(time) < BUSY_NS);
+        if self.sampled_ns.is_some() && self.loader.is_live {
+            // What is not ready now is applied at the next sample or flush.
+            let _ = self.advance(now_ns.saturating_sub(LAG_NS), sink);
+        }
+    }
+
+    fn finish(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {
         if self.sampled_ns.is_none() {
-            return;
+            return Ok(());
         }
-        if is_last {
-            self.look(FULL_READ);
-            self.advance(self.looked_ns.saturating_sub(1), frames);
-            self.report(frames);
-        } else if self.is_live {
-            self.advance(now_ns.saturating_sub(LAG_NS), frames);
+        self.catch_up()?;
+        if !std::mem::replace(&mut self.is_finishing, true) {
+            self.reader.run(|reader| reader.read(FULL_READ))?;
         }
+        let read_ns = self.reader.get()?.read_ns;
+        self.advance(read_ns.saturating_sub(1), sink)?;
+        self.report(sink)
     }
 
     fn is_urgent(&self) -> bool {
-        self.is_live && self.is_busy
+        self.loader.is_live && self.is_busy
     }
 }

@@ -5,14 +5,15 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::index::Change;
 use super::jitdump::JitDump;
 use super::output::Output;
-use super::owner::Owner;
 use super::perf_map::PerfMap;
+use crate::runtime::target::Target;
+use crate::sys::worker::ClosedByWorker;
 
 const READ_LEN: u64 = 256 << 10;
 /// No more is read while this many changes wait.
@@ -30,7 +31,7 @@ enum Format {
 pub struct Source {
     path: PathBuf,
     format: Format,
-    file: Option<Rc<File>>,
+    file: Option<Arc<ClosedByWorker<File>>>,
     offset: u64,
     /// A parent's file only speaks for a child up to this length and this time.
     limit: Option<(u64, u64)>,
@@ -63,9 +64,9 @@ impl Source {
         Self::new(format!("/tmp/perf-{pid}.map").into(), Format::PerfMap(PerfMap::default()))
     }
 
-    pub fn jitdump(path: &Path, owner: &Owner) -> Self {
+    pub fn jitdump(path: &Path, target: &dyn Target) -> Self {
         let mut source = Self::new(path.into(), Format::JitDump(JitDump::default()));
-        source.open(owner);
+        source.open(target);
         source
     }
 
@@ -74,19 +75,20 @@ impl Source {
     }
 
     /// What the file says until now, for a child that was forked at `time_ns`.
-    pub fn inherited(&mut self, owner: &Owner, time_ns: u64) -> Option<Self> {
-        let len = self.open(owner)?.metadata().ok()?.len();
+    pub fn inherited(&mut self, target: &dyn Target, time_ns: u64) -> Option<Self> {
+        let len = self.open(target)?.metadata().ok()?.len();
         let limit = self.limit.unwrap_or((len, time_ns));
         (self.offset < limit.0).then(|| Self { limit: Some(limit), skipped: 0, ..self.clone() })
     }
 
     /// The file. One that was deleted is kept until another takes its place.
-    fn open(&mut self, owner: &Owner) -> Option<Rc<File>> {
-        let is_linked = |file: &Rc<File>| file.metadata().is_ok_and(|it| it.nlink() > 0);
+    fn open(&mut self, target: &dyn Target) -> Option<Arc<ClosedByWorker<File>>> {
+        let is_linked =
+            |file: &Arc<ClosedByWorker<File>>| file.metadata().is_ok_and(|it| it.nlink() > 0);
         if self.limit.is_none() && !self.file.as_ref().is_some_and(is_linked) {
-            match owner.open(&self.path) {
+            match target.open(&self.path) {
                 Ok(file) => {
-                    (self.file, self.refusal) = (Some(file.into()), None);
+                    (self.file, self.refusal) = (Some(Arc::new(file.into())), None);
                     self.rewind();
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -107,8 +109,14 @@ impl Source {
     }
 
     /// Reads on, `most` bytes at most.
-    pub fn read(&mut self, owner: &Owner, now_ns: u64, most: u64, changes: &mut VecDeque<Change>) {
-        let opened = self.open(owner).and_then(|file| Some((file.metadata().ok()?, file)));
+    pub fn read(
+        &mut self,
+        target: &dyn Target,
+        now_ns: u64,
+        most: u64,
+        changes: &mut VecDeque<Change>,
+    ) {
+        let opened = self.open(target).and_then(|file| Some((file.metadata().ok()?, file)));
         let Some((metadata, file)) = opened else {
             self.caught_up.0 = now_ns;
             return;

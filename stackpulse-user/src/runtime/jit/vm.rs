@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::owner::Owner;
 use crate::model::{LoadBias, RuntimeAddress};
+use crate::runtime::target::Target;
 use crate::symbolize::CodeFile;
 
 const NODE_FRAMES: &str = "--interpreted-frames-native-stack";
@@ -47,17 +47,17 @@ pub enum FramePointers {
 }
 
 impl Vm {
-    pub fn detect(file: &CodeFile, bias: LoadBias, owner: &Owner) -> Option<Self> {
+    pub fn detect(file: &CodeFile, bias: LoadBias, target: &dyn Target) -> Option<Self> {
         let name = file.path.file_name()?.to_str()?;
         if matches!(name, "node" | "nodejs") || name.starts_with("libnode.so") {
             let lacks = |options: String| !options.replace('_', "-").contains(NODE_FRAMES);
             return Some(Self::Node {
-                hides_interpreted: owner.options(OPTIONS[0].0).is_some_and(lacks),
+                hides_interpreted: target.options(OPTIONS[0].0).is_some_and(lacks),
             });
         }
         let elf = file.elf.as_ref().filter(|_| name == "libjvm.so")?;
         let is_asked = |options: String| options.contains("+PreserveFramePointer");
-        Some(Self::HotSpot(match owner.options(OPTIONS[1].0).map(is_asked) {
+        Some(Self::HotSpot(match target.options(OPTIONS[1].0).map(is_asked) {
             Some(true) => FramePointers::Kept,
             // Options may also come from files, so only the JVM can say.
             _ => elf.addresses_of(["PreserveFramePointer"])[0]
@@ -68,11 +68,11 @@ impl Vm {
     }
 
     /// If so, the register still points to some frame at times, and would lead past those between.
-    pub fn omits_frame_pointers(&mut self, owner: &Owner) -> bool {
+    pub fn omits_frame_pointers(&mut self, target: &dyn Target) -> bool {
         if let Self::HotSpot(state) = self
             && let FramePointers::FlagAt(address) = *state
         {
-            *state = match owner.read(address.0, 1)[..] {
+            *state = match target.read(address.0, 1)[..] {
                 [0] => FramePointers::Omitted,
                 [_] => FramePointers::Kept,
                 _ => FramePointers::Unknown,

@@ -1,9 +1,7 @@
 //! A file that holds the interpreter.
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use stackpulse_common::runtime::python::Layout;
 
 use super::layout::{LAYOUTS, PUBLISHED};
@@ -45,9 +43,10 @@ pub struct Build {
     pub layout: Layout,
     /// Of `_PyRuntime`.
     pub runtime: ElfAddress,
-    elf: Arc<Elf>,
-    /// It cannot outgrow the file's code.
-    roles: RefCell<FxHashMap<ElfAddress, Role>>,
+    /// The executable segments.
+    code: Vec<Range<ElfAddress>>,
+    /// The functions that are not [`Role::Other`], by address.
+    roles: Vec<(Range<ElfAddress>, Role)>,
 }
 
 impl Build {
@@ -59,7 +58,7 @@ impl Build {
     }
 
     /// `None` if the file is no CPython. The error says what kind it is that we cannot read.
-    pub fn read(elf: &Arc<Elf>) -> Option<Result<Self, String>> {
+    pub fn read(elf: &Elf) -> Option<Result<Self, String>> {
         let [evaluator, runtime, version, since_3_10, free_threaded, traced] = elf.addresses_of([
             "PyEval_EvalFrameEx",
             "_PyRuntime",
@@ -87,29 +86,42 @@ impl Build {
         let known = LAYOUTS.iter().find(|(known, _)| (3, *known) == (major, minor));
         let build = known.zip(runtime).and_then(|(&(_, layout), runtime)| {
             let layout = if minor >= 13 { published(elf, runtime, layout)? } else { layout };
-            Some(Self { minor, layout, runtime, elf: elf.clone(), roles: RefCell::default() })
+            let code = elf.segments.iter().filter(|segment| segment.is_executable);
+            let code = code.map(|it| it.address..it.address + it.file_size).collect();
+            Some(Self { minor, layout, runtime, code, roles: roles(elf) })
         });
         Some(build.ok_or_else(|| format!("an unknown build of {major}.{minor}")))
     }
 
     /// Of the instruction at `address`.
     pub fn role(&self, address: ElfAddress) -> Role {
-        let mut code = self.elf.segments.iter().filter(|segment| segment.is_executable);
-        if !code.any(|segment| segment.holds(address)) {
-            return Role::Foreign;
+        let count = self.roles.partition_point(|(function, _)| function.start <= address);
+        match self.roles[..count].last() {
+            Some((function, role)) if function.contains(&address) => *role,
+            _ if self.code.iter().any(|segment| segment.contains(&address)) => Role::Other,
+            _ => Role::Foreign,
         }
-        *self.roles.borrow_mut().entry(address).or_insert_with(|| {
-            let name = self.elf.symbol(address).map(|symbol| symbol.name).unwrap_or_default();
-            // Compilers add suffixes such as `.cold` and `.lto_priv.0`.
-            match name.split('.').next().unwrap_or_default() {
-                EVALUATOR => Role::Evaluator,
-                name if PLUMBING.contains(&name) || name.starts_with(INSTRUCTION_PREFIX) => {
-                    Role::Plumbing
-                }
-                _ => Role::Other,
-            }
-        })
     }
+}
+
+fn role_of(name: &[u8]) -> Option<Role> {
+    // Compilers add suffixes such as `.cold` and `.lto_priv.0`.
+    let name = name.split(|&byte| byte == b'.').next()?;
+    let is_plumbing = PLUMBING.iter().any(|known| known.as_bytes() == name)
+        || name.starts_with(INSTRUCTION_PREFIX.as_bytes());
+    (name == EVALUATOR.as_bytes())
+        .then_some(Role::Evaluator)
+        .or(is_plumbing.then_some(Role::Plumbing))
+}
+
+fn roles(elf: &Elf) -> Vec<(Range<ElfAddress>, Role)> {
+    let mut starts = Vec::new();
+    elf.each_symbol(|name, address, is_code| {
+        starts.extend(role_of(name).filter(|_| is_code).map(|role| (address, role)));
+    });
+    starts.sort_unstable_by_key(|&(address, _)| address);
+    let with_end = |(start, role)| Some((start..start + elf.symbol(start)?.size?, role));
+    starts.into_iter().filter_map(with_end).collect()
 }
 
 /// `layout` with the offsets that the file itself gives.

@@ -9,7 +9,7 @@ use stackpulse_common::runtime::python::{Link, MEMO_SLOTS, Text, memo_slot};
 
 use super::lines;
 use crate::model::{FrameId, FrameKind, Symbol};
-use crate::runtime::Frames;
+use crate::runtime::interface::FrameSink;
 use crate::sys::shared::LazyShared;
 
 /// When a generation has grown to about this size, the one before it goes.
@@ -111,7 +111,7 @@ impl Codes {
     }
 
     /// The frame of a link, unless Python itself hides it.
-    pub fn frame(&mut self, link: &Link, frames: &mut dyn Frames) -> Option<FrameId> {
+    pub fn frame(&mut self, link: &Link, sink: &mut dyn FrameSink) -> Option<FrameId> {
         let Self { young, old, young_bytes, by_symbol, .. } = self;
         let code = young_code(young, old, young_bytes, link.key);
         if code.description.as_ref().is_some_and(Description::is_trampoline) {
@@ -120,23 +120,23 @@ impl Codes {
         Some(*code.frames.entry(link.instruction).or_insert_with(|| {
             *young_bytes += ENTRY_BYTES;
             let Some(description) = &code.description else {
-                return frames.add(FrameKind::Interpreted, IMAGE, link.first_line.into(), false);
+                return sink.add(FrameKind::Interpreted, IMAGE, link.first_line.into(), false);
             };
             *by_symbol.entry(description.symbol(link.instruction)).or_insert_with_key(|symbol| {
-                let frame = frames.add(FrameKind::Interpreted, IMAGE, symbol.line.into(), false);
-                frames.set_name(frame, symbol.clone(), None);
+                let frame = sink.add(FrameKind::Interpreted, IMAGE, symbol.line.into(), false);
+                sink.set_name(frame, symbol.clone(), None);
                 frame
             })
         }))
     }
 
     /// Learns the code of a link, and tells BPF not to describe it again.
-    pub fn describe(&mut self, link: &Link, texts: Texts<'_>, minor: u8, frames: &mut dyn Frames) {
+    pub fn describe(&mut self, link: &Link, texts: Texts<'_>, minor: u8, sink: &mut dyn FrameSink) {
         let code = young_code(&mut self.young, &mut self.old, &mut self.young_bytes, link.key);
         if code.description.is_none() {
             let Some(description) = Description::new(texts, minor, link.first_line) else { return };
             for (&instruction, &frame) in &code.frames {
-                frames.set_name(frame, description.symbol(instruction), None);
+                sink.set_name(frame, description.symbol(instruction), None);
             }
             code.description = Some(description);
             self.young_bytes += code.bytes();

@@ -14,59 +14,75 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use stackpulse_common::FromBytes;
+use stackpulse_common::runtime::Kinds;
 use stackpulse_common::runtime::python::{self, Link, LinkFlags};
-use stackpulse_common::runtime::{Kinds, Runtime as Probe};
 
-use super::per_file::PerFile;
-use super::{Frames, Native, Outcome, Runtime, Woven};
+use super::interface::{
+    BpfSettings, Environment, FileFact, FrameSink, Instance, Interleaved, Loader, Mapped, Native,
+    Outcome, Runtime, ThreadIds,
+};
 use crate::model::{FrameId, LoadBias, Truncation};
 use crate::symbolize::CodeFile;
-use crate::sys::{clock, shared::LazyShared};
+use crate::sys::clock;
+use crate::sys::worker::Unready;
 use build::{Build, Role};
 use codes::{Codes, Texts};
 
-/// What all Python processes share.
-pub struct Pythons {
-    builds: PerFile<Option<Result<Rc<Build>, String>>>,
+pub const RUNTIME: Runtime = Runtime { inspect, start };
+
+fn inspect(file: &CodeFile) -> Option<FileFact> {
+    let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
+    Some(match Build::read(elf)? {
+        Ok(build) => Arc::new(build),
+        Err(what) => Arc::new(Unknown(format!(
+            "{} is {what}, so it shows native frames only; \
+             Python frames need a default build of CPython 3.10 to 3.14",
+            file.path.display()
+        ))),
+    })
+}
+
+fn start(environment: &Environment<'_>) -> Option<Box<dyn Loader>> {
+    let codes = Codes::new((environment.bpf_array)("PYTHON_MEMO")?);
+    Some(Box::new(PythonLoader { codes: Rc::new(codes.into()) }))
+}
+
+struct PythonLoader {
     codes: Rc<RefCell<Codes>>,
 }
 
-impl Pythons {
-    pub fn new(memo: Arc<LazyShared>) -> Self {
-        Self { builds: PerFile::default(), codes: Rc::new(Codes::new(memo).into()) }
-    }
-
-    pub(super) fn detect(&self, file: &Arc<CodeFile>, bias: LoadBias) -> Option<Box<dyn Runtime>> {
-        let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
-        Some(match self.builds.get(file, || Some(Build::read(elf)?.map(Rc::new)))? {
-            Ok(build) => {
-                let (codes, seed) = (self.codes.clone(), clock::monotonic());
-                Box::new(Python { build, bias, seed, codes, chain: Chain::default() })
-            }
-            Err(what) => Box::new(Unknown(Some(format!(
-                "{} is {what}, so it shows native frames only; \
-                 Python frames need a default build of CPython 3.10 to 3.14",
-                file.path.display()
-            )))),
-        })
+impl Loader for PythonLoader {
+    fn attach(&self, _by: ThreadIds, mapped: Mapped<'_>) -> Option<Box<dyn Instance>> {
+        let Mapped::File { facts, bias, .. } = mapped else { return None };
+        let Some(build) = facts.get::<Build>() else {
+            return Some(Box::new(Unknown::clone(&*facts.get()?)));
+        };
+        let (codes, seed) = (self.codes.clone(), clock::monotonic());
+        Some(Box::new(Python { build, bias, seed, codes, chain: Chain::default() }))
     }
 }
 
-/// An interpreter that we cannot read, and the note that has yet to say so.
-struct Unknown(Option<String>);
+/// An interpreter that we cannot read, and the note that says so.
+#[derive(Clone)]
+struct Unknown(String);
 
-impl Runtime for Unknown {
-    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Runtime> {
-        Box::new(Self(None))
+impl Instance for Unknown {
+    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Instance> {
+        Box::new(self.clone())
     }
 
-    fn flush(&mut self, _now_ns: u64, _is_last: bool, frames: &mut dyn Frames) {
-        self.0.take().into_iter().for_each(|note| frames.tell(note));
+    fn flush(&mut self, _now_ns: u64, sink: &mut dyn FrameSink) {
+        sink.tell(self.0.clone());
+    }
+
+    fn finish(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {
+        self.flush(0, sink);
+        Ok(())
     }
 }
 
 struct Python {
-    build: Rc<Build>,
+    build: Arc<Build>,
     bias: LoadBias,
     seed: u64,
     codes: Rc<RefCell<Codes>>,
@@ -91,17 +107,17 @@ impl Python {
     }
 
     /// Fills `self.chain`. The error says why outer frames are missing.
-    fn read(&mut self, mut bytes: &[u8], natives: &[Native], frames: &mut dyn Frames) -> Outcome {
+    fn read(&mut self, mut bytes: &[u8], natives: &[Native], sink: &mut dyn FrameSink) -> Outcome {
         let mut codes = self.codes.borrow_mut();
         codes.trim();
         while let Some(link) = Link::take(&mut bytes) {
             let has = |flags| link.flags.intersects(flags);
             if has(LinkFlags::DESCRIBED) {
                 let texts = Texts::take(&mut bytes).ok_or(Truncation::Unreadable)?;
-                codes.describe(&link, texts, self.build.minor, frames);
+                codes.describe(&link, texts, self.build.minor, sink);
             }
             if has(LinkFlags::FUNCTION) {
-                self.chain.frames.extend(codes.frame(&link, frames));
+                self.chain.frames.extend(codes.frame(&link, sink));
             }
             if has(LinkFlags::ENTRY) {
                 self.chain.ends.push(self.chain.frames.len());
@@ -135,29 +151,29 @@ impl Python {
     }
 }
 
-impl Runtime for Python {
-    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Runtime> {
+impl Instance for Python {
+    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Instance> {
         let (build, codes) = (self.build.clone(), self.codes.clone());
         Box::new(Self { build, codes, chain: Chain::default(), ..*self })
     }
 
-    fn instruct(&self, probe: &mut Probe) {
+    fn configure(&self, settings: &mut BpfSettings) {
         let runtime = self.bias.to_runtime(self.build.runtime).0;
-        probe.kinds |= Kinds::PYTHON;
-        probe.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
+        settings.kinds |= Kinds::PYTHON;
+        settings.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
     }
 
-    fn weave(
+    fn interleave(
         &mut self,
         bytes: &[u8],
         (natives, outcome): (&[Native], Outcome),
-        out: &mut Vec<Woven>,
-        frames: &mut dyn Frames,
+        out: &mut Vec<Interleaved>,
+        sink: &mut dyn FrameSink,
     ) -> Option<Outcome> {
         self.chain.frames.clear();
         self.chain.ends.clear();
         self.chain.calls.clear();
-        let own_outcome = self.read(bytes, natives, frames);
+        let own_outcome = self.read(bytes, natives, sink);
         let Chain { frames, ends, calls } = &self.chain;
         // The evaluator of 3.10 links its frame and its anchor one after the other, so the innermost
         // of either may have no partner.
@@ -168,20 +184,20 @@ impl Runtime for Python {
             starts.zip(ends).map(|(start, &end)| &frames[start..end]).skip(lone(ends.len()));
         let mut groups = groups.zip(calls.iter().skip(lone(calls.len()))).peekable();
         let unplaced = &frames[ends.last().copied().unwrap_or(0)..];
-        let interpreted = |group: &[FrameId], out: &mut Vec<Woven>| {
-            out.extend(group.iter().copied().map(Woven::Frame));
+        let interpreted = |group: &[FrameId], out: &mut Vec<Interleaved>| {
+            out.extend(group.iter().copied().map(Interleaved::Frame));
         };
 
         for (index, native) in natives.iter().enumerate() {
             let group = groups.next_if(|&(_, &call)| call == index);
             interpreted(group.map_or(&[], |(group, _)| group), out);
             out.push(match self.role(native) {
-                _ if group.is_some() => Woven::Folded(*native),
+                _ if group.is_some() => Interleaved::Evaluator(*native),
                 Role::Evaluator if own_outcome.is_err() && groups.peek().is_none() => break,
                 // One that has Python frames which we do not know must not vanish.
-                Role::Evaluator if index > 0 => Woven::Frame(native.frame),
-                Role::Evaluator | Role::Plumbing => Woven::Folded(*native),
-                Role::Foreign | Role::Other => Woven::Frame(native.frame),
+                Role::Evaluator if index > 0 => Interleaved::Frame(native.frame),
+                Role::Evaluator | Role::Plumbing => Interleaved::Evaluator(*native),
+                Role::Foreign | Role::Other => Interleaved::Frame(native.frame),
             });
         }
         if outcome.is_err() {

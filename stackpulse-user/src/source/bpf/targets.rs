@@ -67,6 +67,11 @@ impl Targets {
         }
     }
 
+    /// If so, [`Self::contains`] reads `/proc`.
+    pub fn is_cgroup(&self) -> bool {
+        matches!(self.scope, Scope::Cgroup { .. })
+    }
+
     pub fn includes_children(&self) -> bool {
         !matches!(self.scope, Scope::Processes { descendants: false })
     }

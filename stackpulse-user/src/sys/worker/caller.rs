@@ -29,12 +29,15 @@ impl Caller {
         Self { workers, allowance: Rc::new(ALLOWANCE.into()) }
     }
 
-    /// Returns whether the last allowance was used up.
-    pub fn renew_allowance(&self) -> bool {
-        self.allowance.replace(ALLOWANCE).is_zero()
+    pub fn renew_allowance(&self) {
+        self.allowance.set(ALLOWANCE);
     }
 
-    pub fn start<T: Send + 'static>(
+    pub fn has_allowance(&self) -> bool {
+        !self.allowance.get().is_zero()
+    }
+
+    fn start<T: Send + 'static>(
         &self,
         lane: Lane,
         job: impl FnOnce() -> T + Send + 'static,
@@ -110,10 +113,6 @@ impl<K: Eq + Hash, T: Send + 'static> Calls<K, T> {
     /// Starts a call whose result will be wanted soon.
     pub fn prefetch(&mut self, key: K, lane: Lane, job: impl FnOnce() -> T + Send + 'static) {
         self.tasks.entry(key).or_insert_with(|| (self.caller.start(lane, job), Instant::now()));
-    }
-
-    pub fn cancel(&mut self, key: &K) {
-        self.tasks.remove(key);
     }
 
     /// Forgets the abandoned ones.

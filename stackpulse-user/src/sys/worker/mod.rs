@@ -5,10 +5,12 @@
 //! as [`Unready::Stalled`], and another worker takes the next one.
 
 mod caller;
+mod lent;
 mod pool;
 mod process;
 mod task;
 
 pub use caller::{Caller, Calls};
-pub use pool::{Lane, Workers, cpu_ns, is_any_busy};
-pub use task::{ClosedByWorker, Task, Unready};
+pub use lent::Lent;
+pub use pool::{Lane, Workers, cpu_ns, release_standard_streams};
+pub use task::{ClosedByWorker, Pending, Task, Unready};

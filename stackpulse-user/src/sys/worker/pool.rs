@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
+use rustix::stdio;
 
 use super::process;
 use crate::sys::clock::{self, CpuClock};
@@ -21,6 +22,7 @@ const LONGEST_LOOK: Duration = Duration::from_millis(250);
 const GROW_AFTER: Duration = Duration::from_millis(5);
 const MAX_WORKERS: usize = 64;
 const MAX_PER_LANE: usize = 2;
+const FINISH: Duration = Duration::from_millis(250);
 /// An idle worker ends after this long.
 const LINGER: Duration = Duration::from_secs(3);
 
@@ -37,9 +39,15 @@ pub fn cpu_ns() -> u64 {
     clock::process_cpu() + CPU_NS.load(Relaxed)
 }
 
-/// Whether a worker is in a job, and so would outlive this process if that job is stalled.
-pub fn is_any_busy() -> bool {
-    BUSY.load(Relaxed) > 0
+/// For the end of the program. A stalled worker outlives it and shares its descriptors, so whoever
+/// reads our output through a pipe would wait for that worker too.
+pub fn release_standard_streams() {
+    if BUSY.load(Relaxed) > 0
+        && let Ok(null) = std::fs::File::open("/dev/null")
+    {
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+        let _ = (stdio::dup2_stdin(&null), stdio::dup2_stdout(&null), stdio::dup2_stderr(&null));
+    }
 }
 
 /// What a job may block on. Few jobs of a lane run at once, so a hung mount takes few workers.
@@ -49,6 +57,8 @@ pub enum Lane {
     Device(u32, u32),
     /// A process's `/proc` entries, memory and private files.
     Process(u32),
+    /// The cgroup hierarchy, which has one lock.
+    Cgroups,
 }
 
 pub(super) type JobId = u64;
@@ -177,13 +187,13 @@ impl Workers {
     }
 
     /// Waits for the jobs that are left, which close files, and reaps the workers. It does not wait
-    /// for more than `patience`, since nothing depends on them.
-    pub fn finish(&self, patience: Duration) {
+    /// long, since nothing depends on them.
+    pub fn finish(&self) {
         let Some(pool) = &self.0 else { return };
         let (mut state, start) = (pool.lock(), Instant::now());
         state.is_finished = true;
         pool.has_job.notify_all();
-        while state.threads > 0 && start.elapsed() < patience {
+        while state.threads > 0 && start.elapsed() < FINISH {
             pool.grow(&mut state);
             state = wait(&pool.has_room, state, GROW_AFTER).0;
         }

@@ -19,6 +19,17 @@ pub enum Unready {
     Stalled,
 }
 
+/// The work that this comes from must be repeated soon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending;
+
+impl Unready {
+    /// `Ok` once it is time to go on without the result.
+    pub fn give_up(self) -> Result<(), Pending> {
+        if self == Self::Stalled { Ok(()) } else { Err(Pending) }
+    }
+}
+
 struct Slot<T> {
     result: Mutex<Option<std::thread::Result<T>>>,
     is_filled: Condvar,
@@ -130,8 +141,9 @@ mod tests {
         let (pid, file) = Task::start(&workers, HUNG, open).wait().unwrap();
         assert_ne!(pid, std::process::id());
         assert!(std::io::read_to_string(file).unwrap().starts_with("Linux"));
-        workers.finish(Duration::MAX);
-        assert!(!std::fs::exists(format!("/proc/{pid}")).unwrap());
+        while std::fs::exists(format!("/proc/{pid}")).unwrap() {
+            workers.finish();
+        }
     }
 
     #[test]

@@ -1,9 +1,10 @@
-//! The process whose code is described, and which files may speak for it.
+//! What a runtime may read of its process. Every call here can block, and is for workers only.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -11,11 +12,28 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::sys::procfs;
 use crate::sys::root::Root;
 
-pub struct Owner {
+/// Opens a process, by its id and that of one of its threads.
+pub type OpenTarget = Arc<dyn Fn(u32, u32) -> io::Result<Arc<dyn Target>> + Send + Sync>;
+
+pub trait Target: Send + Sync {
+    /// Its id in its own pid namespace.
+    fn own_pid(&self) -> u32;
+
+    /// Opens a file that the process has written. One of an earlier process counts as not found.
+    fn open(&self, path: &Path) -> io::Result<File>;
+
+    /// Up to `len` bytes of its memory: fewer where they cannot be read.
+    fn read(&self, address: u64, len: usize) -> Vec<u8>;
+
+    /// Its arguments and the value of `variable`, as one text.
+    fn options(&self, variable: &str) -> Option<String>;
+}
+
+/// A process of this host.
+pub struct LocalTarget {
     /// A thread of it, while it lives.
     tid: Option<u32>,
-    /// Its id in its own pid namespace.
-    pub own_pid: u32,
+    own_pid: u32,
     root: Root,
     /// The users that it ran as when we first saw it.
     users: Vec<u32>,
@@ -24,7 +42,7 @@ pub struct Owner {
     memory: Option<File>,
 }
 
-impl Owner {
+impl LocalTarget {
     pub fn live(tid: u32) -> io::Result<Self> {
         let status = format!("/proc/{tid}/status");
         let ids = procfs::numbers(&status, "NStgid")?;
@@ -50,9 +68,14 @@ impl Owner {
             memory: None,
         })
     }
+}
 
-    /// Opens a file that the process has written. An old one counts as not found.
-    pub fn open(&self, path: &Path) -> io::Result<File> {
+impl Target for LocalTarget {
+    fn own_pid(&self) -> u32 {
+        self.own_pid
+    }
+
+    fn open(&self, path: &Path) -> io::Result<File> {
         let file = self.root.open(path)?;
         let metadata = file.metadata()?;
         let users_now = || procfs::numbers(format!("/proc/{}/status", self.tid?), "Uid").ok();
@@ -69,16 +92,14 @@ impl Owner {
         }
     }
 
-    /// Up to `len` bytes of its memory: fewer where they cannot be read.
-    pub fn read(&self, address: u64, len: usize) -> Vec<u8> {
+    fn read(&self, address: u64, len: usize) -> Vec<u8> {
         let mut bytes = vec![0; len];
         let read = self.memory.as_ref().and_then(|memory| memory.read_at(&mut bytes, address).ok());
         bytes.truncate(read.unwrap_or(0));
         bytes
     }
 
-    /// Its arguments and the value of `variable`, as one text.
-    pub fn options(&self, variable: &str) -> Option<String> {
+    fn options(&self, variable: &str) -> Option<String> {
         let read = |name: &str| fs::read(format!("/proc/{}/{name}", self.tid?)).ok();
         let (mut text, environment) =
             (read("cmdline").filter(|it| !it.is_empty())?, read("environ")?);

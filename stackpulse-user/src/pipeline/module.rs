@@ -1,0 +1,170 @@
+//! One mapped file, with the frame and the rule for each of its addresses that samples have hit.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::interner::Interner;
+use super::loader::LoadedFile;
+use super::rule_cache::{Place, RuleCache, Site};
+use crate::model::{FrameId, FrameKind, LoadBias, Truncation};
+use crate::symbolize::{CodeImage, DebugFiles, Query};
+use crate::sys::nowait;
+use crate::sys::worker::{Caller, Lane, Pending, Task};
+use crate::unwind::{Compiled, Rule, Step};
+
+/// What a mapping holds.
+#[derive(Clone)]
+pub enum Content {
+    /// If the file is unreadable, `bias` gives its file offsets in place of ELF addresses.
+    File {
+        module: Rc<Module>,
+        bias: LoadBias,
+    },
+    Jit,
+    NoCode,
+}
+
+impl Content {
+    /// Whether its file has not answered yet.
+    pub fn is_stalled(&self) -> bool {
+        matches!(self, Self::File { module, .. } if module.no_table == Truncation::Stalled)
+    }
+}
+
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { module, bias }, Self::File { module: other, bias: others }) => {
+                Rc::ptr_eq(module, other) && bias == others
+            }
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+/// What it takes to compile a rule.
+pub struct Compiler {
+    pub caller: Caller,
+    pub debug_files: Arc<DebugFiles>,
+}
+
+pub struct Module {
+    pub loaded: Arc<LoadedFile>,
+    pub rules: RefCell<RuleCache>,
+    pub last_mapped_ns: Cell<u64>,
+    lane: Lane,
+    /// Where its stacks end if it has no table, and why, until the user is told.
+    no_table: Truncation,
+    problem: Cell<Option<String>>,
+    /// One rule at a time is with a worker.
+    compiling: RefCell<Option<Task<(Place, Compiled)>>>,
+    /// The addresses that were hit while that worker was stalled.
+    stalled: RefCell<RuleCache>,
+}
+
+pub const STALLED: &str = "it does not answer; look for a mount that hangs";
+
+impl Module {
+    pub fn new(loaded: Arc<LoadedFile>, lane: Lane, no_table: Truncation, problem: String) -> Self {
+        let problem = Cell::new(loaded.table.is_none().then_some(problem));
+        let (rules, last_mapped_ns, compiling, stalled) = Default::default();
+        Self { loaded, rules, last_mapped_ns, lane, no_table, problem, compiling, stalled }
+    }
+
+    /// For an address that is not in [`Self::rules`].
+    #[cold]
+    #[inline(never)]
+    pub fn new_site(
+        &self,
+        place: Place,
+        compiler: &Compiler,
+        interner: &mut Interner,
+    ) -> Result<Site, Pending> {
+        if self.loaded.table.is_none() {
+            self.problem.take().inspect(|problem| self.tell(problem, interner));
+            return Ok(self.add(&self.rules, place, stop(place, self.no_table), interner));
+        }
+        let mut compiling = self.compiling.borrow_mut();
+        let compiled = Caller::collect(&mut compiling).and_then(|earlier| match earlier {
+            Some((done, compiled)) if done == place => Ok(compiled),
+            earlier => {
+                earlier.map(|(done, compiled)| self.add(&self.rules, done, compiled, interner));
+                let cached =
+                    nowait::attempt(|| compile(&self.loaded, place, &compiler.debug_files));
+                cached.map_or_else(
+                    || {
+                        let (loaded, debug) = (self.loaded.clone(), compiler.debug_files.clone());
+                        let job = move || (place, compile(&loaded, place, &debug));
+                        Ok(compiler.caller.call(&mut compiling, self.lane, job)?.1)
+                    },
+                    Ok,
+                )
+            }
+        });
+        match compiled {
+            Ok(compiled) => Ok(self.add(&self.rules, place, compiled, interner)),
+            Err(unready) => {
+                unready.give_up()?;
+                let known = self.stalled.borrow().get(place);
+                Ok(known.unwrap_or_else(|| {
+                    self.tell(STALLED, interner);
+                    self.add(&self.stalled, place, stop(place, Truncation::Stalled), interner)
+                }))
+            }
+        }
+    }
+
+    fn add(
+        &self,
+        cache: &RefCell<RuleCache>,
+        place: Place,
+        compiled: Compiled,
+        interner: &mut Interner,
+    ) -> Site {
+        let frame =
+            self.frame(FrameKind::Native, (place.0, compiled.is_return), &compiled, interner);
+        cache.borrow_mut().insert(place, frame, compiled.step)
+    }
+
+    /// A new frame for a place in an interpreter's own code.
+    pub fn evaluator_frame(&self, place: Place, interner: &mut Interner) -> FrameId {
+        self.frame(FrameKind::Evaluator, place, &stop(place, Truncation::NoRule), interner)
+    }
+
+    fn frame(
+        &self,
+        kind: FrameKind,
+        (address, is_return): Place,
+        &Compiled { function, .. }: &Compiled,
+        interner: &mut Interner,
+    ) -> FrameId {
+        let file = &self.loaded.file;
+        let image = interner.image(&file.path.to_string_lossy(), file.build_id.clone());
+        let frame = interner.frame(kind, image, address.0, is_return);
+        if self.loaded.table.is_some() {
+            let query = Query { frame, address, is_return, function };
+            interner.request(CodeImage::File(file.clone()), query);
+        }
+        frame
+    }
+
+    fn tell(&self, problem: &str, interner: &mut Interner) {
+        let path = self.loaded.file.path.display();
+        interner.note(format!("stacks end at {path}, which cannot be used: {problem}"));
+    }
+}
+
+fn stop((_, is_return): Place, reason: Truncation) -> Compiled {
+    let step = Step { rule: Rule::Stop(reason), is_return_site: reason != Truncation::BadRule };
+    Compiled { step, is_return, function: None }
+}
+
+fn compile(loaded: &LoadedFile, place: Place, debug_files: &DebugFiles) -> Compiled {
+    let debug_file = || Some(debug_files.find(&loaded.file)?.elf);
+    let compile = || Some(loaded.table.as_ref()?.compile(place.0, place.1, &debug_file));
+    // The parsers of other crates run on hostile data. A panic ends only this stack.
+    let compiled = catch_unwind(AssertUnwindSafe(compile)).unwrap_or_default();
+    compiled.unwrap_or_else(|| stop(place, Truncation::BadRule))
+}

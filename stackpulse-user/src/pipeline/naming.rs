@@ -1,0 +1,58 @@
+//! The namer's thread.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
+use std::time::Duration;
+
+use super::interner::Requests;
+use super::sink::{Mark, Message};
+use crate::model::Batch;
+use crate::symbolize::Namer;
+use crate::sys::clock;
+
+/// Names go out at least this often, so that a large file does not hold up those of small ones.
+const PROMPT_NS: u64 = 100_000_000;
+/// A file stays open for this long at most after everyone else is done with it.
+const TRIM: Duration = Duration::from_secs(5);
+const WHILE_DOWNLOADING: Duration = Duration::from_millis(200);
+
+/// Frames to name.
+#[derive(Default)]
+pub struct Order {
+    pub requests: Requests,
+    /// How many frames there were by then.
+    pub frame_count: usize,
+}
+
+/// Returns when the orders or the output have ended.
+pub fn name_all(mut namer: Namer, orders: &Receiver<Order>, output: &SyncSender<Message>) {
+    let send = |batch: &mut Batch, mark: Option<Mark>| {
+        batch.notes.iter().for_each(|note| log::warn!("{note}"));
+        (batch.is_empty() && mark.is_none()) || output.send((std::mem::take(batch), mark)).is_ok()
+    };
+    let (mut batch, mut mark) = (Batch::default(), None);
+    loop {
+        match orders.recv_timeout(if namer.is_downloading() { WHILE_DOWNLOADING } else { TRIM }) {
+            Ok(Order { requests, frame_count }) => {
+                mark = Some(Mark::Named(frame_count));
+                let mut sent_ns = clock::monotonic();
+                for (image, queries) in requests.values() {
+                    namer.name(image, queries, &mut batch);
+                    if clock::monotonic() - sent_ns > PROMPT_NS && send(&mut batch, None) {
+                        sent_ns = clock::monotonic();
+                    }
+                }
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) if namer.is_downloading() => {
+                namer.collect_downloads(true, &mut batch);
+            }
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        namer.collect_downloads(false, &mut batch);
+        namer.collect_stalled(&mut batch);
+        namer.trim();
+        if !send(&mut batch, mark.take_if(|_| !namer.is_downloading())) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Where a recording goes.
+
+use std::io;
+
+use crate::model::Batch;
+use crate::spool;
+
+/// It is called on a thread of its own, and may block.
+pub trait Sink: Send + 'static {
+    /// An error ends the recording.
+    fn write(&mut self, batch: Batch) -> io::Result<()>;
+
+    /// Tells how far the recording has come, also while there is nothing to write.
+    fn reach(&mut self, _mark: Mark) {}
+}
+
+/// What the batches so far are known to hold.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    /// The samples until this time. It comes about once a second.
+    Time(u64),
+    /// All the names that this many frames, from the first on, will get from files that answer.
+    Named(usize),
+}
+
+/// What the writer's thread passes to its sink.
+pub type Message = (Batch, Option<Mark>);
+
+impl<W: io::Write + Send + 'static> Sink for spool::Writer<W> {
+    fn write(&mut self, batch: Batch) -> io::Result<()> {
+        Self::write(self, &batch)
+    }
+}

@@ -1,0 +1,124 @@
+//! The user frames of a sample: native ones, its runtimes', and an interpreter's between them.
+
+use rustc_hash::FxHashMap;
+
+use super::code_map::{CodeMap, Found};
+use super::interner::Interner;
+use super::module::{Compiler, Content};
+use super::program::Process;
+use crate::model::{FrameId, RawSample, StackUse, UserContext, UserStack};
+use crate::runtime::interface::{Interleaved, Native, Outcome};
+use crate::sys::worker::Pending;
+use crate::unwind::{follow, walk};
+
+/// Beyond this many we start afresh.
+const MAX_EVALUATOR_FRAMES: usize = 1 << 16;
+
+pub struct Unwinder {
+    compiler: Compiler,
+    /// For a native frame, the same place as a frame of an interpreter's evaluator.
+    evaluator_frames: FxHashMap<FrameId, FrameId>,
+    /// These three are only kept for their allocations.
+    found: Vec<(Found, u64)>,
+    natives: Vec<Native>,
+    interleaved: Vec<Interleaved>,
+}
+
+impl Unwinder {
+    pub fn new(compiler: Compiler) -> Self {
+        let (evaluator_frames, found, natives, interleaved) = Default::default();
+        Self { compiler, evaluator_frames, found, natives, interleaved }
+    }
+
+    /// Adds the user frames to `frames`, from the leaf on, and says whether they reach the root.
+    pub fn unwind(
+        &mut self,
+        sample: &RawSample<'_>,
+        process: &Process,
+        interner: &mut Interner,
+        frames: &mut Vec<FrameId>,
+    ) -> Result<(Outcome, StackUse), Pending> {
+        let (start, mut end) = (frames.len(), frames.len());
+        let mut code = CodeMap {
+            mappings: &process.mappings,
+            runtimes: &process.state.runtimes,
+            time_ns: sample.time_ns,
+            compiler: &self.compiler,
+            interner,
+            frames,
+            is_pending: false,
+            last: None,
+        };
+        self.found.clear();
+        let (mut outcome, used) = match sample.user {
+            UserStack::None => (Ok(()), StackUse::default()),
+            UserStack::Missing(reason) => (Err(reason), StackUse::default()),
+            UserStack::Chain { addresses, end: reason } => {
+                (follow(addresses, reason, &mut code, |found| end = found.end), StackUse::default())
+            }
+            UserStack::Copied(context) => walk(context, &mut code, |found, sp| {
+                end = found.end;
+                if !context.interpreted.is_empty() {
+                    self.found.push((found, sp));
+                }
+            }),
+        };
+        let is_pending = code.is_pending;
+        frames.truncate(if is_pending { start } else { end });
+        if is_pending {
+            return Err(Pending);
+        }
+        if let UserStack::Copied(context) = sample.user {
+            if !context.interpreted.is_empty() {
+                self.take_natives(frames, start);
+                outcome = self.interleave(context, outcome, process, interner, frames);
+            }
+            outcome = context.outcome(outcome);
+        }
+        Ok((outcome, used))
+    }
+
+    /// Moves the frames from `start` on to `self.natives`, each with its place.
+    fn take_natives(&mut self, frames: &mut Vec<FrameId>, start: usize) {
+        self.natives.clear();
+        for &(Found { pc, is_return, end }, sp) in &self.found {
+            let own = frames[start + self.natives.len()..end].iter();
+            self.natives.extend(own.map(|&frame| Native { frame, pc, is_return, sp }));
+        }
+        frames.truncate(start);
+    }
+
+    fn interleave(
+        &mut self,
+        context: &UserContext<'_>,
+        outcome: Outcome,
+        process: &Process,
+        interner: &mut Interner,
+        frames: &mut Vec<FrameId>,
+    ) -> Outcome {
+        let Self { evaluator_frames, natives, interleaved, .. } = self;
+        let runtimes = &process.state.runtimes;
+        let outcome =
+            runtimes.interleave(context.interpreted, (natives, outcome), interleaved, interner);
+        if evaluator_frames.len() > MAX_EVALUATOR_FRAMES {
+            evaluator_frames.clear();
+        }
+        let mut new_frame = |Native { frame, pc, is_return, .. }: Native| match process
+            .mappings
+            .find(pc)
+            .map(|mapping| &mapping.content)
+        {
+            Some(Content::File { module, bias }) => {
+                module.evaluator_frame((bias.to_elf(pc), is_return), interner)
+            }
+            _ => frame,
+        };
+        frames.extend(interleaved.drain(..).map(|frame| match frame {
+            Interleaved::Frame(frame) => frame,
+            Interleaved::Evaluator(native) => {
+                *evaluator_frames.entry(native.frame).or_insert_with(|| new_frame(native))
+            }
+        }));
+        outcome
+    }
+}

@@ -1,0 +1,82 @@
+//! The frame and the step for each sampled address of generated code.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::index::{Change, CodeId, Index, Placed};
+use crate::model::{FrameId, FrameKind};
+use crate::runtime::interface::FrameSink;
+use crate::unwind::{Rule, Step};
+
+/// Beyond this many addresses we start afresh.
+const MAX_SITES: usize = 1 << 18;
+
+/// An address, and whether it is a return address.
+pub type Place = (u64, bool);
+
+pub struct Site {
+    pub frame: FrameId,
+    pub step: Rc<Step>,
+    first_ns: u64,
+}
+
+/// By place and by the code that was there, which is `None` if nothing has announced it. New code
+/// at an old address so never gets the old frame or rule.
+#[derive(Default)]
+pub struct Sites(BTreeMap<(Place, Option<CodeId>), Site>);
+
+fn step_of(rule: Rule) -> Rc<Step> {
+    Rc::new(Step { rule, is_return_site: true })
+}
+
+impl Sites {
+    pub fn get(&self, place: Place, code: Option<&Placed>) -> Option<&Site> {
+        self.0.get(&(place, code.map(|code| code.id)))
+    }
+
+    pub fn add(
+        &mut self,
+        (place, code): (Place, Option<&Placed>),
+        rule: Rule,
+        first_ns: u64,
+        sink: &mut dyn FrameSink,
+    ) -> &Site {
+        let frame = sink.add(FrameKind::Jit, "[jit]", place.0, place.1);
+        code.inspect(|code| code.name(frame, place, sink));
+        if self.0.len() >= MAX_SITES {
+            self.0.clear();
+        }
+        let site = Site { frame, step: step_of(rule), first_ns };
+        self.0.entry((place, code.map(|code| code.id))).or_insert(site)
+    }
+
+    /// `change` has put other code in `range`. A site there is of that code if it was sampled after
+    /// the change, or if it has no name and the change no exact time. The others are of dead code.
+    pub fn update(
+        &mut self,
+        range: Range<u64>,
+        change: &Change,
+        index: &Index,
+        sink: &mut dyn FrameSink,
+    ) {
+        let keys = ((range.start, false), None)..=((range.end, true), Some(CodeId::MAX));
+        let in_range = |&((pc, is_return), _): &(Place, Option<CodeId>), _: &mut Site| {
+            range.contains(&pc.wrapping_sub(is_return.into()))
+        };
+        for ((place, old), mut site) in self.0.extract_if(keys, in_range).collect::<Vec<_>>() {
+            if (site.first_ns >= change.time_ns || (old.is_none() && !change.is_exact))
+                && let Some(code) = index.at(place)
+            {
+                code.name(site.frame, place, sink);
+                site.step = code.rule(place).map_or(site.step, step_of);
+                self.0.insert((place, Some(code.id)), site);
+            }
+        }
+    }
+
+    /// Whether more than a tenth have no name.
+    pub fn lack_names(&self) -> bool {
+        self.0.keys().filter(|(_, code)| code.is_none()).count() * 10 > self.0.len()
+    }
+}
