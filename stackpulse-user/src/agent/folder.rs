@@ -79,7 +79,7 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path, retention: Retention, origin: fn() -> u64) -> Result<Self, Error> {
         let failed = |error: io::Error| Error::Folder { path: path.into(), error };
-        let claimed = Mutex::new(claim(path).map_err(|error| match error.kind() {
+        let claimed = Mutex::new(claim_soon(path).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => Error::Taken(path.into()),
             _ => failed(error),
         })?);
@@ -224,6 +224,20 @@ fn claim(path: &Path) -> io::Result<File> {
         fs::TryLockError::Error(error) => error,
     })?;
     Ok(folder)
+}
+
+/// The workers of an agent that was killed hold its lock for a moment longer than it lives.
+fn claim_soon(path: &Path) -> io::Result<File> {
+    let is_taken = |result: &io::Result<File>| {
+        result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    };
+    for _ in 0..50 {
+        match claim(path) {
+            result if is_taken(&result) => std::thread::sleep(std::time::Duration::from_millis(20)),
+            result => return result,
+        }
+    }
+    claim(path)
 }
 
 /// Under sudo, a new folder is for the user who called it.

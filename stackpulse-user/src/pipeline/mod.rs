@@ -27,6 +27,8 @@ mod output;
 mod parked_sample;
 mod processor;
 mod program;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod replay;
 mod rule_cache;
 mod sink;
 mod streams;
