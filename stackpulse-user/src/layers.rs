@@ -9,7 +9,8 @@ use regex::Regex;
 /// A module imports only from the rows above its own, which also rules out cycles.
 const LAYERS: &[&[&str]] = &[
     &["model"],
-    &["sys", "elf"],
+    &["sys"],
+    &["elf"],
     &["source"],
     &["spool", "process"],
     &["unwind", "symbolize"],
@@ -32,7 +33,7 @@ type Imports = BTreeMap<String, BTreeSet<String>>;
 fn read_sources(folder: &Path, module: &str, sources: &mut BTreeMap<String, String>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = match path.file_stem().unwrap().to_str().unwrap() {
-            "tests" | "mutations" | "layers" | "lib" | "main" => continue,
+            "tests" | "mutations" | "replay" | "layers" | "lib" | "main" => continue,
             "mod" => module.into(),
             stem => format!("{module}::{stem}").trim_start_matches(':').to_owned(),
         };

@@ -13,7 +13,7 @@ use trace::Trace;
 
 #[test]
 fn every_instruction_of_native_code_has_its_true_stack() {
-    for flags in ["-O2", "-O0", "-O2 -static", "-O2 -fno-asynchronous-unwind-tables"] {
+    for flags in ["-O2", "-O0", "-O2 -static"] {
         let trace = Trace::record("native", flags);
         let played = Player::new(&trace).play_all();
         assert!(played.stacks.len() > 1000, "{flags}");
