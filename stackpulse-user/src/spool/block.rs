@@ -8,6 +8,31 @@ const HEAD: usize = 20;
 /// Bounds a block, compressed or plain, and so a reader's buffers.
 pub const MAX_LEN: usize = 8 << 20;
 
+/// What is at least this long is compressed apart from its neighbours.
+const OWN_FRAME_LEN: usize = 1 << 10;
+
+/// The contents of a block.
+#[derive(Default)]
+pub struct Block {
+    pub plain: Vec<u8>,
+    /// Where one zstd frame ends and the next begins.
+    cuts: Vec<usize>,
+}
+
+impl Block {
+    /// Each column has its own statistics, and a frame of its own gives it its own Huffman code.
+    pub fn push(&mut self, bytes: &[u8]) {
+        let start = self.plain.len();
+        self.plain.extend_from_slice(bytes);
+        if bytes.len() >= OWN_FRAME_LEN {
+            // What is left between two long columns is too short for a frame.
+            let gap = start - self.cuts.last().unwrap_or(&0);
+            self.cuts.extend((gap >= OWN_FRAME_LEN / 8).then_some(start));
+            self.cuts.push(self.plain.len());
+        }
+    }
+}
+
 pub struct Packer(zstd::bulk::Compressor<'static>);
 
 impl Packer {
@@ -15,9 +40,12 @@ impl Packer {
         zstd::bulk::Compressor::new(1).map(Self)
     }
 
-    /// Appends `plain` to `out` as one block.
-    pub fn pack(&mut self, plain: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        let data = self.0.compress(plain)?;
+    pub fn pack(&mut self, Block { plain, cuts }: &Block, out: &mut Vec<u8>) -> io::Result<()> {
+        let (mut data, mut packed) = (Vec::new(), 0);
+        for end in cuts.iter().copied().filter(|&cut| cut < plain.len()).chain([plain.len()]) {
+            data.extend(self.0.compress(&plain[packed..end])?);
+            packed = end;
+        }
         let start = out.len();
         out.extend(MARKER);
         for field in [data.len() as u32, plain.len() as u32, crc32fast::hash(&data)] {

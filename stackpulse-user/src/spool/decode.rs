@@ -1,5 +1,6 @@
 //! The contents of blocks to batches in which every id is valid.
 
+use super::columns::{IdReader, decode_duration};
 use super::definitions::Definitions;
 use super::header;
 use super::layout::{MAX_HEADER, tag};
@@ -64,15 +65,17 @@ impl Decoder {
     }
 
     fn samples(&mut self, body: Cursor<'_>) -> Result<(), Malformed> {
-        let [mut times, mut threads, mut stacks, mut cpus, mut states, mut weights, optional @ ..] =
-            body.columns::<11>()?;
+        let [mut times, mut threads, stacks, mut cpus, mut states, mut weights, rest @ ..] =
+            body.columns::<12>()?;
+        let [steps, optional @ ..] = rest;
+        let mut stacks = IdReader::new(stacks, steps);
         let (defined, mut time, mut weight) = (&mut self.definitions, 0, 0);
         let first = defined.batch.samples.len();
         defined.batch.samples.reserve(states.0.len().min(1 << 16));
         while !times.is_empty() {
             let time_ns = times.delta(&mut time)?.checked_mul(1000).ok_or(Malformed)?;
             let thread = defined.thread(threads.number()?);
-            let stack = defined.stack(stacks.number()?);
+            let stack = defined.stack(stacks.id()?);
             defined.batch.samples.push(Sample {
                 cpu: cpus.small()?,
                 state: State::from_code(states.number()?).ok_or(Malformed)?,
@@ -97,13 +100,14 @@ impl Decoder {
             let [streams, durations, labels, links, counts] = &mut columns;
             let stream = self.stream(streams.number_or_zero()?)?;
             let defined = &mut self.definitions;
+            let sample = defined.batch.samples[index];
             defined.batch.samples[index] = Sample {
                 stream,
-                duration_ns: durations.number_or_zero()?,
+                duration_ns: decode_duration(durations.number_or_zero()?, sample.weight),
                 labels: labels.number_or_zero()?.checked_sub(1).map(|id| defined.label_set(id)),
                 link: links.number_or_zero()?.checked_sub(1).map(|id| defined.link(id)),
                 count: counts.small_or_zero()?.wrapping_add(1),
-                ..defined.batch.samples[index]
+                ..sample
             };
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::columns::IdReader;
 use super::id_map::IdMap;
 use super::layout::{MAX_LABELS, MAX_SYMBOLS, TRUNCATED, tag};
 use super::varint::{Cursor, Malformed, unzigzag};
@@ -108,13 +109,14 @@ impl Definitions {
 
     fn stacks(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {
         let mut id = u64::from(body.small()?);
-        let [mut callers, mut frames] = body.columns()?;
+        let [mut callers, frames, steps] = body.columns()?;
+        let mut frames = IdReader::new(frames, steps);
         while !callers.is_empty() {
             let caller = match callers.number()? {
                 0 => None,
                 distance => Some(self.stack(id.checked_sub(distance).ok_or(Malformed)?)),
             };
-            let frame = self.frame(frames.number()?);
+            let frame = self.frame(frames.id()?);
             self.stacks.define(id)?;
             self.batch.stacks.push(StackNode { caller, frame });
             id += 1;
@@ -198,17 +200,16 @@ impl Definitions {
         body: Cursor<'_>,
         symbol: fn(&Self, [u64; 3]) -> Result<Symbol, Malformed>,
     ) -> Result<(), Malformed> {
-        let [mut frames, mut offsets, mut depths, mut functions, mut files, mut lines] =
+        let [mut frames, mut offsets, mut depths, functions, mut files, mut lines, steps] =
             body.columns()?;
-        let mut frame = 0;
+        let (mut functions, mut frame) = (IdReader::new(functions, steps), 0);
         while !frames.is_empty() {
             frames.delta(&mut frame)?;
             let offset = offsets.number()?.checked_sub(1).map(|offset| offset as u32);
             let depth = depths.at_most(MAX_SYMBOLS)?;
             let mut symbols = Vec::with_capacity(depth);
             for _ in 0..depth {
-                symbols
-                    .push(symbol(self, [functions.number()?, files.number()?, lines.number()?])?);
+                symbols.push(symbol(self, [functions.id()?, files.number()?, lines.number()?])?);
             }
             if let Some(frame) = self.frames.get(frame) {
                 self.batch.namings.push(Naming { frame: FrameId(frame), offset, symbols });

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::block::Block;
+use super::columns::{self, IdWriter};
 use super::layout::{MAX_LABELS, MAX_SYMBOLS, TRUNCATED, tag};
 use super::sections::Sections;
-use super::varint::Put;
+use super::varint::{Put, zigzag};
 use crate::model::{
     Batch, Frame, Image, LabelSet, Link, Naming, Sample, StackNode, Symbol, Thread,
 };
@@ -39,7 +41,7 @@ impl Encoder {
     }
 
     /// One block or more.
-    pub fn encode(&mut self, batch: &Batch) -> Vec<Vec<u8>> {
+    pub fn encode(&mut self, batch: &Batch) -> Vec<Block> {
         self.sections.begin_block(batch.summary.is_some());
         self.new_strings(batch);
         // The chunk sizes keep a section of the longest items within a few megabytes.
@@ -85,7 +87,13 @@ impl Encoder {
                 new.push(text);
             }
         }
-        for chunk in new.chunks(256) {
+        // Names repeat each other's parts, so the longer a section, the better it compresses.
+        let mut len = 0;
+        let fits = |last: &&Arc<str>, _: &_| {
+            len = if len < 1 << 20 { len + last.len() + 3 } else { 0 };
+            len != 0
+        };
+        for chunk in new.chunk_by(fits) {
             let mut body = definitions(&mut first, chunk.len());
             chunk.iter().for_each(|text| body.text(text));
             self.sections.add(tag::STRINGS, &body);
@@ -128,12 +136,13 @@ impl Encoder {
     fn stacks(&mut self, stacks: &[StackNode]) {
         let ids = self.written.stacks..;
         let body = definitions(&mut self.written.stacks, stacks.len());
-        let [mut callers, mut frames]: [Vec<u8>; 2] = Default::default();
+        let (mut callers, mut frames) = (Vec::new(), IdWriter::default());
         for (id, node) in ids.zip(stacks) {
             callers.number(node.caller.map_or(0, |caller| id - caller.0));
-            frames.number(node.frame.0);
+            frames.add(node.frame.0);
         }
-        self.sections.add_columns(tag::STACKS, body, &[callers, frames]);
+        let [frames, steps] = frames.finish();
+        self.sections.add_columns(tag::STACKS, body, &[callers, frames, steps]);
     }
 
     fn threads(&mut self, threads: &[Thread]) {
@@ -172,8 +181,9 @@ impl Encoder {
 
     /// Also defines the functions that the namings are the first to use.
     fn namings(&mut self, namings: &[Naming]) {
-        let [mut frames, mut offsets, mut depths, mut functions, mut files, mut lines]: [Vec<u8>;
-            6] = Default::default();
+        let [mut frames, mut offsets, mut depths, mut files, mut lines]: [Vec<u8>; 5] =
+            Default::default();
+        let mut functions = IdWriter::default();
         let (first, mut new, mut previous) = (self.functions.len() as u32, Vec::new(), 0);
         for naming in namings {
             let symbols = &naming.symbols[..naming.symbols.len().min(MAX_SYMBOLS)];
@@ -182,7 +192,7 @@ impl Encoder {
             depths.number(symbols.len() as u64);
             for symbol in symbols {
                 let function @ [_, _, own_file, start_line] = self.function(symbol);
-                functions.number(*self.functions.entry(function).or_insert_with(|| {
+                functions.add(*self.functions.entry(function).or_insert_with(|| {
                     new.push(function);
                     first + new.len() as u32 - 1
                 }));
@@ -194,7 +204,8 @@ impl Encoder {
         if !new.is_empty() {
             self.new_functions(first, &new);
         }
-        let columns = [frames, offsets, depths, functions, files, lines];
+        let [functions, steps] = functions.finish();
+        let columns = [frames, offsets, depths, functions, files, lines, steps];
         self.sections.add_columns(tag::NAMINGS, Vec::new(), &columns);
     }
 
@@ -214,29 +225,30 @@ impl Encoder {
         // A linkage name is mostly the string after its function's name.
         let linkage_name = |&[name, linkage_name, ..]: &Function| match linkage_name {
             0 => 0,
-            id => super::varint::zigzag(name.into(), id.into()) + 1,
+            id => zigzag(name.into(), id.into()) + 1,
         };
         let columns = [
             names,
-            optional_column(functions, |function| function[2].into()),
-            optional_column(functions, |function| function[3].into()),
-            optional_column(functions, linkage_name),
+            columns::optional(functions, |function| function[2].into()),
+            columns::optional(functions, |function| function[3].into()),
+            columns::optional(functions, linkage_name),
         ];
         self.sections.add_columns(tag::FUNCTIONS, body, &columns);
     }
 
     fn samples(&mut self, samples: &[Sample]) {
-        let [mut times, mut threads, mut stacks, mut cpus, mut states, mut weights]: [Vec<u8>; 6] =
+        let [mut times, mut threads, mut cpus, mut states, mut weights]: [Vec<u8>; 5] =
             Default::default();
-        let (mut time, mut weight) = (0, 0);
+        let (mut stacks, mut time, mut weight) = (IdWriter::default(), 0, 0);
         for sample in samples {
             times.delta(&mut time, sample.time_ns / 1000);
             threads.number(sample.thread.0);
-            stacks.number(sample.stack.0);
+            stacks.add(sample.stack.0);
             cpus.number(sample.cpu);
             states.number(sample.state.code());
             weights.delta(&mut weight, sample.weight);
         }
+        let [stacks, steps] = stacks.finish();
         let columns = [
             times,
             threads,
@@ -244,22 +256,15 @@ impl Encoder {
             cpus,
             states,
             weights,
-            optional_column(samples, |it| it.stream.0.into()),
-            optional_column(samples, |it| it.duration_ns),
-            optional_column(samples, |it| it.labels.map_or(0, |id| id.index() as u64 + 1)),
-            optional_column(samples, |it| it.link.map_or(0, |id| id.index() as u64 + 1)),
-            optional_column(samples, |it| it.count.wrapping_sub(1).into()),
+            steps,
+            columns::optional(samples, |it| it.stream.0.into()),
+            columns::optional(samples, columns::encode_duration),
+            columns::optional(samples, |it| it.labels.map_or(0, |id| id.index() as u64 + 1)),
+            columns::optional(samples, |it| it.link.map_or(0, |id| id.index() as u64 + 1)),
+            columns::optional(samples, |it| it.count.wrapping_sub(1).into()),
         ];
         self.sections.add_columns(tag::SAMPLES, Vec::new(), &columns);
     }
-}
-
-/// A column without the zeros at its end, so that a field that no item uses takes no room.
-fn optional_column<T>(items: &[T], field: impl Fn(&T) -> u64) -> Vec<u8> {
-    let used = items.iter().rposition(|item| field(item) != 0).map_or(0, |last| last + 1);
-    let mut column = Vec::new();
-    items[..used].iter().for_each(|item| column.number(field(item)));
-    column
 }
 
 /// Starts a section that defines `count` ids from `next` on.

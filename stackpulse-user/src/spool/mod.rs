@@ -1,6 +1,7 @@
 //! The spool: a recording on disk. `docs/spool-format.md` specifies it.
 
 mod block;
+mod columns;
 mod decode;
 mod definitions;
 mod encode;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::block::Packer;
+use super::block::{Block, Packer};
 use super::encode::Encoder;
 use super::layout::tag;
 use super::*;
@@ -49,7 +49,8 @@ fn sample(rng: &mut Rng, n: u32) -> Sample {
     let mut sometimes = |limit: u32| (rng.u8(..6) == 0).then(|| rng.u32(..=limit));
     Sample {
         stream: StreamId(sometimes(1).unwrap_or(0) as u16),
-        duration_ns: sometimes(u32::MAX).map_or(0, |root| u64::from(root).pow(2)),
+        duration_ns: sometimes(2000)
+            .map_or(0, |n| u64::from(n) * if n < 1000 { 1 } else { 1_000_000_000 }),
         count: sometimes(3).map_or(1, |count| count.wrapping_sub(1)),
         labels: sometimes(n).map(LabelSetId::new),
         link: sometimes(n).map(LinkId::new),
@@ -129,6 +130,12 @@ fn write(batches: &[Batch]) -> Vec<u8> {
     bytes
 }
 
+fn append_block(plain: &[u8], bytes: &mut Vec<u8>) {
+    let mut block = Block::default();
+    block.push(plain);
+    Packer::new().unwrap().pack(&block, bytes).unwrap();
+}
+
 /// Reads everything, and follows every id.
 fn read(bytes: &[u8]) -> Result<(Vec<Batch>, Damage), Error> {
     let mut reader = Reader::new(bytes)?;
@@ -201,8 +208,8 @@ fn forged_blocks_with_right_checksums_give_valid_ids() {
         let (mut bytes, mut encoder) = (write(&[]), Encoder::new(header::encode(&header())));
         for mut block in recording(&mut rng).iter().flat_map(|batch| encoder.encode(batch)) {
             for _ in 0..rng.usize(..4) {
-                let at = rng.usize(..block.len());
-                block[at] = rng.u8(..);
+                let at = rng.usize(..block.plain.len());
+                block.plain[at] = rng.u8(..);
             }
             Packer::new().unwrap().pack(&block, &mut bytes).unwrap();
         }
@@ -244,10 +251,75 @@ fn a_small_file_cannot_define_millions_of_things() {
     for first in 0..100 {
         // The tag, the length of 2²¹, and the first id; then empty strings.
         let head = [tag::STRINGS as u8, 0x80, 0x80, 0x80, 1, 0x80, 0x80, 0x80, first];
-        Packer::new()
-            .unwrap()
-            .pack(&[&head[..], &vec![0; (1 << 21) - 4]].concat(), &mut bytes)
-            .unwrap();
+        append_block(&[&head[..], &vec![0; (1 << 21) - 4]].concat(), &mut bytes);
     }
     assert!(matches!(read(&bytes), Err(Error::Bloated)));
+}
+
+#[test]
+fn an_interval_is_kept_exactly_if_it_is_the_weight_and_else_to_the_microsecond() {
+    let mut batch = recording(&mut Rng::with_seed(1)).swap_remove(0);
+    let lengths = [(12_345, 12_345), (999, 999), (1001, 1000), (12_501, 13_000), (0, 0)];
+    let sample = |(duration_ns, _)| Sample { duration_ns, weight: 12_345, ..batch.samples[0] };
+    batch.samples = lengths.map(sample).into();
+    let kept = read(&write(&[batch])).unwrap().0.swap_remove(0).samples;
+    assert_eq!(Vec::from_iter(kept.iter().map(|it| it.duration_ns)), lengths.map(|it| it.1));
+}
+
+#[test]
+fn long_columns_come_back_and_unused_fields_take_no_room() {
+    let (mut rng, mut batch) =
+        (Rng::with_seed(1), recording(&mut Rng::with_seed(1)).swap_remove(0));
+    batch.samples = (0..70_000).map(|_| sample(&mut rng, 0)).collect();
+    assert_eq!(
+        read(&write(std::slice::from_ref(&batch)))
+            .unwrap()
+            .0
+            .iter()
+            .flat_map(|it| it.samples.clone())
+            .collect::<Vec<_>>(),
+        batch.samples
+    );
+
+    let samples = vec![Sample::new(StreamId::FIRST, 0, ThreadId(0), StackId(0), 0); 100];
+    let mut encoder = Encoder::new(Vec::new());
+    let mut len = |samples| encoder.encode(&Batch { samples, ..Batch::default() })[0].plain.len();
+    // The section's tag and length, and six columns with theirs.
+    assert_eq!(len(samples) - len(Vec::new()), 3 + 6 * 101);
+}
+
+#[test]
+fn what_a_later_release_adds_is_skipped() {
+    let section = |tag: u64, body: &[u8]| [&[tag as u8, body.len() as u8], body].concat();
+    let first = recording(&mut Rng::with_seed(1)).swap_remove(0);
+    let mut bytes = write(std::slice::from_ref(&first));
+    // One sample in columns of one byte each, and a thirteenth column.
+    let columns = [2, 0, 3, 0, 17, 14, 0, 1, 0, 0, 0, 0, 99].map(|value| [1, value]);
+    let later = [
+        section(100, b"later"),
+        section(tag::SAMPLES, columns.as_flattened()),
+        section(tag::LOSS, &[0, 17, 5, 0, 99]),
+    ];
+    append_block(&later.concat(), &mut bytes);
+
+    let (batches, damage) = read(&bytes).unwrap();
+    let sample = Sample::new(StreamId(1), 1000, ThreadId(0), StackId(3), 7);
+    assert_eq!(batches[1].samples, [Sample { state: State::Unknown(17), ..sample }]);
+    assert_eq!((batches[1].losses[0].reason.name(), damage), ("reason-17", Damage::default()));
+}
+
+#[test]
+fn a_reader_starts_at_the_first_intact_header() {
+    let loss = |count| Loss { time_ns: 0, stream: None, reason: LossReason::RingFull, count };
+    let batches = (1..200).map(|n| Batch { losses: vec![loss(n)], ..Batch::default() });
+    let batches = Vec::from_iter(batches);
+    let bytes = write(&batches);
+    for (lost, first_read) in [(1, 1), (2, 2), (3, 4), (33, 64), (129, 192)] {
+        let end = write(&batches[..lost - 1]).len();
+        let (read, damage) = read(&[&bytes[..12], &bytes[end..]].concat()).unwrap();
+        assert_eq!(
+            (&read[..], damage.blocks),
+            (&batches[first_read - 1..], (first_read - lost) as u64)
+        );
+    }
 }
