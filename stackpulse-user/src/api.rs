@@ -175,7 +175,8 @@ pub struct Frame<'a> {
     pub line: Option<u32>,
     /// The path of the executable or library, or a name in brackets such as `[kernel]`.
     pub image: &'a str,
-    /// The ELF address in a file; the run-time address in the kernel and in JIT code.
+    /// The ELF address in a file, the offset from the start of `image` in the kernel, and the
+    /// run-time address in JIT code.
     pub address: u64,
     /// Whether it is the kernel's code.
     pub is_kernel: bool,

@@ -42,8 +42,11 @@ fn modes_are_neither_compared_nor_merged() {
         spool.run(thread, "main", 1);
         spool
     });
-    for command in ["diff", "report"] {
+    for (command, words) in [
+        ("diff", ["no stream 'cpu'", "can choose wall"]),
+        ("report", ["stream cpu (cpu.spool", "stream wall (stackpulse.spool"]),
+    ] {
         let message = scene.message(&format!("{command} cpu.spool stackpulse.spool"), 1);
-        assert!(message.contains("cpu mode") && message.contains("wall mode"), "{message}");
+        assert!(words.iter().all(|it| message.contains(it)), "{message}");
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::*;
 use crate::agent::{Retention, Settings};
 use crate::model::{
-    Arch, Frame, FrameKind, Image, ImageId, Mode, Naming, Sample, StackId, StackNode, State,
-    Stream, StreamId, Symbol, Thread, ThreadId,
+    Arch, Frame, FrameKind, Image, ImageId, LabelSetId, Link, LinkId, LinkRole, Mode, Naming,
+    Sample, StackId, StackNode, State, Stream, StreamId, Symbol, Thread, ThreadId,
 };
 use crate::profile::{self, Detail, Filter, Moment, Profile};
 use crate::spool::Rotated;
@@ -109,4 +109,38 @@ fn a_step_of_the_wall_clock_loses_nothing() {
         let first = history.shared.folder.wait_for(0).unwrap();
         assert_eq!((first.index, first.stepped_ns), (0, step * SECOND as i64));
     }
+}
+
+#[test]
+fn each_spool_gets_the_labels_links_and_period_that_its_samples_need() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = history(folder.path());
+    let waker = |stack| Link { role: LinkRole::Waker, thread: ThreadId(1), stack: StackId(stack) };
+    let definitions = Batch {
+        threads: vec![Thread { tid: 7, ..Thread::default() }],
+        label_sets: ["a", "b"].map(|it| LabelSet::from_iter([("lock", it)])).into(),
+        links: vec![waker(4), waker(5)],
+        periods: vec![PeriodChange { time_ns: SECOND, stream: StreamId::FIRST, period: 3 }],
+        ..Batch::default()
+    };
+    history.write(definitions).unwrap();
+    run(&mut history, 0..60, 0);
+    let wait = Sample {
+        duration_ns: 9000,
+        labels: Some(LabelSetId::new(1)),
+        link: Some(LinkId::new(1)),
+        ..Sample::new(StreamId::FIRST, 61 * SECOND, ThreadId(0), StackId(2), 1)
+    };
+    history.write(Batch { samples: vec![wait], ..Batch::default() }).unwrap();
+
+    let second = load(folder.path(), START + 60 * SECOND);
+    let [entry] = &second.entries[..] else { panic!("{:?}", second.entries) };
+    let link = second.link(entry).unwrap();
+    let address = second.locations[second.stacks.key(link.stack) as usize].address;
+    assert_eq!((second.threads[link.thread as usize].tid, address), (7, 5));
+    assert_eq!((second.labels(entry).own.get("lock"), entry.duration_ns), (Some("b"), 9000));
+    let alone = load(folder.path(), START + 61 * SECOND).facts;
+    assert_eq!((alone.ids.len(), alone.periods), (1, vec![(0, 3)]));
+    let ids = load(folder.path(), 0).facts.ids;
+    assert_ne!(ids[0], ids[1]);
 }
