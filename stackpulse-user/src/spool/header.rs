@@ -1,5 +1,6 @@
 //! The header's section, in both directions.
 
+use super::layout::MAX_LABELS;
 use super::varint::{Cursor, Malformed, Put};
 use crate::model::{Arch, Header, Mode, RecordingId, Stream};
 
@@ -62,6 +63,9 @@ fn encode_pairs(pairs: &[(String, String)]) -> Vec<u8> {
 fn decode_pairs(mut bytes: Cursor<'_>) -> Result<Vec<(String, String)>, Malformed> {
     let mut pairs = Vec::new();
     while !bytes.is_empty() {
+        if pairs.len() == MAX_LABELS {
+            return Err(Malformed);
+        }
         pairs.push((bytes.text()?.into(), bytes.text()?.into()));
     }
     Ok(pairs)

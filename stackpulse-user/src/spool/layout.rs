@@ -7,7 +7,7 @@ pub const VERSION: u32 = 2;
 pub const MAX_HEADER: usize = 2 << 20;
 /// The most functions, real and inlined, that one frame has.
 pub const MAX_SYMBOLS: usize = 256;
-/// The most labels that one sample has.
+/// The most labels of a sample or a recording, and the most attributes of a stream.
 pub const MAX_LABELS: usize = 256;
 
 /// In place of a frame's kind: the frame marks a truncated stack.

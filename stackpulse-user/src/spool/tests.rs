@@ -323,3 +323,10 @@ fn a_reader_starts_at_the_first_intact_header() {
         );
     }
 }
+
+#[test]
+fn a_header_that_no_reader_would_take_is_not_written() {
+    let with = |count| Header { labels: vec![Default::default(); count], ..header() };
+    assert!(Writer::new(Vec::new(), &with(256)).is_ok());
+    assert!(Writer::new(Vec::new(), &with(257)).is_err());
+}

@@ -6,6 +6,7 @@ use super::block::Packer;
 use super::encode::Encoder;
 use super::header;
 use super::layout::{MAGIC, MAX_HEADER, VERSION};
+use super::varint::Cursor;
 use crate::model::{Batch, Header};
 
 /// Appends batches. Nothing is buffered: the output is a whole spool after every call.
@@ -17,8 +18,9 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(mut output: W, header: &Header) -> io::Result<Self> {
+        // A header that is beyond the format's limits would make the whole spool unreadable.
         let body = header::encode(header);
-        if body.len() > MAX_HEADER || u16::try_from(header.streams.len()).is_err() {
+        if body.len() > MAX_HEADER || header::decode(Cursor(&body)).is_err() {
             return Err(io::Error::other("the recording has too many labels or streams"));
         }
         output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 use stackpulse_tests::Session;
 
-const LATEST: u32 = 1;
+const LATEST: u32 = 2;
 
 #[test]
 fn a_spool_of_each_version_reads_as_it_did() {

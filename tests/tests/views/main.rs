@@ -5,6 +5,7 @@ mod filters;
 mod flamegraph;
 mod formats;
 mod inputs;
+mod merging;
 mod readers;
 mod report;
 mod scene;
