@@ -8,6 +8,7 @@ use super::source::Source;
 use crate::model::{Abi, BuildId, ElfAddress, FileOffset, LoadBias, RuntimeAddress, until_nul};
 use crate::sys::worker::Lane;
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct ElfFile {
     pub(super) source: Source,
     pub(super) is_64: bool,

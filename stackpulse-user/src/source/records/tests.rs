@@ -61,11 +61,11 @@ fn sidebands() -> Vec<(u32, u32, Vec<u8>, Sideband<'static>)> {
     let fork = Sideband::Fork { pid: 8, parent: 9, tid: 3, parent_tid: 4 };
     let task = fields(&[ids, 4 << 32 | 3, 1], b"");
     let (data, exec) = (abi::PERF_RECORD_MISC_MMAP_DATA, abi::PERF_RECORD_MISC_COMM_EXEC);
-    let has_id = abi::PERF_RECORD_MISC_MMAP_BUILD_ID;
+    let with_id = abi::PERF_RECORD_MISC_MMAP_BUILD_ID;
     vec![
         (abi::PERF_RECORD_MMAP, data, mmap(&[]), map(false, FileId::default())),
         (abi::PERF_RECORD_MMAP2, 0, mmap(&[ids, 6, 7, 5]), map(true, by_inode)),
-        (abi::PERF_RECORD_MMAP2, has_id, mmap(&[0xabcd << 32 | 2, 0, 0, 1]), map(false, by_id)),
+        (abi::PERF_RECORD_MMAP2, with_id, mmap(&[0xabcd << 32 | 2, 0, 0, 1]), map(false, by_id)),
         (abi::PERF_RECORD_COMM, exec, fields(&[ids], b"sh\0\0\0\0\0\0"), comm),
         (abi::PERF_RECORD_FORK, 0, task.clone(), fork),
         (abi::PERF_RECORD_EXIT, 0, task, Sideband::Exit { pid: 8, tid: 3 }),

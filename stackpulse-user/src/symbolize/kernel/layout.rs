@@ -50,13 +50,14 @@ impl KernelLayout {
     /// The image at `address`, and the offset in it.
     pub fn locate(&self, address: RuntimeAddress) -> Option<(KernelImage, ElfAddress)> {
         let (image, offset) = match self {
-            Self::Running(kernel, modules) => match modules.find(address) {
-                Some(module) => (KernelImage::Module(module.clone()), module.offset_of(address)),
-                None => {
+            Self::Running(kernel, modules) => {
+                if let Some(module) = modules.find(address) {
+                    (KernelImage::Module(module.clone()), module.offset_of(address))
+                } else {
                     let text = kernel.text().filter(|text| text.range.contains(&address))?;
                     (KernelImage::Core(kernel.clone()), address - text.range.start)
                 }
-            },
+            }
             Self::Recorded(kernel, modules) => {
                 let core = kernel.core.as_ref().filter(|core| core.range.contains(&address));
                 // A module's length is the sum of parts that lie apart, so ranges can overlap.
