@@ -53,7 +53,8 @@ fn sidebands() -> Vec<(u32, u32, Vec<u8>, Sideband<'static>)> {
         let region = Region { start, end, offset: FileOffset(5), file, path: "/a b".into() };
         Sideband::Map { pid: 8, tid: 9, is_code, region }
     };
-    let mmap = |rest: &[u64]| fields(&[&[ids, 0x1000, 0x40, 5], rest].concat(), b"/a b\0\0\0\0");
+    let mapping_fields =
+        |rest: &[u64]| fields(&[&[ids, 0x1000, 0x40, 5], rest].concat(), b"/a b\0\0\0\0");
     let by_inode = FileId { device: (8, 9), inode: 6, generation: 7, build_id: None };
     let by_id = FileId { build_id: Some(BuildId([0xcd, 0xab].into())), ..FileId::default() };
     let ksymbol = |name| Sideband::Ksymbol { start, end, name };
@@ -63,9 +64,14 @@ fn sidebands() -> Vec<(u32, u32, Vec<u8>, Sideband<'static>)> {
     let (data, exec) = (abi::PERF_RECORD_MISC_MMAP_DATA, abi::PERF_RECORD_MISC_COMM_EXEC);
     let with_id = abi::PERF_RECORD_MISC_MMAP_BUILD_ID;
     vec![
-        (abi::PERF_RECORD_MMAP, data, mmap(&[]), map(false, FileId::default())),
-        (abi::PERF_RECORD_MMAP2, 0, mmap(&[ids, 6, 7, 5]), map(true, by_inode)),
-        (abi::PERF_RECORD_MMAP2, with_id, mmap(&[0xabcd << 32 | 2, 0, 0, 1]), map(false, by_id)),
+        (abi::PERF_RECORD_MMAP, data, mapping_fields(&[]), map(false, FileId::default())),
+        (abi::PERF_RECORD_MMAP2, 0, mapping_fields(&[ids, 6, 7, 5]), map(true, by_inode)),
+        (
+            abi::PERF_RECORD_MMAP2,
+            with_id,
+            mapping_fields(&[0xabcd << 32 | 2, 0, 0, 1]),
+            map(false, by_id),
+        ),
         (abi::PERF_RECORD_COMM, exec, fields(&[ids], b"sh\0\0\0\0\0\0"), comm),
         (abi::PERF_RECORD_FORK, 0, task.clone(), fork),
         (abi::PERF_RECORD_EXIT, 0, task, Sideband::Exit { pid: 8, tid: 3 }),
