@@ -20,10 +20,11 @@ const SUITES: [&str; 2] = ["guest", "live"];
 /// What the usual run takes from the AArch64 guest: its own tests, and some for each BPF program.
 const ARM64_SAMPLE: &str = "aarch64:: cases::exec cases::fork go_stripped lines_of_addr2line \
     off_cpu python::both signal_timer syscall stuck";
-/// What it leaves out of the others: cases about the form of a file, which no kernel has a part in.
-const FILE_CASES: &str = "^cases::(r#)?(compressed_zlib|cxx_templates|debug_frame_only|debug_kinds|\
-    debuglink|inline_gcc|layouts|lld|no_eh_frame_hdr|no_tables|noreturn|plt|plt_kinds|rust_v0|\
-    split_dwarf|stripped_library)$";
+/// What it leaves out of the others: the cases in which no kernel has a part.
+const USER_SPACE_CASES: &str = "^cases::(r#)?(asm_no_cfi|cfa_register|compressed_zlib|\
+    cxx_templates|debug_frame_only|debug_kinds|debuglink|hostile_files|inline_gcc|layouts|lld|musl|\
+    no_eh_frame_hdr|no_tables|noreturn|over_aligned|plt|plt_kinds|runtime_edges|rust_v0|\
+    split_dwarf|static|stripped_library)$";
 /// Matches no test.
 const NONE: &str = "^$";
 
@@ -145,8 +146,8 @@ pub fn prepare_usual() -> Result<()> {
 pub fn test_usual() -> Result<()> {
     let sample: Vec<String> = ARM64_SAMPLE.split_whitespace().map(Into::into).collect();
     side_by_side(vec![
-        (Guest::Linux6_1, Guest::Linux6_1.prepare(&[], FILE_CASES)?),
-        (Guest::Linux6_12, Guest::Linux6_12.prepare(&[], FILE_CASES)?),
+        (Guest::Linux6_1, Guest::Linux6_1.prepare(&[], USER_SPACE_CASES)?),
+        (Guest::Linux6_12, Guest::Linux6_12.prepare(&[], USER_SPACE_CASES)?),
         (Guest::Arm64, Guest::Arm64.prepare(&sample, NONE)?),
     ])
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::shell::{Run, apt, command};
+use crate::shell::{Run, apt, command, in_parallel};
 use crate::{ebpf, readers};
 
 pub const PACKAGES: &str = "golang-go shellcheck";
@@ -10,9 +10,15 @@ pub const PACKAGES: &str = "golang-go shellcheck";
 pub fn run() -> Result<()> {
     apt(PACKAGES)?;
     command("cargo fmt --all --check").run()?;
+    in_parallel(clippy, || ebpf::clippy().and_then(|()| other_languages()))
+}
+
+fn clippy() -> Result<()> {
     command("cargo clippy --quiet --locked --workspace --all-targets -- -Dwarnings").run()?;
-    command("cargo clippy --quiet --locked --workspace --test guest -- -Dwarnings").run()?;
-    ebpf::clippy()?;
+    command("cargo clippy --quiet --locked --workspace --test guest -- -Dwarnings").run()
+}
+
+fn other_languages() -> Result<()> {
     command("shellcheck .ci/run").args(tracked("*.sh")?).run()?;
     let unformatted = command("gofmt -l").args(tracked("*.go")?).read()?;
     anyhow::ensure!(unformatted.is_empty(), "run gofmt on {unformatted}");
