@@ -131,6 +131,8 @@ fn the_documented_capabilities_are_enough() {
     let mut machine = Machine::with("syscall");
     machine.sh("chmod 777 .");
     let target = Running::start(&mut machine.tool("./run 600"));
+    target.let_work(0.1);
+    target.suspend();
     let record = format!("-q --pid {}", target.pid());
     let granted = |machine: &Machine, mask: u64, arguments: &str| {
         let grant = fixture::built("grant").join("run");
@@ -146,6 +148,7 @@ fn the_documented_capabilities_are_enough() {
     let mut recorder =
         Running::start(granted(&machine, ESSENTIAL | OTHERS, &record).stderr(warnings));
     machine.wait_for_file("stackpulse.spool", &mut recorder);
+    target.signal(libc::SIGCONT);
     target.let_work(1.0);
     recorder.finish(libc::SIGTERM);
     assert_eq!(machine.sh("cat warnings"), "");
