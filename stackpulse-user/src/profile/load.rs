@@ -63,7 +63,7 @@ fn load_up_to(
     let catalog = Catalog::new(inputs.iter().map(|input| (&*input.path, &input.header)));
     let chosen = catalog.choose(filter.stream.as_deref())?;
     let others: Vec<_> = catalog.others(&chosen).take(limit - 1).collect::<Result<_, _>>()?;
-    let measures = Vec::from_iter([chosen].into_iter().chain(others));
+    let measures = [vec![chosen], others].concat();
     facts.streams = catalog.names();
 
     let has = |input: &Input, name: &str| input.header.streams.iter().any(|it| it.name == name);

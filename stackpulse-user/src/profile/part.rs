@@ -27,7 +27,7 @@ impl Profile {
         };
         let (mut threads, mut label_sets) = (Interner::default(), Interner::default());
         let mut thread = |index: u32| threads.intern(reduce(&self.threads[index as usize]));
-        let (mut links, mut merged) = (Interner::default(), Entries::default());
+        let (mut linked_stacks, mut merged) = (Interner::default(), Entries::default());
         for entry @ Entry { context, .. } in entries {
             let context = Context {
                 thread: thread(context.thread),
@@ -35,7 +35,7 @@ impl Profile {
                 labels: label_sets.intern(context.labels),
                 recording_labels: label_sets.intern(context.recording_labels),
                 link: self.link(entry).map(|it| {
-                    links.intern(LinkedStack {
+                    linked_stacks.intern(LinkedStack {
                         thread: thread(it.thread),
                         stack: stack(it.stack),
                         ..it
@@ -70,7 +70,7 @@ impl Profile {
                 .iter()
                 .map(|&index| self.label_sets[index as usize].clone())
                 .collect(),
-            links: links.into_vec(),
+            links: linked_stacks.into_vec(),
             entries: merged.into_vec(),
             timeline: Timeline::new(Detail::Totals),
         }

@@ -263,7 +263,7 @@ fn an_interval_is_kept_exactly_if_it_is_the_weight_and_else_to_the_microsecond()
     let sample = |(duration_ns, _)| Sample { duration_ns, weight: 12_345, ..batch.samples[0] };
     batch.samples = lengths.map(sample).into();
     let kept = read(&write(&[batch])).unwrap().0.swap_remove(0).samples;
-    assert_eq!(Vec::from_iter(kept.iter().map(|it| it.duration_ns)), lengths.map(|it| it.1));
+    assert_eq!(kept.iter().map(|it| it.duration_ns).collect::<Vec<_>>(), lengths.map(|it| it.1));
 }
 
 #[test]
@@ -312,7 +312,7 @@ fn what_a_later_release_adds_is_skipped() {
 fn a_reader_starts_at_the_first_intact_header() {
     let loss = |count| Loss { time_ns: 0, stream: None, reason: LossReason::RingFull, count };
     let batches = (1..200).map(|n| Batch { losses: vec![loss(n)], ..Batch::default() });
-    let batches = Vec::from_iter(batches);
+    let batches = batches.collect::<Vec<_>>();
     let bytes = write(&batches);
     for (lost, first_read) in [(1, 1), (2, 2), (3, 4), (33, 64), (129, 192)] {
         let end = write(&batches[..lost - 1]).len();

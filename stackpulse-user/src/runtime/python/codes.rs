@@ -56,7 +56,7 @@ impl Description {
         Symbol {
             file: Some(self.file.clone()),
             line,
-            start_line: self.first_line as u32,
+            start_line: self.first_line,
             ..Symbol::named(self.name.clone())
         }
     }
