@@ -26,7 +26,9 @@ fn off_cpu_leaves_out_the_work_and_has_kernel_frames() {
 }
 
 mod statistical {
-    use stackpulse_tests::{Attempt, Running, Session, in_guest, likely, repeat_if_unlucky};
+    use stackpulse_tests::{
+        Attempt, Folded, Running, Session, in_guest, likely, repeat_if_unlucky,
+    };
 
     fn check_shares(microseconds: u32) -> Attempt {
         let (worker, mut measured) = super::record_worker("--mode wall", 6, microseconds);
@@ -53,6 +55,37 @@ mod statistical {
     fn wall_shares_and_total_are_right_for_50_microsecond_waits() {
         // A guest's CPU is ten times slower, so its waits are as many instructions long.
         repeat_if_unlucky(|| check_shares(if in_guest() { 500 } else { 50 }));
+    }
+
+    #[test]
+    fn each_of_several_streams_has_its_own_total() {
+        repeat_if_unlucky(|| {
+            let session = Session::with("waits");
+            let printed = session.run("record -q -F 499 --mode cpu,off-cpu,wall -- ./run 3 20000");
+            let measured = |name: &str| -> f64 {
+                printed
+                    .lines()
+                    .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+                    .unwrap()
+            };
+            let [cpu, off_cpu, wall] = ["cpu", "off-cpu", "wall"].map(|stream| {
+                let command = format!("export stackpulse.spool --format folded --stream {stream}");
+                Folded::parse(&session.run(&command)).only("^worker;")
+            });
+            cpu.at_most(0.0, r"\[(sleeping|runnable|disk-wait)\]");
+            off_cpu.at_least(100.0, r"\[(sleeping|runnable|disk-wait)\]");
+            let (working, lifetime) = (measured("working"), measured("lifetime"));
+            let totals = [
+                (cpu.only(";working").total() as f64 * 1e6 / 499.0, working),
+                (off_cpu.total() as f64, lifetime - working),
+                (wall.total() as f64, lifetime),
+            ];
+            likely!(
+                totals.iter().all(|(found, truth)| (found / truth - 1.0).abs() < 0.05),
+                "{totals:?}"
+            );
+            Ok(())
+        });
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod lent;
 mod pool;
 mod process;
 mod task;
+mod watchdog;
 
 pub use caller::{Caller, Calls};
 pub use lent::Lent;

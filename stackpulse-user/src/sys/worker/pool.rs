@@ -11,13 +11,10 @@ use rustc_hash::FxHashMap;
 use rustix::stdio;
 
 use super::process;
-use crate::sys::clock::{self, CpuClock};
+use super::watchdog::Watchdog;
+use crate::sys::clock;
 use crate::sys::limits::Priority;
 
-/// A job that has used no CPU time for this long is stalled. One that computes never is.
-const DEADLINE: Duration = Duration::from_secs(1);
-/// The most that one look at a job counts towards that, since all of us may have been suspended.
-const LONGEST_LOOK: Duration = Duration::from_millis(250);
 /// A job waits this long for a busy worker before another is started.
 const GROW_AFTER: Duration = Duration::from_millis(5);
 const MAX_WORKERS: usize = 64;
@@ -73,22 +70,7 @@ struct Job {
 struct Running {
     lane: Lane,
     since: Instant,
-    clock: CpuClock,
-    /// When we last looked, and what the clock showed.
-    seen: (Instant, Option<u64>),
-    blocked_for: Duration,
-}
-
-impl Running {
-    fn is_stalled(&mut self) -> bool {
-        let now = (Instant::now(), self.clock.read());
-        let (then, cpu_ns) = std::mem::replace(&mut self.seen, now);
-        self.blocked_for = match cpu_ns == now.1 {
-            true => self.blocked_for + (now.0 - then).min(LONGEST_LOOK),
-            false => Duration::ZERO,
-        };
-        self.blocked_for >= DEADLINE
-    }
+    watchdog: Watchdog,
 }
 
 #[derive(Default)]
@@ -117,7 +99,9 @@ impl State {
         let in_lane = self.is_full(lane);
         let has_room = !in_lane && (self.workers > 0 && self.running.len() < MAX_WORKERS);
         let ahead = self.running.values_mut().filter(|job| !in_lane || job.lane == lane);
-        !has_room && ahead.map(Running::is_stalled).filter(|&is_stalled| !is_stalled).count() == 0
+        !has_room
+            && ahead.map(|job| job.watchdog.is_stalled()).filter(|&is_stalled| !is_stalled).count()
+                == 0
     }
 }
 
@@ -180,7 +164,7 @@ impl Workers {
         let mut state = pool.lock();
         pool.grow(&mut state);
         if let Some(job) = state.running.get_mut(&id) {
-            return job.is_stalled();
+            return job.watchdog.is_stalled();
         }
         let lane = state.queue.iter().find(|job| job.id == id).map(|job| job.lane);
         lane.is_some_and(|lane| state.is_held_up(lane))
@@ -232,24 +216,22 @@ impl Pool {
     }
 
     fn work(self: &Arc<Self>) {
-        let (clock, mut counted_ns) = (CpuClock::of_this_process(), 0);
+        let (fresh, mut counted_ns) = (Watchdog::of_this_process(), 0);
         let mut state = self.lock();
         loop {
             let Some(job) = state.next_runnable().and_then(|at| state.queue.remove(at)) else {
-                let has_lingered;
-                (state, has_lingered) = match state.is_finished {
-                    true => (state, true),
-                    false => wait(&self.has_job, state, LINGER),
-                };
+                let mut has_lingered = true;
+                if !state.is_finished {
+                    (state, has_lingered) = wait(&self.has_job, state, LINGER);
+                }
                 if has_lingered && state.next_runnable().is_none() {
                     state.workers -= 1;
                     return;
                 }
                 continue;
             };
-            let (lane, since, blocked_for) = (job.lane, Instant::now(), Duration::ZERO);
-            let seen = (since, None);
-            state.running.insert(job.id, Running { lane, since, clock, seen, blocked_for });
+            let (lane, since, watchdog) = (job.lane, Instant::now(), fresh.clone());
+            state.running.insert(job.id, Running { lane, since, watchdog });
             drop(state);
 
             CURRENT.set(Some((Workers(Some(self.clone())), lane)));
@@ -267,7 +249,7 @@ impl Pool {
 }
 
 /// Also returns whether the time ran out.
-pub(super) fn wait<'a, T>(
+fn wait<'a, T>(
     condition: &Condvar,
     guard: MutexGuard<'a, T>,
     time: Duration,
