@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::interner::Interner;
-use super::module::{Compiler, Content};
+use super::module::{Content, RuleContext};
 use crate::model::{FrameId, RuntimeAddress, Truncation};
 use crate::process::{Mapping, Mappings};
 use crate::runtime::Instances;
@@ -16,7 +16,7 @@ pub struct CodeMap<'a> {
     pub mappings: &'a Mappings<Content>,
     pub runtimes: &'a Instances,
     pub time_ns: u64,
-    pub compiler: &'a Compiler,
+    pub rule_context: &'a RuleContext,
     pub interner: &'a mut Interner,
     /// Gets the frames at each address, before the walk has accepted that address.
     pub frames: &'a mut Vec<FrameId>,
@@ -66,7 +66,8 @@ impl Code for CodeMap<'_> {
             (None, Content::File { module, bias }) => {
                 let place = (bias.to_elf(pc), is_return);
                 let known = module.rules.borrow().get(place);
-                match known.map_or_else(|| module.new_site(place, self.compiler, self.interner), Ok)
+                match known
+                    .map_or_else(|| module.new_site(place, self.rule_context, self.interner), Ok)
                 {
                     Ok((frame, step)) => {
                         self.frames.push(frame);

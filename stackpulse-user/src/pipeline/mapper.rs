@@ -112,14 +112,12 @@ impl<H: Host> Mapper<H> {
         let (root, left) = (&mut process.state.root, regions[scan.contents.len()..].iter());
         let mut left = left.map(|region| MappedRegion { region, tid: *living, time_ns: *time_ns });
         while let Some(mapped) = left.next() {
-            match self.modules.content(mapped, root) {
-                Ok(content) => scan.contents.push(content),
-                Err(Pending) => {
-                    // If several files hang, their deadlines should run side by side.
-                    left.take(64).for_each(|later| self.modules.prefetch(later, root));
-                    return Err(Pending);
-                }
-            }
+            let Ok(content) = self.modules.content(mapped, root) else {
+                // If several files hang, their deadlines should run side by side.
+                left.take(64).for_each(|later| self.modules.prefetch(later, root));
+                return Err(Pending);
+            };
+            scan.contents.push(content);
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::rule_cache::{Place, RuleCache, Site};
 use crate::model::{FrameId, FrameKind, LoadBias, Truncation};
 use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::sys::nowait;
-use crate::sys::worker::{Caller, Lane, Pending, Task};
+use crate::sys::worker::{Caller, Lane, Pending, Task, Unready};
 use crate::unwind::{Compiled, Rule, Step};
 
 /// What a mapping holds.
@@ -45,7 +45,7 @@ impl PartialEq for Content {
 }
 
 /// What it takes to compile a rule.
-pub struct Compiler {
+pub struct RuleContext {
     pub caller: Caller,
     pub debug_files: Arc<DebugFiles>,
 }
@@ -79,31 +79,14 @@ impl Module {
     pub fn new_site(
         &self,
         place: Place,
-        compiler: &Compiler,
+        context: &RuleContext,
         interner: &mut Interner,
     ) -> Result<Site, Pending> {
         if self.loaded.table.is_none() {
             self.problem.take().inspect(|problem| self.tell(problem, interner));
             return Ok(self.add(&self.rules, place, stop(place, self.no_table), interner));
         }
-        let mut compiling = self.compiling.borrow_mut();
-        let compiled = Caller::collect(&mut compiling).and_then(|earlier| match earlier {
-            Some((done, compiled)) if done == place => Ok(compiled),
-            earlier => {
-                earlier.map(|(done, compiled)| self.add(&self.rules, done, compiled, interner));
-                let cached =
-                    nowait::attempt(|| compile(&self.loaded, place, &compiler.debug_files));
-                cached.map_or_else(
-                    || {
-                        let (loaded, debug) = (self.loaded.clone(), compiler.debug_files.clone());
-                        let job = move || (place, compile(&loaded, place, &debug));
-                        Ok(compiler.caller.call(&mut compiling, self.lane, job)?.1)
-                    },
-                    Ok,
-                )
-            }
-        });
-        match compiled {
+        match self.rule(place, context, interner) {
             Ok(compiled) => Ok(self.add(&self.rules, place, compiled, interner)),
             Err(unready) => {
                 unready.give_up()?;
@@ -114,6 +97,29 @@ impl Module {
                 }))
             }
         }
+    }
+
+    /// From the page cache if that has all it takes, or else from a worker.
+    fn rule(
+        &self,
+        place: Place,
+        context: &RuleContext,
+        interner: &mut Interner,
+    ) -> Result<Compiled, Unready> {
+        let mut task = self.compiling.borrow_mut();
+        match Caller::collect(&mut task)? {
+            Some((done, compiled)) if done == place => return Ok(compiled),
+            Some((done, compiled)) => drop(self.add(&self.rules, done, compiled, interner)),
+            None => {}
+        }
+        if let Some(compiled) =
+            nowait::attempt(|| compile(&self.loaded, place, &context.debug_files))
+        {
+            return Ok(compiled);
+        }
+        let (loaded, debug_files) = (self.loaded.clone(), context.debug_files.clone());
+        let job = move || (place, compile(&loaded, place, &debug_files));
+        Ok(context.caller.call(&mut task, self.lane, job)?.1)
     }
 
     fn add(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::host::{Host, MappedRegion};
 use super::interner::Interner;
 use super::kernel::KernelFrames;
-use super::module::Compiler;
+use super::module::RuleContext;
 use super::streams::Streams;
 use super::thread_describer::ThreadDescriber;
 use super::tracker::Tracker;
@@ -57,7 +57,7 @@ impl<H: Host> Processor<H> {
             start_ns: 0,
             frames: Vec::new(),
             kernel: KernelFrames::new(kernel),
-            unwinder: Unwinder::new(Compiler { caller: caller.clone(), debug_files }),
+            unwinder: Unwinder::new(RuleContext { caller: caller.clone(), debug_files }),
         }
     }
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::code_map::{CodeMap, Found};
 use super::interner::Interner;
-use super::module::{Compiler, Content};
+use super::module::{Content, RuleContext};
 use super::program::Process;
 use crate::model::{FrameId, RawSample, StackUse, UserContext, UserStack};
 use crate::runtime::interface::{Interleaved, Native, Outcome};
@@ -15,7 +15,7 @@ use crate::unwind::{follow, walk};
 const MAX_EVALUATOR_FRAMES: usize = 1 << 16;
 
 pub struct Unwinder {
-    compiler: Compiler,
+    rule_context: RuleContext,
     /// For a native frame, the same place as a frame of an interpreter's evaluator.
     evaluator_frames: FxHashMap<FrameId, FrameId>,
     /// These three are only kept for their allocations.
@@ -25,9 +25,9 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    pub fn new(compiler: Compiler) -> Self {
+    pub fn new(rule_context: RuleContext) -> Self {
         let (evaluator_frames, found, natives, interleaved) = Default::default();
-        Self { compiler, evaluator_frames, found, natives, interleaved }
+        Self { rule_context, evaluator_frames, found, natives, interleaved }
     }
 
     /// Adds the user frames to `frames`, from the leaf on, and says whether they reach the root.
@@ -43,7 +43,7 @@ impl Unwinder {
             mappings: &process.mappings,
             runtimes: &process.state.runtimes,
             time_ns: sample.time_ns,
-            compiler: &self.compiler,
+            rule_context: &self.rule_context,
             interner,
             frames,
             is_pending: false,

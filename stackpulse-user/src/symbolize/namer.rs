@@ -115,7 +115,7 @@ impl Namer {
         let asked = queries.clone();
         let job = move || name_by_file(&theirs, names, &asked, &debug_files, lines);
         let mut task = Task::start(&self.workers, lane, job);
-        let Some(named) = task.wait() else {
+        let Some(done) = task.wait() else {
             cached.names = Names::Stalled(task, Vec::new());
             let path = file.path.display();
             out.notes.push(format!(
@@ -123,10 +123,10 @@ impl Namer {
             ));
             return;
         };
-        cached.names = named.names;
-        out.append(named.found);
+        cached.names = done.names;
+        out.append(done.found);
         if let Some(downloads) = &mut self.downloads {
-            if named.wants_debug_file {
+            if done.wants_debug_file {
                 downloads.request(file);
             }
             downloads.remember(file, &queries);
@@ -138,11 +138,11 @@ impl Namer {
         let mut recovered = Vec::new();
         for cached in self.files.values_mut() {
             if let Names::Stalled(task, waiting) = &mut cached.names
-                && let Ok(named) = task.poll(Duration::ZERO)
+                && let Ok(done) = task.poll(Duration::ZERO)
             {
                 recovered.extend(cached.file.upgrade().map(|file| (file, std::mem::take(waiting))));
-                cached.names = named.names;
-                out.append(named.found);
+                cached.names = done.names;
+                out.append(done.found);
             }
         }
         for (file, queries) in recovered {

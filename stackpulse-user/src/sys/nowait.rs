@@ -48,12 +48,12 @@ pub fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<(
 /// The value of a cell that takes long to fill, or that another thread may be filling. An attempt
 /// fails if it is still empty, and gets `None`.
 pub fn lazy<T>(cell: &OnceLock<T>, fill: impl FnOnce() -> T) -> Option<&T> {
-    cell.get().or_else(|| match MODE.get() {
-        Mode::MayBlock => Some(cell.get_or_init(fill)),
-        _ => {
-            MODE.set(Mode::Failed);
-            None
-        }
+    if MODE.get() == Mode::MayBlock {
+        return Some(cell.get_or_init(fill));
+    }
+    cell.get().or_else(|| {
+        MODE.set(Mode::Failed);
+        None
     })
 }
 

@@ -31,10 +31,10 @@ fn a_late_file_holds_up_its_own_process_and_its_children_only() {
     }
     drop(closed);
 
-    let played = player.end();
-    assert_eq!((played.stacks[0].pid, played.stacks[0].truncation), (3, None));
-    played.of_process(1).check_callers(&slow);
-    played.of_process(2).check_callers(&slow);
+    let result = player.end();
+    assert_eq!((result.stacks[0].pid, result.stacks[0].truncation), (3, None));
+    result.of_process(1).check_callers(&slow);
+    result.of_process(2).check_callers(&slow);
 }
 
 #[test]
@@ -47,9 +47,9 @@ fn a_file_that_never_answers_fills_a_bounded_queue_and_every_sample_is_accounted
     player.exec(1, &trace);
     (0..SAMPLES).for_each(|_| player.sample(1, &trace.instants[0], &[]));
 
-    let played = player.end();
-    let count = |reason| played.stacks.iter().filter(|it| it.truncation == Some(reason)).count();
-    let kinds = [count(Truncation::Stalled), count(Truncation::Backlog), played.lost as usize];
+    let result = player.end();
+    let count = |reason| result.stacks.iter().filter(|it| it.truncation == Some(reason)).count();
+    let kinds = [count(Truncation::Stalled), count(Truncation::Backlog), result.lost as usize];
     assert!(kinds.iter().all(|&count| count > 0), "{kinds:?}");
     assert_eq!(kinds.iter().sum::<usize>(), SAMPLES);
 }

@@ -153,7 +153,7 @@ mod tests {
         assert_eq!(Task::start(&workers, Lane::Process(1), || 7).wait(), Some(7));
         assert!(tasks.iter_mut().all(|task| task.wait().is_none()));
         drop(releases);
-        assert!(tasks.iter_mut().all(|task| task.poll(Duration::from_secs(600)).is_ok()));
+        assert!(tasks.iter_mut().all(|task| task.poll(Duration::from_mins(10)).is_ok()));
     }
 
     #[test]
