@@ -123,6 +123,66 @@ const scenarios = {
     assert.match(await hover(page, 0.99, 2), /^vanishes\n[^]*5\.0% before, 0\.0% after: shrank/);
   },
 
+  async streams(page) {
+    assert.deepEqual(await page.locator("#streams label").allInnerTexts(), [
+      "cpu 5.00 s of CPU time",
+      "off-cpu 8.00 s of off-CPU time",
+      "<img src=x> 3.00 k bytes",
+    ]);
+    assert.match(await hover(page, 0.1, 2), /^parse\ntotal 60\.0% \(3\.00 s\)/);
+    await page.mouse.down();
+    await page.mouse.up();
+    await page.fill("#search", "lock");
+    assert.equal(await page.innerText("#matched"), "0.0% match");
+
+    await page.getByText("off-cpu", { exact: true }).click();
+    assert.equal(await page.innerText("h1"), "shop · off-CPU time");
+    assert.equal(await page.innerText("#status"), "Showing 8.00 s · zoomed to 25.0%: parse");
+    assert.equal(await page.innerText("#matched"), "25.0% match");
+    assert.match(await page.innerText("#hottest"), /^read\s+75\.0%\s+lock\s+25\.0%$/);
+
+    await page.click("#reset");
+    await page.click("#threads summary");
+    await page.locator("#thread-list label", { hasText: "io (11)" }).getByText("only").click();
+    await page.keyboard.press("Escape");
+    assert.equal(await page.innerText("#status"), "Showing 6.00 s");
+    await page.getByRole("radio", { checked: true }).press("ArrowLeft");
+    assert.equal(await page.innerText("#status"), "Showing 1.00 s");
+
+    await page.keyboard.press("0");
+    await page.focus("#timeline");
+    await page.keyboard.press("Shift+ArrowRight");
+    await page.keyboard.press("s");
+    assert.match(await page.innerText("#status"), /^Showing 2\.00 s from 0 s to 0\.\d+ s$/);
+    await page.keyboard.press("s");
+    assert.equal(await page.innerText("h1"), "shop · <img src=x>");
+    assert.equal(await page.locator("img").count(), 0);
+
+    await page.setViewportSize({ width: 390, height: 740 });
+    await page.click("#threads summary");
+    for (const part of await page.locator("#streams label, #controls > *, #thread-list").all()) {
+      const area = (await part.boundingBox()) ?? { x: 0, width: 0 };
+      assert(area.x >= 0 && area.x + area.width <= 390, await part.innerText());
+    }
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+  },
+
+  async oneStream(page) {
+    assert.equal(await page.innerText("h1"), "shop · off-CPU time");
+    assert(await page.locator("#streams").isHidden());
+    await page.keyboard.press("s");
+    assert.equal(await page.innerText("#status"), "Showing 8.00 s");
+  },
+
+  async streamsDiff(page) {
+    assert.deepEqual(await page.locator("#streams label").allInnerTexts(), [
+      "cpu 5.00 s → 5.00 s of CPU time",
+      "off-cpu 4.00 s → 8.00 s of off-CPU time",
+    ]);
+    await page.keyboard.press("s");
+    assert.match(await hover(page, 0.9, 2), /^read\n[^]*50\.0% before, 75\.0% after/);
+  },
+
   async hostile(page) {
     assert.match(await hover(page, 0.5, 1), /^<\/script><script>alert\(1\)<\/script><!--/);
     assert.equal(await page.locator("script").count(), 2);

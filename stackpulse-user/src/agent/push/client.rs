@@ -24,7 +24,8 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// `base` gets the protocol's path, unless it has that. Errors do not repeat it.
+    /// Appends the protocol's path to `base`, unless it is there. Errors never show the URL, which
+    /// may hold a password.
     pub fn new(
         protocol: Protocol,
         base: &str,
@@ -105,7 +106,7 @@ impl<'a> Client<'a> {
             Ok(response) => response,
             Err(error) => return retry(tell(&error.to_string())),
         };
-        // The status alone decides whether to try again, so a broken body is only a short one.
+        // The status alone decides whether to try again, so an error in reading the body is ignored.
         let (status, mut answer) = (response.status(), Vec::new());
         let _ = response.body_mut().as_reader().take(MAX_ANSWER).read_to_end(&mut answer);
         if status.is_success() {

@@ -1,8 +1,8 @@
-//! Names for narrow boxes. Rust and C++ names start with what they all have in common.
+//! Names for narrow boxes. Long Rust and C++ names differ at their ends, so the ends are kept.
 
 /// The last two parts of a qualified name, without parameters or generic arguments.
 pub fn shorten(name: &str) -> Option<String> {
-    // `<Type as Trait>::method` is Type's.
+    // `<Type as Trait>::method` becomes `Type::method`.
     let unwrapped = name.strip_prefix('<');
     let (mut bare, mut depth, mut in_trait) = (String::new(), 0_u32, false);
     let mut is_wrapped = unwrapped.is_some();

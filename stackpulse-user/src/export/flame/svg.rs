@@ -1,4 +1,4 @@
-//! The static flame graph. It has no script, so it also shows where images are sanitized.
+//! The static flame graph. It has no script, so it also works on sites that strip scripts.
 
 use std::io::{self, Write};
 
