@@ -44,7 +44,12 @@ pub struct Spool {
     threads: u64,
     /// Sections that wait for the next block.
     sections: Vec<u8>,
-    samples: Vec<[u64; 6]>,
+    /// Time, thread, stack, CPU, state, weight, stream, and label set + 1.
+    samples: Vec<[u64; 8]>,
+    /// The stream and the label set + 1 of the next samples.
+    selected: [u64; 2],
+    label_sets: u64,
+    is_format_2: bool,
     /// Written last, as the format allows.
     namings: Vec<Vec<u8>>,
     blocks: Vec<u8>,
@@ -56,13 +61,49 @@ impl Spool {
     #[must_use]
     pub fn new(mode: Mode, delay: u64) -> Self {
         let fields = numbers([mode as u64, 0, (START + delay) * 1_000_000_000, PERIOD]);
-        let header = section(1, &[fields, counted(b"nanoseconds")].concat());
+        Self::with_header(section(1, &[fields, counted(b"nanoseconds")].concat()))
+    }
+
+    fn with_header(header: Vec<u8>) -> Self {
         let images = [("/opt/shop", &[0xab, 0xcd][..]), ("[kernel]", &[]), ("[jit]", &[])];
         let images = images.map(|(path, id)| [counted(path.as_bytes()), counted(id)].concat());
         let mut spool = Self { header, ..Self::default() };
         spool.flush();
         spool.sections = section(3, &[numbers([0]), images.concat()].concat());
         spool
+    }
+
+    /// Puts it in format 2, with these labels and with streams of these names. A name other than
+    /// `cpu` and `off-cpu` gives a stream of bytes.
+    #[must_use]
+    pub fn with_streams(delay: u64, names: &[&str], labels: &[(&str, &str)]) -> Self {
+        let pairs = |pairs: &[(&str, &str)]| {
+            let texts = pairs.iter().flat_map(|(key, value)| [key, value]);
+            counted(&texts.flat_map(|text| counted(text.as_bytes())).collect::<Vec<_>>())
+        };
+        let start = numbers([0, (START + delay) * 1_000_000_000]);
+        let id = counted(&u128::from(delay).to_be_bytes());
+        let mut body = [id, start, pairs(labels), numbers([names.len() as u64])].concat();
+        for &name in names {
+            let (unit, attributes): (_, &[_]) = match name {
+                "cpu" => ("nanoseconds", &[("title", "CPU time"), ("counts", "samples")]),
+                "off-cpu" => ("nanoseconds", &[("title", "off-CPU time"), ("waits", "yes")]),
+                _ => ("bytes", &[]),
+            };
+            let [name, unit] = [name, unit].map(|text| counted(text.as_bytes()));
+            body.extend([name, unit, numbers([PERIOD]), pairs(attributes)].concat());
+        }
+        Self { is_format_2: true, ..Self::with_header(section(12, &body)) }
+    }
+
+    /// Chooses the stream and the labels of the samples that follow.
+    pub fn select(&mut self, stream: u64, labels: &[(&str, &str)]) {
+        let keys: Vec<u64> = labels.iter().map(|(key, _)| self.string(key)).collect();
+        let values = labels.iter().map(|(_, value)| self.string(value)).collect();
+        let set = columns([vec![labels.len() as u64], keys, values]);
+        self.define(section(16, &[numbers([self.label_sets]), set].concat()));
+        self.label_sets += 1;
+        self.selected = [stream, self.label_sets];
     }
 
     /// Defines a thread of the process `shop`, in a cgroup and a container named after its pid.
@@ -148,7 +189,8 @@ impl Spool {
 
     /// Adds one sample.
     pub fn sample(&mut self, time_us: u64, thread: u64, stack: u64, state: State, weight: u64) {
-        self.samples.push([time_us, thread, stack, 0, state as u64, weight]);
+        let [stream, labels] = self.selected;
+        self.samples.push([time_us, thread, stack, 0, state as u64, weight, stream, labels]);
         self.end_us = self.end_us.max(time_us + PERIOD / 1000);
         if self.samples.len() == SAMPLES_PER_BLOCK {
             self.flush();
@@ -169,17 +211,20 @@ impl Spool {
 
     fn flush(&mut self) {
         let samples = std::mem::take(&mut self.samples);
-        let mut fields =
-            [0, 1, 2, 3, 4, 5].map(|field| samples.iter().map(|it| it[field]).collect::<Vec<_>>());
+        let column = |field: usize| samples.iter().map(|it| it[field]).collect::<Vec<_>>();
+        let mut fields = [0, 1, 2, 3, 4, 5].map(column);
         for field in [0, 5] {
             let mut previous = 0;
             for value in &mut fields[field] {
                 *value = zigzag(std::mem::replace(&mut previous, *value), *value);
             }
         }
+        let mut body = columns(fields);
+        if self.is_format_2 {
+            body.extend(columns([vec![], column(6), vec![], column(7)]));
+        }
         let plain =
-            [self.header.clone(), std::mem::take(&mut self.sections), section(8, &columns(fields))]
-                .concat();
+            [self.header.clone(), std::mem::take(&mut self.sections), section(8, &body)].concat();
         let data = zstd::bulk::compress(&plain, 1).expect("compressing to memory does not fail");
         let lengths = [data.len() as u32, plain.len() as u32, crc32fast::hash(&data)];
         let head = [b"\xf5BLK", lengths.map(u32::to_le_bytes).as_flattened()].concat();
@@ -197,7 +242,8 @@ impl Spool {
         }
         self.define(section(11, &numbers([self.end_us * 1000, PERIOD])));
         self.flush();
-        fs::write(path, [b"STKPULSE\x01\0\0\0", &self.blocks[..]].concat())
+        let version = (1 + u32::from(self.is_format_2)).to_le_bytes();
+        fs::write(path, [b"STKPULSE", &version[..], &self.blocks].concat())
     }
 
     /// A large service: `stacks` distinct stacks of about 25 frames in 8 threads, each sampled at

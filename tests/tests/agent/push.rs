@@ -20,6 +20,10 @@ fn leave(session: &Session, number: u64, age: u64, fill: impl FnOnce(&mut Spool,
     let mut spool = Spool::new(Mode::Cpu, start - START);
     let thread = spool.thread(1, 1, "shop");
     fill(&mut spool, thread);
+    put(session, number, start, spool);
+}
+
+fn put(session: &Session, number: u64, start: u64, spool: Spool) {
     let time = succeed(&mut session.tool(&format!("date -u -d @{start} +%Y%m%dT%H%M%SZ")));
     fs::create_dir_all(session.path("history")).unwrap();
     spool
@@ -170,4 +174,39 @@ fn a_restart_resumes_within_the_limits_and_counts_what_is_too_old() {
         .map(|it| format!("{} {}", it["labels"], it["start"]))
         .collect::<BTreeSet<_>>();
     assert_eq!(keys.len(), requests.len(), "the server would take two parts for replicas");
+}
+
+#[test]
+fn every_stream_goes_out_with_the_labels_that_it_was_recorded_with() {
+    let (session, start) = (Session::empty(), unix_seconds() - 60);
+    let labels = [("host", "web-1"), ("label.env", "old")];
+    let mut spool = Spool::with_streams(start - START, &["cpu", "off-cpu"], &labels);
+    let thread = spool.thread(1, 1, "shop");
+    spool.select(0, &[("http.route", "/cart"), ("__name__", "<b>")]);
+    spool.run(thread, "main|parse", 3);
+    spool.select(1, &[]);
+    let lock = spool.stack("main|lock");
+    spool.sample(0, thread, lock, State::Sleeping, 5000);
+    put(&session, 1, start, spool);
+
+    let [pyroscope, otlp] = ["pyroscope", "otlp"].map(|name| Backend::start(&session, name, &[]));
+    let arguments = format!("--label env=new --pyroscope {} --otlp {}", pyroscope.url, otlp.url);
+    let (agent, _sleeper) = idle_agent(&session, &arguments);
+    agent.wait_for("push_requests accepted", 4);
+    let series =
+        pyroscope.accepted().into_iter().take(2).map(|it| {
+            json!([it["labels"]["__name__"], it["labels"]["env"], it["tags"], it["stacks"]])
+        });
+    let expected = [
+        json!(["process_cpu", "old", ["http_route", "label___name__"], { "main;parse": 3 }]),
+        json!(["off_cpu", "old", ["state"], { "main;lock;[sleeping]": 1 }]),
+    ];
+    assert_eq!(series.collect::<Vec<_>>(), expected);
+    let [cpu, waits, ..] = &otlp.accepted()[..] else { panic!("fewer than two requests") };
+    assert_eq!(cpu["labels"]["samples/count http.route=/cart"], 3);
+    assert_eq!(waits["stacks"], json!({ "shop;main;lock;[sleeping]": 5000 }));
+    assert_eq!(
+        [&waits["resources"][0]["env"], &waits["resources"][0]["host.name"]],
+        ["old", "web-1"]
+    );
 }

@@ -36,6 +36,22 @@ fn a_comparison_is_red_and_blue() {
 }
 
 #[test]
+fn streams_are_switched_with_the_selection_kept() {
+    let scene = Scene::streams();
+    visit(&scene, "export -o out.html", "streams");
+    visit(&scene, "export --stream off-cpu -o out.html", "oneStream");
+}
+
+#[test]
+fn a_comparison_has_the_streams_of_both_sides() {
+    let scene = Scene::streams();
+    scene.add("before.spool", crate::scene::streams(&["cpu", "off-cpu"], 1, 2));
+    let command = "diff before.spool stackpulse.spool -o out.html";
+    assert!(scene.message(command, 0).contains("Only one side has samples of <img src=x>"));
+    visit(&scene, command, "streamsDiff");
+}
+
+#[test]
 fn names_stay_text() {
     visit(&Scene::hostile(), "export -o out.html", "hostile");
     visit(&Scene::hostile(), "export --format flamegraph -o out.svg", "hostileSvg");

@@ -48,8 +48,44 @@ fn pprof_finds_the_mode_and_the_states() {
     assert!(top.contains("Type: wall") && top.contains("500ms, 10.00% of 5000ms total"), "{top}");
 }
 
+#[test]
+fn pprof_finds_each_stream_and_the_labels() {
+    let scene = Scene::streams();
+    let cpu = pprof(&scene, "-top -unit=s -tagfocus=endpoint=img");
+    assert!(cpu.contains("Type: cpu") && cpu.contains("1s, 20.00% of 5s total"), "{cpu}");
+    let waits = pprof(&scene, "-top -unit=s -sample_index=off_cpu -tagfocus=endpoint=cart");
+    assert!(waits.contains("2s, 25.00% of 8s total"), "{waits}");
+    let types = "samples/count cpu/nanoseconds[dflt] off_cpu_samples/count off_cpu/nanoseconds \
+        <img src=x>_samples/count <img src=x>/bytes";
+    assert_lines(&pprof(&scene, "-raw"), &[types]);
+
+    scene.add("other.spool", crate::scene::streams(&["cpu", "off-cpu"], 1, 2));
+    scene.run("export stackpulse.spool other.spool --stream off-cpu -o out.pb.gz");
+    let host = succeed(
+        &mut scene
+            .tool("go tool pprof -symbolize=none -top -unit=s -tagfocus=host=web-1 out.pb.gz"),
+    );
+    assert!(host.contains("Type: off_cpu") && host.contains("4s, 33.33% of 12s total"), "{host}");
+}
+
+#[test]
+fn a_format_for_one_stream_names_the_others() {
+    let scene = Scene::streams();
+    for format in ["folded", "svg"] {
+        let hint = scene.message(&format!("export -f {format}"), 0);
+        assert!(hint.contains("the stream cpu") && hint.contains("off-cpu"), "{hint}");
+    }
+    assert!(scene.run("export -f svg --stream off-cpu").contains("8.00 s of off-CPU time"));
+    assert_eq!(scene.message("export -f speedscope", 0), "");
+}
+
 /// The busiest thread's functions, as the Firefox Profiler counts them.
 fn firefox(scene: &Scene) -> Value {
+    firefox_track(scene, "")
+}
+
+/// The same of the track that `choice` picks.
+fn firefox_track(scene: &Scene, choice: &str) -> Value {
     scene.run("export -o out.json");
     let cli = |arguments: &str| {
         let mut command = scene.tool(&format!("profiler-cli {arguments}"));
@@ -63,7 +99,11 @@ fn firefox(scene: &Scene) -> Value {
     // `load` gives the daemon half a second to start, and then leaves it to go on.
     let is_slow = String::from_utf8_lossy(&loaded.stderr).contains("did not become ready");
     wait_until("the daemon answers", || {
-        answer.insert(cli("thread functions --include-idle --json")).status.success() || !is_slow
+        answer
+            .insert(cli(&format!("thread functions --include-idle --json {choice}")))
+            .status
+            .success()
+            || !is_slow
     });
     let (answer, stopped) = (answer.unwrap(), cli("stop"));
     assert!(answer.status.success() && stopped.status.success(), "{loaded:?}\n{answer:?}");
@@ -80,6 +120,27 @@ fn firefox_finds_totals_and_the_hottest_function() {
         json!({ "main": [0, 700], "parse": [100, 500], "hash": [400, 400], "render": [200, 200] });
     assert_eq!(firefox(&Scene::shop()), expected);
     assert_eq!(firefox(&Scene::waits())["lock"], json!([0, 2000]));
+}
+
+#[test]
+fn firefox_finds_a_track_for_each_stream_and_the_labels_as_frames() {
+    let scene = Scene::streams();
+    let cpu = firefox(&scene);
+    assert_eq!([&cpu["[endpoint=/cart]"], &cpu["main"]], [&json!([0, 300]), &json!([0, 400])]);
+    assert_eq!(cpu["[endpoint=<img src=x>]"], json!([0, 100]));
+    let file = parse(&std::fs::read_to_string(scene.path("out.json")).unwrap());
+    let mut tracks = file["threads"].as_array().unwrap().iter();
+    let track = tracks.position(|it| it["name"] == "shop [off-cpu]").unwrap();
+    let waits = firefox_track(&scene, &format!("--thread t-{track}"));
+    assert_eq!([&waits["[endpoint=/cart]"], &waits["lock"]], [&json!([0, 2000]); 2]);
+}
+
+#[test]
+fn speedscope_finds_a_profile_for_each_thread_in_each_stream() {
+    let scene = Scene::streams();
+    scene.run("export -o out.speedscope.json");
+    let rows = parse(&succeed(&mut scene.tool("node $R/speedscope.js out.speedscope.json 2")));
+    assert_eq!(rows[0], json!(["6.00s (100%)", "6.00s (100%)", "[disk-wait]"]));
 }
 
 #[test]
@@ -113,4 +174,20 @@ fn opentelemetry_finds_every_stack() {
     let waits = otlp(&Scene::waits());
     assert_eq!(waits["types"], json!(["wall/nanoseconds"]));
     assert_eq!(waits["stacks"]["worker;main;lock;[sleeping]"], 2_000_000_000);
+}
+
+#[test]
+fn opentelemetry_finds_each_stream_and_the_labels() {
+    let all = otlp(&Scene::streams());
+    assert_eq!(all["types"], json!(["<img src=x>/bytes", "off_cpu/nanoseconds", "samples/count"]));
+    let labels = json!({
+        "samples/count endpoint=/cart": 300,
+        "samples/count endpoint=<img src=x>": 100,
+        "off_cpu/nanoseconds endpoint=/cart": 2_000_000_000,
+        "off_cpu/nanoseconds thread.state=sleeping": 2_000_000_000,
+        "off_cpu/nanoseconds thread.state=disk-wait": 6_000_000_000_u64,
+    });
+    assert_eq!(all["labels"], labels);
+    assert_eq!(all["stacks"]["shop;main;grow"], 3000);
+    assert_eq!(all["resources"].as_array().unwrap().len(), 1);
 }

@@ -107,3 +107,23 @@ fn a_terminal_gets_colours_unless_they_are_refused() {
     assert!(on_terminal("").contains("\x1b[33msys_write"));
     assert!(!on_terminal("1").contains('\x1b'));
 }
+
+#[test]
+fn the_rows_of_a_label_add_up() {
+    let scene = Scene::streams();
+    let rows =
+        ["60.0% 60.0% 3.00 s /cart", "20.0% 20.0% 1.00 s <img src=x>", "20.0% 20.0% 1.00 s [none]"];
+    assert_lines(&scene.run("report --by label:endpoint"), &rows);
+    let json = scene.json("report --by label:endpoint --stream off-cpu");
+    let row = |it: &serde_json::Value| json!([it["value"], it["self"]["weight"]]);
+    let rows: Vec<_> = json["rows"].as_array().unwrap().iter().map(row).collect();
+    assert_eq!(rows, [json!([null, 6_000_000_000_u64]), json!(["/cart", 2_000_000_000])]);
+    assert_eq!(json["by"], "label:endpoint");
+
+    let typo = scene.message("report --by label:endpiont", 0);
+    assert!(
+        typo.contains("no sample has the key 'endpiont'") && typo.contains("endpoint"),
+        "{typo}"
+    );
+    assert!(scene.message("report --by label:", 2).contains("state, label:KEY"));
+}

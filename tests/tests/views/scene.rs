@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 pub const HOSTILE_FUNCTION: &str = "</script><script>alert(1)</script><!--\"a;b\x1b[2J\u{9b}\n&";
 
+pub const MARKUP: &str = "<img src=x>";
+
 pub struct Scene(TempDir);
 
 impl Scene {
@@ -47,6 +49,12 @@ impl Scene {
             spool.sample(0, thread, stack, state, milliseconds * 1_000_000);
         }
         Self::new(spool)
+    }
+
+    /// Three streams. `cpu` has 5 s: 3 s of `endpoint=/cart`, 1 s of an endpoint with markup, and
+    /// 1 s of none. `off-cpu` has 2 s of `/cart` and 6 s of none. The third has 3,000 bytes.
+    pub fn streams() -> Self {
+        Self::new(streams(&["cpu", "off-cpu", MARKUP], 0, 6))
     }
 
     pub fn hostile() -> Self {
@@ -107,6 +115,28 @@ impl Scene {
 
 fn program() -> PathBuf {
     env::current_exe().unwrap().ancestors().nth(2).unwrap().join("stackpulse-user")
+}
+
+/// The recording of [`Scene::streams`], from the host `web-DELAY`.
+pub fn streams(names: &[&str], delay: u64, read_seconds: u64) -> Spool {
+    let mut spool = Spool::with_streams(delay, names, &[("host", &format!("web-{delay}"))]);
+    let (main, io) = (spool.thread(10, 10, "shop"), spool.thread(10, 11, "io"));
+    spool.run(io, "main|reply", 100);
+    spool.select(0, &[("endpoint", MARKUP)]);
+    spool.run(main, "main|render", 100);
+    spool.select(0, &[("endpoint", "/cart")]);
+    spool.run(main, "main|parse", 300);
+    let [lock, read, grow] =
+        ["main|parse|lock", "main|read", "main|grow"].map(|it| spool.stack(it));
+    spool.select(1, &[("endpoint", "/cart")]);
+    spool.sample(0, main, lock, State::Sleeping, 2_000_000_000);
+    spool.select(1, &[]);
+    spool.sample(1_000_000, io, read, State::DiskWait, read_seconds * 1_000_000_000);
+    if names.len() > 2 {
+        spool.select(2, &[]);
+        spool.sample(0, main, grow, State::Running, 3000);
+    }
+    spool
 }
 
 pub fn succeed(command: &mut Command) -> String {

@@ -6,13 +6,15 @@ use std::{fs, thread};
 
 use crate::scene::{Scene, succeed};
 
-/// Spends three quarters of its time in `heavy`, under a name that would set a terminal's title.
+/// Spends most of its CPU time in `heavy`, under a name that would set a terminal's title.
 const WORKLOAD: &str = r#"
 #include <sys/prctl.h>
+#include <unistd.h>
 volatile long counter;
 void heavy(void) { for (int i = 0; i < 300000; i++) counter++; }
 void light(void) { for (int i = 0; i < 100000; i++) counter++; }
-void dispatch(void) { heavy(); light(); }
+void nap(void) { usleep(100); }
+void dispatch(void) { heavy(); light(); nap(); }
 int main(void) { prctl(PR_SET_NAME, "a\033]2;owned\007b"); for (;;) dispatch(); }
 "#;
 
@@ -23,14 +25,15 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn start() -> Self {
+    /// Runs `top` with these options, until `first` is on the first row.
+    fn start(options: &str, first: &str) -> Self {
         let scene = Scene::shop();
         fs::write(scene.path("busy.c"), WORKLOAD).unwrap();
         succeed(&mut scene.tool("cc -O0 -o busy busy.c"));
         let target = Command::new(scene.path("busy")).stdin(Stdio::null()).spawn().unwrap();
         let script = format!(
             "before=$(stty -g)
-            sh -c 'echo $$ >top.pid; exec \"$0\" top --pid {} -F 499' '{}'
+            sh -c 'echo $$ >top.pid; exec \"$0\" top --pid {} -F 499 {options}' '{}'
             echo status $?
             [ $before = $(stty -g) ] && echo modes restored
             sleep 600",
@@ -39,7 +42,7 @@ impl Terminal {
         );
         let terminal = Self { scene, target };
         succeed(terminal.tmux("-f /dev/null new-session -d -x 100 -y 30 sh -c").arg(script));
-        terminal.wait_for("heavy on the first row", |screen| row(screen, 0).contains("heavy"));
+        terminal.wait_for(first, |screen| row(screen, 0).contains(first));
         terminal
     }
 
@@ -89,7 +92,7 @@ fn row(screen: &str, index: usize) -> &str {
 
 #[test]
 fn it_sorts_filters_pauses_and_shows_callers() {
-    let terminal = Terminal::start();
+    let terminal = Terminal::start("", "heavy");
     terminal.wait_for("the name as text", |screen| screen.contains("a?]2;owned?b"));
     terminal.press("s", |screen| screen.contains("▼Total") && !row(screen, 0).contains("heavy"));
     terminal.press("s / l i g h t Enter", |screen| {
@@ -115,6 +118,19 @@ fn it_sorts_filters_pauses_and_shows_callers() {
 }
 
 #[test]
+fn it_switches_streams_and_starts_on_the_one_that_is_asked_for() {
+    let terminal = Terminal::start("--mode cpu,off-cpu --stream off-cpu", "");
+    terminal.wait_for("the view", |screen| screen.contains("tab stream"));
+    terminal.press("/ n a p Enter", |screen| {
+        screen.contains("of off-CPU time") && row(screen, 0).contains("nap")
+    });
+    terminal.press("Escape", |screen| !screen.contains("/nap"));
+    terminal
+        .press("Tab", |screen| screen.contains("of CPU time") && row(screen, 0).contains("heavy"));
+    terminal.press("p BTab", |screen| screen.contains("PAUSED") && screen.contains("of off-CPU"));
+}
+
+#[test]
 fn it_restores_the_terminal_however_it_ends() {
     let endings: [fn(&mut Terminal); 3] = [
         |terminal| drop(terminal.ask("send-keys C-c")),
@@ -122,7 +138,7 @@ fn it_restores_the_terminal_however_it_ends() {
         |terminal| terminal.target.kill().unwrap(),
     ];
     for end in endings {
-        let mut terminal = Terminal::start();
+        let mut terminal = Terminal::start("", "heavy");
         end(&mut terminal);
         terminal.assert_restored();
     }
