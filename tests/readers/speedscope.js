@@ -12,7 +12,10 @@ await open(
     const index = Number(process.argv[3] ?? 0);
     for (let step = 1; step <= index; step++) {
       await page.keyboard.press("n");
-      await page.getByText(`(${step + 1}/`).first().waitFor();
+      await page
+        .getByText(`(${step + 1}/`)
+        .first()
+        .waitFor();
     }
     await page.locator("tr:has(td):visible").first().waitFor();
     const rows = await page.locator("tr:has(td):visible").all();
