@@ -3,6 +3,7 @@
 #![expect(clippy::must_use_candidate, reason = "nothing outside the workspace calls this")]
 
 mod agent;
+pub mod bpf;
 mod chance;
 pub mod fixture;
 mod folded;

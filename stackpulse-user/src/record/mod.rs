@@ -1,5 +1,6 @@
 //! A live recording: its target, and the loop that joins capture to the pipeline and a sink.
 
+mod expected_runtimes;
 mod launch;
 mod live;
 mod options;

@@ -135,6 +135,14 @@ impl Options {
     }
 }
 
+impl Target {
+    /// The runtime that a command is seen to have before it runs.
+    pub(super) fn expected_runtimes(&self) -> stackpulse_common::runtime::Kinds {
+        let program = if let Self::Command { words, .. } = self { words.first() } else { None };
+        program.map(|it| super::expected_runtimes::of_command(it)).unwrap_or_default()
+    }
+}
+
 impl std::fmt::Display for Target {
     /// A command's arguments are left out, since they may hold secrets.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -97,7 +97,7 @@ impl Recording {
             );
         }
 
-        capture.load_samplers(stackpulse_common::runtime::Kinds::empty())?;
+        capture.load_samplers(options.target.expected_runtimes())?;
         pipeline.start_at(clock::monotonic());
         let output = open_output(options, pipeline.start_ns(), debug_files, open_sink)?;
         capture.start(&mut pipeline)?;
