@@ -1,7 +1,7 @@
 //! The scheduler's hooks. They time every interval of every target, and copy the stacks of some waits.
 //!
-//! Both run under the lock of a run queue, with interrupts off: see `__schedule` and
-//! `ttwu_do_activate` in `kernel/sched/core.c`.
+//! `sched_switch` fires under the run queue's lock, with interrupts off (`kernel/sched/core.c`). So
+//! does `sched_wakeup`, except for a task that is still running, whose clock it leaves alone.
 
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
