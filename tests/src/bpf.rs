@@ -16,15 +16,13 @@ use aya_obj::generated::{bpf_btf_info, bpf_line_info, bpf_map_info, bpf_prog_inf
 pub struct Program {
     /// Cut to 15 bytes.
     pub name: String,
-    /// How many there are.
-    pub instructions: usize,
     /// The source file of each run of instructions.
     pub files: Vec<String>,
 }
 
 /// The names of the maps that a process has open.
 pub fn maps_of(pid: u32) -> BTreeSet<String> {
-    let open_maps = ids(pid, "map_id:").into_iter().flat_map(|id| open(BPF_MAP_GET_FD_BY_ID, id));
+    let open_maps = ids(pid, "map_id:").into_iter().filter_map(|id| open(BPF_MAP_GET_FD_BY_ID, id));
     open_maps
         .map(|map| text(&info(&map, |_: &mut bpf_map_info| {}).name.map(|it| it as u8)))
         .collect()
@@ -34,7 +32,7 @@ pub fn maps_of(pid: u32) -> BTreeSet<String> {
 /// One that is freed meanwhile is left out.
 pub fn programs_of(pid: u32) -> Vec<Program> {
     let mut programs = ids(pid, "prog_id:");
-    for map in ids(pid, "map_id:").into_iter().flat_map(|id| open(BPF_MAP_GET_FD_BY_ID, id)) {
+    for map in ids(pid, "map_id:").into_iter().filter_map(|id| open(BPF_MAP_GET_FD_BY_ID, id)) {
         if info(&map, |_: &mut bpf_map_info| {}).type_ == BPF_MAP_TYPE_PROG_ARRAY as u32 {
             let (key, mut id) = (0_u32, 0_u32);
             let attr = [map.as_raw_fd() as u64, &raw const key as u64, &raw mut id as u64];
@@ -43,7 +41,7 @@ pub fn programs_of(pid: u32) -> Vec<Program> {
     }
     programs
         .into_iter()
-        .flat_map(|id| open(BPF_PROG_GET_FD_BY_ID, id))
+        .filter_map(|id| open(BPF_PROG_GET_FD_BY_ID, id))
         .map(|it| describe(&it))
         .collect()
 }
@@ -66,7 +64,6 @@ fn describe(program: &OwnedFd) -> Program {
         [1, 4].map(|word| u32::from_ne_bytes(bytes.as_chunks().0[word])).iter().sum();
     Program {
         name: text(&sizes.name.map(|it| it as u8)),
-        instructions: sizes.xlated_prog_len as usize / 8,
         files: lines
             .iter()
             .map(|it| text(&bytes[(strings + it.file_name_off) as usize..]))

@@ -12,8 +12,10 @@ const SAMPLERS: [&str; 3] = ["sample_event", "sample_wait", "scan_thread"];
 fn programs_with(recorder: &Running, runtime: &str) -> Vec<String> {
     let folder = format!("src/runtime/{runtime}/");
     let mut programs = bpf::programs_of(recorder.pid());
-    programs.iter().for_each(|it| println!("{} has {} instructions", it.name, it.instructions));
-    programs.retain(|program| program.files.iter().any(|file| file.contains(&folder)));
+    // One line alone proves nothing: the instruction after removed code can inherit that code's
+    // last line. See `bpf_adj_linfo_after_remove` in the kernel.
+    let is_of_runtime = |pair: &[String]| pair.iter().all(|file| file.contains(&folder));
+    programs.retain(|program| program.files.windows(2).any(is_of_runtime));
     let mut names: Vec<_> = programs.into_iter().map(|program| program.name).collect();
     names.sort();
     names
