@@ -107,6 +107,11 @@ impl Samplers {
         lock(&self.kernel)
     }
 
+    #[cfg(test)]
+    pub fn with_loader<T>(&self, work: impl FnOnce(&mut Loader) -> T) -> T {
+        work(&mut lock(&self.kernel).loader)
+    }
+
     fn load(&self) -> Result<(), Error> {
         let Kernel { loader, samplers, runtimes: loaded } = &mut *lock(&self.kernel);
         let runtimes = lock(&self.status).wanted;

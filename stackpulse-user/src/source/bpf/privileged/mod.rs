@@ -1,4 +1,4 @@
-//! Tests of the programs in the running kernel. Each records only the test's own process.
+//! Tests of the programs in the running kernel. Each records only the test's own process or child.
 
 mod fixture;
 mod probe;

@@ -3,6 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use aya::maps::{HashMap, Map, MapData};
+use stackpulse_common::wait::{CHANGING, Clock, state};
+use stackpulse_tests::{Running, wait_until};
+
 use super::fixture::{Events, settings, start};
 use crate::model::{Occasion, RawSample, Times};
 use crate::source::bpf::triggers::Scheduler;
@@ -41,7 +45,7 @@ fn adds_up(time_ns: u64, times: &Times) -> bool {
 }
 
 #[test]
-fn a_scan_never_reports_a_clock_that_is_being_changed() {
+fn scanned_totals_add_up_while_threads_switch() {
     let (mut events, is_over) = (Events::default(), AtomicBool::new(false));
     let settings = settings(vec![Box::new(Scheduler { frequency: 1 })]);
     let (mut capture, _) = start(&settings, &mut events.and(|_| {}));
@@ -55,7 +59,7 @@ fn a_scan_never_reports_a_clock_that_is_being_changed() {
             });
         }
         let start = std::time::Instant::now();
-        while scanned.is_ok() && start.elapsed() < Duration::from_secs(2) {
+        while scanned.is_ok() && start.elapsed() < Duration::from_secs(1) {
             scanned = capture.scan_threads(ScanPurpose::Poll, &mut events.and(|_| {}));
         }
         is_over.store(true, Relaxed);
@@ -64,4 +68,36 @@ fn a_scan_never_reports_a_clock_that_is_being_changed() {
     events.times.retain(|(_, times)| times.occasion == Occasion::Poll);
     assert!(events.times.iter().any(|(_, times)| times.wait.is_some()));
     assert_eq!(events.times.iter().find(|(time_ns, times)| !adds_up(*time_ns, times)), None);
+}
+
+/// A hook's change takes nanoseconds, so the test itself leaves a sleeper's clock in the middle of one.
+#[test]
+fn a_scan_leaves_out_a_clock_that_is_being_changed() {
+    type Bytes = [u8; size_of::<Clock>()];
+    let sleeper = Running::start(std::process::Command::new("sleep").arg("600"));
+    let (mut capture, _) =
+        Capture::open(&settings(vec![Box::new(Scheduler { frequency: 99 })])).unwrap();
+    capture.targets().add(sleeper.pid());
+    capture.start(&mut Events::default().and(|_| {})).unwrap();
+    let mut clocks: HashMap<MapData, u64, Bytes> =
+        capture.samplers.with_loader(|loader| loader.typed("CLOCKS", Map::HashMap)).unwrap();
+    let mut polls = || {
+        let mut events = Events::default();
+        capture.scan_threads(ScanPurpose::Poll, &mut events.and(|_| {})).unwrap();
+        events.times.iter().filter(|(_, times)| times.occasion == Occasion::Poll).count()
+    };
+    let only = |clocks: &HashMap<MapData, u64, Bytes>| {
+        let (task, bytes) = clocks.iter().next().unwrap().unwrap();
+        (task, bytemuck::cast::<_, Clock>(bytes))
+    };
+    let (call, nanosleep) =
+        (format!("/proc/{}/syscall", sleeper.pid()), format!("{} ", libc::SYS_clock_nanosleep));
+    wait_until("it sleeps", || std::fs::read_to_string(&call).unwrap().starts_with(&nanosleep));
+    wait_until("its clock says so", || polls() == 1 && only(&clocks).1.state != state::RUNNING);
+
+    let (task, whole) = only(&clocks);
+    for (since_ns, expected) in [(CHANGING, 0), (whole.since_ns, 1)] {
+        clocks.insert(task, bytemuck::cast::<_, Bytes>(Clock { since_ns, ..whole }), 0).unwrap();
+        assert_eq!(polls(), expected);
+    }
 }
