@@ -69,6 +69,15 @@ fn pprof_finds_each_stream_and_the_labels() {
 }
 
 #[test]
+fn pprof_finds_linkage_names_and_first_lines() {
+    let scene = Scene::shop();
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/formats/v2.spool");
+    std::fs::copy(sample, scene.path("stackpulse.spool")).unwrap();
+    let raw = pprof(&scene, "-raw");
+    assert!(raw.contains("parse shop.cc:22:0 s=20(_Z5parsei)"), "{raw}");
+}
+
+#[test]
 fn a_format_for_one_stream_names_the_others() {
     let scene = Scene::streams();
     for format in ["folded", "svg"] {
