@@ -122,7 +122,7 @@ impl Agent {
                 recording.flush();
             }
             has_rotated = is_asked;
-            if should_renew.swap(false, Ordering::Relaxed) {
+            if recording.is_caught_up() && should_renew.swap(false, Ordering::Relaxed) {
                 recording = recording.renew(options, open_history)?;
                 metrics.renewals.add(1);
             }

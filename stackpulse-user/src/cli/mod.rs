@@ -84,7 +84,7 @@ pub fn main() -> ExitCode {
         log::error!("{error:#}");
         ExitCode::FAILURE
     });
-    crate::sys::worker::release_standard_streams();
+    crate::sys::worker::release_descriptors();
     code
 }
 

@@ -135,7 +135,7 @@ impl Import {
         let complete = self.pipeline.progress().complete;
         let used = self.pipeline.sample(sample);
         let is_for_perf = match sample.user {
-            UserStack::Copied(context) => context.cut && used.missed.is_some(),
+            UserStack::Copied(context) => context.cut && used.is_some_and(|it| it.missed.is_some()),
             UserStack::Missing(reason) => reason == Truncation::NotRecorded,
             _ => true,
         };

@@ -10,7 +10,9 @@ use super::{BuildId, FileOffset, LossReason, RuntimeAddress, State, Times, Trunc
 /// Takes a source's events and samples, in time order. Times are on the source's own clock.
 pub trait Consumer {
     fn event(&mut self, time_ns: u64, event: Event);
-    fn sample(&mut self, sample: &RawSample<'_>) -> StackUse;
+
+    /// `None` if the sample was not unwound, or not yet.
+    fn sample(&mut self, sample: &RawSample<'_>) -> Option<StackUse>;
 }
 
 /// A change that later samples depend on.

@@ -61,12 +61,18 @@ impl Backlog {
         if self.is_empty() { None } else { self.queue_of.get(&id).copied() }
     }
 
-    /// How many more bytes of stacks a queue may take. `None` if it takes no more items.
+    /// How many more bytes of stacks a queue may take. `None` if it takes no more samples.
     pub fn room(&self, id: QueueId) -> Option<usize> {
         let (items, bytes) = self.queues.get(&id).map_or((0, 0), |it| (it.items.len(), it.bytes));
         (items < MAX_ITEMS / 2 && self.items < MAX_ITEMS).then(|| {
             (MAX_BYTES / 2).saturating_sub(bytes).min(MAX_BYTES.saturating_sub(self.bytes))
         })
+    }
+
+    /// To lose an event costs more than to lose a sample, so events have room of their own.
+    pub fn takes_event(&self, id: QueueId) -> bool {
+        self.queues.get(&id).is_none_or(|it| it.items.len() < MAX_ITEMS)
+            && self.items < 2 * MAX_ITEMS
     }
 
     /// From now on, what comes for the process or thread `member` waits behind `item`.

@@ -67,7 +67,7 @@ impl Code for CodeMap<'_> {
                 let place = (bias.to_elf(pc), is_return);
                 let known = module.rules.borrow().get(place);
                 match known
-                    .map_or_else(|| module.new_site(place, self.rule_context, self.interner), Ok)
+                    .map_or_else(|| module.new_rule(place, self.rule_context, self.interner), Ok)
                 {
                     Ok((frame, step)) => {
                         self.frames.push(frame);

@@ -132,8 +132,11 @@ impl<H: Host> Mapper<H> {
         if !runs_same_program(process, &now) {
             self.forget_runtimes(pid, process);
         }
-        (process.name, process.executable) = (now.name.into(), now.executable.map(Into::into));
-        process.state.threads = Threads::default();
+        if (&*process.name, process.executable.as_deref()) != (&now.name, now.executable.as_deref())
+        {
+            (process.name, process.executable) = (now.name.into(), now.executable.map(Into::into));
+            process.state.threads = Threads::default();
+        }
         let (mut mappings, by) = (Mappings::default(), ThreadIds { pid, tid: now.living });
         let new_since_ns = if scan.is_repair() { now.time_ns } else { 0 };
         for (region, content) in now.regions.iter().zip(scan.contents.drain(..)) {

@@ -149,10 +149,15 @@ impl<H: Host> Pipeline<H> {
         if self.backlog.is_empty() { Ok(()) } else { Err(Pending) }
     }
 
+    /// Whether nothing waits for a worker.
+    pub fn is_caught_up(&self) -> bool {
+        self.backlog.is_empty() && !self.processor.tracker.is_scanning()
+    }
+
     /// How long it can be until the next visit to the rings.
-    pub fn patience(&self) -> Duration {
+    pub fn max_delay(&self) -> Duration {
         let tracker = &self.processor.tracker;
-        if !self.backlog.is_empty() || tracker.is_scanning() {
+        if !self.is_caught_up() {
             if self.caller.has_allowance() { RETRY } else { Duration::ZERO }
         } else if tracker.mapper.registry.is_urgent() {
             URGENT
@@ -247,10 +252,11 @@ impl<H: Host> Consumer for Pipeline<H> {
             return;
         }
         let queue = waiting.or(subject).unwrap_or(dependent);
-        if self.backlog.room(queue).is_none() {
+        if !self.backlog.takes_event(queue) {
             // A thread's next report has its totals again.
             if !matches!(event, Event::Times(_)) {
                 self.processor.lose(time_ns, LossReason::Sideband, 1);
+                self.processor.tracker.mark_stale(dependent);
             }
             return;
         }
@@ -260,20 +266,20 @@ impl<H: Host> Consumer for Pipeline<H> {
         self.backlog.push(queue, dependent, Item::Event(time_ns, event));
     }
 
-    fn sample(&mut self, sample: &RawSample<'_>) -> StackUse {
+    fn sample(&mut self, sample: &RawSample<'_>) -> Option<StackUse> {
         if self.launching == Some(sample.pid) {
-            return StackUse::default();
+            return None;
         }
         if self.is_discarding {
             self.processor.lose(sample.time_ns, LossReason::Unwritten, 1);
-            return StackUse::default();
+            return None;
         }
         self.processor.kernel_frames(sample);
         let waiting = self.backlog.queue_of(sample.pid);
         if waiting.is_none()
             && let Ok(used) = self.processor.sample(sample)
         {
-            return used;
+            return Some(used);
         }
         let queue = waiting.unwrap_or(sample.pid);
         match self.backlog.room(queue) {
@@ -283,6 +289,6 @@ impl<H: Host> Consumer for Pipeline<H> {
             }
             None => self.processor.lose(sample.time_ns, LossReason::Backlog, 1),
         }
-        StackUse::default()
+        None
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::interner::Interner;
 use super::loader::LoadedFile;
-use super::rule_cache::{Place, RuleCache, Site};
+use super::rule_cache::{CachedRule, Place, RuleCache};
 use crate::model::{FrameId, FrameKind, LoadBias, Truncation};
 use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::sys::nowait;
@@ -73,15 +73,20 @@ impl Module {
         Self { loaded, rules, last_mapped_ns, lane, no_table, problem, compiling, stalled }
     }
 
+    /// If so, that worker may hold a lock in its table, and only this module knows to keep away.
+    pub fn is_with_worker(&self) -> bool {
+        Caller::collect(&mut self.compiling.borrow_mut()).is_err()
+    }
+
     /// For an address that is not in [`Self::rules`].
     #[cold]
     #[inline(never)]
-    pub fn new_site(
+    pub fn new_rule(
         &self,
         place: Place,
         context: &RuleContext,
         interner: &mut Interner,
-    ) -> Result<Site, Pending> {
+    ) -> Result<CachedRule, Pending> {
         if self.loaded.table.is_none() {
             self.problem.take().inspect(|problem| self.tell(problem, interner));
             return Ok(self.add(&self.rules, place, stop(place, self.no_table), interner));
@@ -128,7 +133,7 @@ impl Module {
         place: Place,
         compiled: Compiled,
         interner: &mut Interner,
-    ) -> Site {
+    ) -> CachedRule {
         let frame =
             self.frame(FrameKind::Native, (place.0, compiled.is_return), &compiled, interner);
         cache.borrow_mut().insert(place, frame, compiled.step)

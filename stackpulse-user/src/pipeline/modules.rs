@@ -132,7 +132,8 @@ impl Modules {
     /// Closes the files that nothing has mapped for a while. A deleted one has no next process to
     /// wait for.
     pub fn sweep(&mut self, now_ns: u64) {
-        let is_idle = |module: &Rc<Module>| Rc::strong_count(module) == 1;
+        let is_idle =
+            |module: &Rc<Module>| Rc::strong_count(module) == 1 && !module.is_with_worker();
         self.loads.sweep();
         self.stalled.retain(|_, (_, module)| !is_idle(module));
         self.by_id.retain(|_, module| {

@@ -46,10 +46,14 @@ pub fn name_all(mut namer: Namer, orders: &Receiver<Order>, output: &SyncSender<
             Err(RecvTimeoutError::Disconnected) if namer.is_downloading() => {
                 namer.collect_downloads(true, &mut batch);
             }
-            Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Disconnected) => {
+                namer.collect_slow(true, &mut batch);
+                send(&mut batch, None);
+                return;
+            }
         }
         namer.collect_downloads(false, &mut batch);
-        namer.collect_stalled(&mut batch);
+        namer.collect_slow(false, &mut batch);
         namer.trim();
         if !send(&mut batch, mark.take_if(|_| !namer.is_downloading())) {
             return;

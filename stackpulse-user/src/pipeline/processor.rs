@@ -70,7 +70,12 @@ impl<H: Host> Processor<H> {
             Event::Rename { pid, tid, ref name } => self.tracker.rename(pid, tid, name)?,
             Event::Fork { parent, pid, tid } => self.tracker.fork(time_ns, parent, pid, tid)?,
             Event::Exit { pid, tid } => self.tracker.exit(time_ns, pid, tid)?,
-            Event::Lost { reason, count } => self.lose(time_ns, reason, count),
+            Event::Lost { reason, count } => {
+                self.lose(time_ns, reason, count);
+                if reason == LossReason::Sideband {
+                    self.tracker.mark_all_stale(time_ns);
+                }
+            }
             Event::Times(ref times) => {
                 let now_ns = time_ns.saturating_sub(self.start_ns);
                 self.streams.report(now_ns, times, &mut self.interner.batch.samples);
@@ -93,9 +98,6 @@ impl<H: Host> Processor<H> {
             Some(known) => known.count = known.count.saturating_add(count),
             None if count > 0 => self.interner.batch.losses.push(loss),
             None => {}
-        }
-        if reason == LossReason::Sideband {
-            self.tracker.distrust(time_ns);
         }
     }
 
@@ -136,7 +138,7 @@ impl<H: Host> Processor<H> {
         self.progress.samples += 1;
         self.progress.complete += u64::from(outcome.is_ok());
         if matches!(outcome, Err(Truncation::Unmapped | Truncation::Stalled)) {
-            self.tracker.doubt(sample.time_ns, sample.pid);
+            self.tracker.rescan_if_due(sample.time_ns, sample.pid);
         }
         Ok(used)
     }

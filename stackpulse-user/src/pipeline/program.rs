@@ -47,7 +47,7 @@ pub enum ScanCause {
     Stale,
     /// A stack has left its mappings, as after `mremap`, which the kernel does not report, or has
     /// ended at a file that may answer by now.
-    Doubt,
+    UnknownCode,
 }
 
 impl Scan {

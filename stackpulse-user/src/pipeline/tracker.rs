@@ -70,12 +70,12 @@ impl<H: Host> Tracker<H> {
     }
 
     /// A stack has ended where a scan may help.
-    pub fn doubt(&mut self, time_ns: u64, pid: u32) {
+    pub fn rescan_if_due(&mut self, time_ns: u64, pid: u32) {
         if let Some(Process { state, .. }) = self.table.processes.get_mut(&pid)
             && time_ns > state.repaired_ns.saturating_add(RESCAN_NS)
         {
             state.repaired_ns = time_ns;
-            self.start_scan(time_ns, pid, ScanCause::Doubt);
+            self.start_scan(time_ns, pid, ScanCause::UnknownCode);
         }
     }
 
@@ -111,11 +111,14 @@ impl<H: Host> Tracker<H> {
                 process.state.scan = Some(scan);
                 return Err(Pending);
             }
-            Ok(Err(error)) if scan.cause != ScanCause::Doubt => {
+            Ok(Err(error)) if scan.cause != ScanCause::UnknownCode => {
                 process.mappings = Rc::default();
                 self.hidden
                     .extend((error.kind() == io::ErrorKind::PermissionDenied).then_some(pid));
                 self.table.end(scan.time_ns, pid);
+            }
+            Ok(_) if scan.cause == ScanCause::Stale && process.state.is_unscanned => {
+                (process.mappings, process.state.scanned) = (Rc::default(), None);
             }
             Ok(_) => {}
         }
@@ -216,11 +219,16 @@ impl<H: Host> Tracker<H> {
         Ok(())
     }
 
+    /// The process is scanned before its next sample.
+    pub fn mark_stale(&mut self, pid: u32) {
+        self.table.processes.entry(pid).and_modify(|process| process.state.is_stale = true);
+    }
+
     /// After a loss of events, nothing is trusted until it has been scanned.
-    pub fn distrust(&mut self, time_ns: u64) {
+    pub fn mark_all_stale(&mut self, time_ns: u64) {
         self.has_lost_events = true;
         for pid in self.pids() {
-            self.table.processes.entry(pid).and_modify(|process| process.state.is_stale = true);
+            self.mark_stale(pid);
             if !self.mapper.host.exists(pid) {
                 self.table.end(time_ns, pid);
             }

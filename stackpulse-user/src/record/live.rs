@@ -132,7 +132,13 @@ impl System for LiveSystem {
         // The first two reach even a deleted file, but only while the process lives.
         let ways: [&dyn Fn() -> io::Result<File>; 4] = [
             &|| open_regular(format!("/proc/{tid}/map_files/{:x}-{:x}", region.start, region.end)),
-            &|| open_regular(format!("/proc/{tid}/exe")),
+            // Any other file than the program must not depend on the program's mount.
+            &|| match procfs::executable(tid) {
+                Some(path) if path.file_name() == region.path.file_name() => {
+                    open_regular(format!("/proc/{tid}/exe"))
+                }
+                _ => Err(io::ErrorKind::NotFound.into()),
+            },
             &|| root.as_ref().ok_or(io::ErrorKind::NotFound)?.open(&region.path),
             &|| open_regular(&region.path),
         ];

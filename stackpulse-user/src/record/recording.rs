@@ -16,7 +16,7 @@ use crate::pipeline::{Output, Pipeline, Progress, Sink};
 use crate::source::bpf::{Capture, ScanPurpose, Settings};
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
-use crate::sys::limits::{FileLimit, Priority};
+use crate::sys::limits::{FileLimit, Priority, READER_NICENESS};
 use crate::sys::worker::{self, Workers};
 use crate::sys::{clock, procfs};
 
@@ -24,8 +24,6 @@ use crate::sys::{clock, procfs};
 const FLUSH_NS: u64 = 900_000_000;
 /// After events, we let this pass before we look again: a starting process makes a dozen.
 const SETTLE: Duration = Duration::from_millis(1);
-/// The reader's niceness. It has little to do, but a ring fills if it waits behind the target.
-const PRIORITY: i32 = -10;
 
 /// The timer's place among the triggers.
 const TIMER: usize = 0;
@@ -82,7 +80,7 @@ impl Recording {
         let (mut capture, runtimes) = Capture::open(&settings)?;
 
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-        let workers = Workers::new(c"loader", Some(PRIORITY));
+        let workers = Workers::new(c"loader", Some(READER_NICENESS));
         let host = Live::new(capture.targets().clone(), runtimes, workers.clone());
         let kernel = KernelLayout::running(capture.resolver());
         let mut pipeline = Pipeline::new(host, kernel, debug_files.clone(), streams);
@@ -133,7 +131,7 @@ impl Recording {
             flushed_ns,
             stopped_ns: None,
             saw_events: false,
-            priority: Priority::raise(PRIORITY),
+            priority: Priority::raise(READER_NICENESS),
         })
     }
 
@@ -154,7 +152,7 @@ impl Recording {
         let tokens = self.capture.wait(if is_behind {
             Duration::ZERO
         } else {
-            timeout.min(until_due).min(self.pipeline.patience())
+            timeout.min(until_due).min(self.pipeline.max_delay())
         })?;
         self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
         self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
@@ -216,7 +214,18 @@ impl Recording {
         let (old, output) = (self.output, open_output(options, now, debug_files, open_sink)?);
         self.retiring.retain(|thread| !thread.is_finished());
         self.retiring.push(std::thread::spawn(move || old.finish(last, duration_ns)));
-        Ok(Self { pipeline, output, flushed_ns: now, priority: Priority::raise(PRIORITY), ..self })
+        Ok(Self {
+            pipeline,
+            output,
+            flushed_ns: now,
+            priority: Priority::raise(READER_NICENESS),
+            ..self
+        })
+    }
+
+    /// If not, [`Self::renew`] would wait for a file while the rings fill.
+    pub fn is_caught_up(&self) -> bool {
+        self.pipeline.is_caught_up()
     }
 
     pub fn elapsed(&self) -> Duration {

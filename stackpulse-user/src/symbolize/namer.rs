@@ -20,37 +20,56 @@ use crate::sys::worker::{Lane, Task, Workers};
 /// Beyond this, the files that were used longest ago are forgotten, and read again if need be.
 const MEMORY_BUDGET: usize = 1 << 30;
 
+/// A worker that has slept for this long no longer holds up the next file.
+const MOVE_ON: Duration = Duration::from_millis(100);
+/// After this many rounds, of about a second each, the user is told of a stalled file.
+const STALLS_TO_TELL: u32 = 5;
+/// The key of the kernel and all its modules. A file's is its address.
+const KERNEL: usize = 0;
+
 #[derive(Default)]
 enum Names {
     #[default]
     Unread,
-    Read {
+    File {
         names: Box<FileNames>,
         bytes: usize,
     },
+    Kernel(Box<KernelNames>),
     /// Its parser has failed.
     Corrupt,
-    /// A worker has the names and does not come back. These frames were sampled since.
-    Stalled(Task<Named>, Vec<Query>),
+    Busy(Busy),
+}
+
+/// A worker has the names.
+struct Busy {
+    task: Task<Named>,
+    image: CodeImage,
+    /// What was asked since.
+    waiting: Vec<(CodeImage, Vec<Query>)>,
+    /// How often it was found stalled.
+    stalls: u32,
 }
 
 /// What a worker brings back.
 struct Named {
     names: Names,
+    queries: Vec<Query>,
     found: Batch,
     wants_debug_file: bool,
 }
 
-struct CachedFile {
+#[derive(Default)]
+struct Cached {
     /// Also keeps the key from being used again.
     file: Weak<CodeFile>,
     names: Names,
     last_used: u64,
 }
 
-impl CachedFile {
+impl Cached {
     fn bytes(&self) -> usize {
-        if let Names::Read { bytes, .. } = self.names { bytes } else { 0 }
+        if let Names::File { bytes, .. } = self.names { bytes } else { 0 }
     }
 }
 
@@ -58,11 +77,13 @@ pub struct Namer {
     debug_files: Arc<DebugFiles>,
     workers: Workers,
     lines: bool,
-    /// By the file's address.
-    files: FxHashMap<usize, CachedFile>,
-    kernel: KernelNames,
+    cache: FxHashMap<usize, Cached>,
     clock: u64,
     downloads: Option<Downloads>,
+}
+
+fn key_of(image: &CodeImage) -> usize {
+    if let CodeImage::File(_) = image { image.key() } else { KERNEL }
 }
 
 impl Namer {
@@ -71,82 +92,72 @@ impl Namer {
         Self::on_workers(settings, debug_files, Workers::inline())
     }
 
+    /// After [`Self::name`], this one needs a call of [`Self::collect_slow`].
     pub fn on_workers(settings: &Settings, debug_files: Arc<DebugFiles>, workers: Workers) -> Self {
-        let lines = !settings.no_lines;
-        let (kernel, downloads) =
-            (KernelNames::new(debug_files.clone(), lines), Downloads::start());
-        Self {
-            debug_files,
-            workers,
-            lines,
-            files: FxHashMap::default(),
-            kernel,
-            clock: 0,
-            downloads,
-        }
+        let (lines, downloads) = (!settings.no_lines, Downloads::start());
+        Self { debug_files, workers, lines, cache: FxHashMap::default(), clock: 0, downloads }
     }
 
     /// Adds namings and notes to `out`.
     pub fn name(&mut self, image: &CodeImage, queries: &[Query], out: &mut Batch) {
-        match image {
-            CodeImage::File(file) => self.name_in_file(file, queries.into(), out),
-            CodeImage::Kernel(image) => {
-                // The parsers of other crates run on hostile data.
-                let _ = catch_unwind(AssertUnwindSafe(|| self.kernel.name(image, queries, out)));
-            }
+        let (cached, mut lane) = (self.cache.entry(key_of(image)).or_default(), Lane::Kernel);
+        if let CodeImage::File(file) = image {
+            cached.file = Arc::downgrade(file);
+            lane = file.elf.as_ref().map_or(Lane::Device(0, 0), |elf| elf.lane());
         }
-    }
-
-    fn name_in_file(&mut self, file: &Arc<CodeFile>, queries: Vec<Query>, out: &mut Batch) {
-        let new = || CachedFile { file: Arc::downgrade(file), names: Names::Unread, last_used: 0 };
-        let cached = self.files.entry(Arc::as_ptr(file) as usize).or_insert_with(new);
         self.clock += 1;
         cached.last_used = self.clock;
         let names = match &mut cached.names {
             Names::Corrupt => return,
-            Names::Stalled(_, waiting) => {
-                waiting.extend(queries.into_iter().take(MAX_QUERIES - waiting.len()));
+            Names::Busy(Busy { waiting, .. }) => {
+                if waiting.iter().map(|(_, queries)| queries.len()).sum::<usize>() < MAX_QUERIES {
+                    waiting.push((image.clone(), queries.into()));
+                }
                 return;
             }
             names => std::mem::take(names),
         };
-        let lane = file.elf.as_ref().map_or(Lane::Device(0, 0), |elf| elf.lane());
-        let (theirs, debug_files, lines) = (file.clone(), self.debug_files.clone(), self.lines);
-        let asked = queries.clone();
-        let job = move || name_by_file(&theirs, names, &asked, &debug_files, lines);
+        let (theirs, queries) = (image.clone(), queries.to_vec());
+        let (debug_files, lines) = (self.debug_files.clone(), self.lines);
+        let job = move || read_names(&theirs, names, queries, debug_files, lines);
         let mut task = Task::start(&self.workers, lane, job);
-        let Some(done) = task.wait() else {
-            cached.names = Names::Stalled(task, Vec::new());
-            let path = file.path.display();
-            out.notes.push(format!(
-                "{path} does not answer, so its frames lack names; look for a mount that hangs"
-            ));
-            return;
-        };
-        cached.names = done.names;
-        out.append(done.found);
-        if let Some(downloads) = &mut self.downloads {
-            if done.wants_debug_file {
-                downloads.request(file);
-            }
-            downloads.remember(file, &queries);
+        if let Some(done) = task.wait_until_asleep(MOVE_ON) {
+            self.accept(image, done, out);
+        } else {
+            cached.names =
+                Names::Busy(Busy { task, image: image.clone(), waiting: Vec::new(), stalls: 0 });
         }
     }
 
-    /// Names the frames of each file that had stalled and has answered since.
-    pub fn collect_stalled(&mut self, out: &mut Batch) {
-        let mut recovered = Vec::new();
-        for cached in self.files.values_mut() {
-            if let Names::Stalled(task, waiting) = &mut cached.names
-                && let Ok(done) = task.poll(Duration::ZERO)
-            {
-                recovered.extend(cached.file.upgrade().map(|file| (file, std::mem::take(waiting))));
-                cached.names = done.names;
-                out.append(done.found);
+    fn accept(&mut self, image: &CodeImage, done: Named, out: &mut Batch) {
+        self.cache.entry(key_of(image)).or_default().names = done.names;
+        out.append(done.found);
+        if let (Some(downloads), CodeImage::File(file)) = (&mut self.downloads, image) {
+            if done.wants_debug_file {
+                downloads.request(file);
             }
+            downloads.remember(file, &done.queries);
         }
-        for (file, queries) in recovered {
-            self.name_in_file(&file, queries, out);
+    }
+
+    /// Waits for the files that were slow, unless they have stalled. The user is told of one that
+    /// stays so, or that still is at the last call.
+    pub fn collect_slow(&mut self, is_last: bool, out: &mut Batch) {
+        while let Some((done, image, waiting)) = self.cache.values_mut().find_map(|cached| {
+            let Names::Busy(busy) = &mut cached.names else { return None };
+            Some((busy.task.wait()?, busy.image.clone(), std::mem::take(&mut busy.waiting)))
+        }) {
+            self.accept(&image, done, out);
+            waiting.iter().for_each(|(image, queries)| self.name(image, queries, out));
+        }
+        for cached in self.cache.values_mut() {
+            if let Names::Busy(Busy { image, stalls, .. }) = &mut cached.names {
+                *stalls += 1;
+                if *stalls == STALLS_TO_TELL || (is_last && *stalls < STALLS_TO_TELL) {
+                    let what = describe(image);
+                    out.notes.push(format!("{what} does not answer, so its frames lack names; look for a mount that hangs"));
+                }
+            }
         }
     }
 
@@ -161,8 +172,9 @@ impl Namer {
         {
             out.notes.append(&mut download.notes);
             if download.has_come {
-                self.files.remove(&(Arc::as_ptr(&download.file) as usize));
-                self.name_in_file(&download.file, queries, out);
+                let image = CodeImage::File(download.file);
+                self.cache.remove(&image.key());
+                self.name(&image, &queries, out);
             }
             wait = false;
         }
@@ -170,12 +182,13 @@ impl Namer {
 
     /// Forgets the files that are gone, and those beyond the budget.
     pub fn trim(&mut self) {
-        self.files.retain(|_, cached| cached.file.strong_count() > 0);
-        let mut bytes: usize = self.files.values().map(CachedFile::bytes).sum();
+        self.cache.retain(|&key, cached| key == KERNEL || cached.file.strong_count() > 0);
+        let mut bytes: usize = self.cache.values().map(Cached::bytes).sum();
+        let newest = self.cache.values().filter(|it| it.bytes() > 0).map(|it| it.last_used).max();
         // The newest stays, however large it is.
         while bytes > MEMORY_BUDGET {
             let others =
-                self.files.values_mut().filter(|it| it.bytes() > 0 && it.last_used < self.clock);
+                self.cache.values_mut().filter(|it| it.bytes() > 0 && Some(it.last_used) < newest);
             let Some(oldest) = others.min_by_key(|cached| cached.last_used) else { return };
             bytes -= oldest.bytes();
             oldest.names = Names::Unread;
@@ -183,29 +196,50 @@ impl Namer {
     }
 }
 
-/// All that reads the file. It runs on a worker.
-fn name_by_file(
-    file: &CodeFile,
+fn describe(image: &CodeImage) -> String {
+    match image {
+        CodeImage::File(file) => file.path.display().to_string(),
+        CodeImage::Kernel(_) => "a file of the kernel".into(),
+    }
+}
+
+/// All that reads a file. It runs on a worker.
+fn read_names(
+    image: &CodeImage,
     names: Names,
-    queries: &[Query],
-    debug_files: &DebugFiles,
+    queries: Vec<Query>,
+    debug_files: Arc<DebugFiles>,
     lines: bool,
 ) -> Named {
-    let (mut found, is_first) = (Batch::default(), matches!(names, Names::Unread));
-    // The parsers of other crates run on hostile data. A panic costs one file its names.
-    let read = catch_unwind(AssertUnwindSafe(|| {
-        let mut names = match names {
-            Names::Read { names, .. } => names,
-            _ => Box::new(FileNames::open(file, debug_files, lines, &mut found.notes)),
-        };
-        found.namings = names.name(file, debug_files, queries);
-        found.notes.extend(names.gap(file));
-        (names.wants_debug_file, Names::Read { bytes: names.bytes(), names })
-    }));
-    let (wants_debug_file, names) = read.unwrap_or_else(|_| {
-        let path = file.path.display();
-        found.notes.push(format!("{path} has corrupt symbols, so its frames have no names"));
-        (false, Names::Corrupt)
+    let (mut found, mut wants_debug_file) = (Batch::default(), false);
+    let read = AssertUnwindSafe(|| match image {
+        CodeImage::File(file) => {
+            let mut names = if let Names::File { names, .. } = names {
+                names
+            } else {
+                let names = FileNames::open(file, &debug_files, lines, &mut found.notes);
+                wants_debug_file = names.wants_debug_file;
+                Box::new(names)
+            };
+            found.namings = names.name(file, &debug_files, &queries);
+            found.notes.extend(names.gap(file));
+            Names::File { bytes: names.bytes(), names }
+        }
+        CodeImage::Kernel(image) => {
+            let mut names = match names {
+                Names::Kernel(names) => names,
+                _ => Box::new(KernelNames::new(debug_files, lines)),
+            };
+            // One bad module must not cost the core its names.
+            let _ = catch_unwind(AssertUnwindSafe(|| names.name(image, &queries, &mut found)));
+            Names::Kernel(names)
+        }
     });
-    Named { names, found, wants_debug_file: wants_debug_file && is_first }
+    // The parsers of other crates run on hostile data. A panic costs one file its names.
+    let names = catch_unwind(read).unwrap_or_else(|_| {
+        let what = describe(image);
+        found.notes.push(format!("{what} has corrupt symbols, so its frames have no names"));
+        Names::Corrupt
+    });
+    Named { names, queries, found, wants_debug_file }
 }

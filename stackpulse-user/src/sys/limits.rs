@@ -22,6 +22,9 @@ impl FileLimit {
     }
 }
 
+/// The reader has little to do, but a ring fills if it waits behind the target.
+pub const READER_NICENESS: i32 = -10;
+
 /// Holds this thread's niceness below 0, where that is allowed.
 pub struct Priority {
     is_raised: bool,

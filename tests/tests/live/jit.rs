@@ -4,7 +4,7 @@ use std::fs;
 
 use stackpulse_tests::{Folded, Session, lines};
 
-/// The stacks, and the notes as one text. After each function of `pauses`, the program waits until
+/// The stacks, and the notes as one text. In each function of `pauses`, the program waits until
 /// the spool has it.
 fn record(session: &Session, command: &str, pauses: &[&str]) -> (Folded, String) {
     let mut recorder = session.start_recording(&format!("-- {command}"));
@@ -34,7 +34,7 @@ const MAPPED: [(&str, &str); 3] =
 #[test]
 fn a_perf_map_is_followed_as_it_grows_and_into_children() {
     let session = Session::with("jit");
-    let (folded, notes) = record(&session, "./run perf-map", &["in_second"]);
+    let (folded, notes) = record(&session, "./run perf-map", &["second_pause"]);
     remove_map(&session);
     check(&folded, &MAPPED);
     assert!(notes.contains("malformed or half-written") && notes.contains(".map: 2"), "{notes}");
@@ -45,7 +45,7 @@ fn a_perf_map_is_found_in_a_container() {
     let session = Session::with("jit");
     // The working folder stays in reach under the new /tmp. The program is process 1.
     fs::write(session.path("start"), "mount -t tmpfs none /tmp && exec ./run perf-map").unwrap();
-    check(&record(&session, "unshare -m -p -f sh start", &["in_second"]).0, &MAPPED);
+    check(&record(&session, "unshare -m -p -f sh start", &["second_pause"]).0, &MAPPED);
     assert_eq!(fs::read_link(session.path("perf.map")).unwrap().to_str(), Some("/tmp/perf-1.map"));
 }
 
@@ -71,6 +71,6 @@ fn a_jitdump_gives_moves_reuse_and_lines() {
 
 #[test]
 fn the_gdb_interface_gives_names_and_unwind_tables() {
-    let (folded, _) = record(&Session::with("jit"), "./run gdb", &["in_first", "in_second"]);
+    let (folded, _) = record(&Session::with("jit"), "./run gdb", &["first_pause", "second_pause"]);
     check(&folded, &[("generated", "in_first"), ("generated", "in_second")]);
 }

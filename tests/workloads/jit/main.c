@@ -26,11 +26,17 @@ FRAME void run(void *address, void (*back)(void))
         ((code *)address)(back);
 }
 
-/* The test makes a file of a function's name when the spool has samples of that function. */
-static void wait_until_seen(const char *function)
+/* The test makes a file of a pause's name when the spool has a sample of it, and so all before it. */
+FRAME static void first_pause(void)
 {
-    while (access(function, F_OK) != 0)
-        usleep(20000);
+    while (access("first_pause", F_OK) != 0)
+        SPIN(1000000);
+}
+
+FRAME static void second_pause(void)
+{
+    while (access("second_pause", F_OK) != 0)
+        SPIN(1000000);
 }
 
 /* Copies the code of an object file to a new page, and gives its sections their addresses. */
@@ -70,7 +76,7 @@ static void perf_map(void)
     fprintf(map, "%p %x first\nnonsense\n%p %x sec", first, SIZE, second, SIZE);
     run(first, in_first);
     run(second, in_second);
-    wait_until_seen("in_second");
+    CALL(second_pause());
     fprintf(map, "ond\n%p %x third\n%p", third, SIZE, first);
     if (fork() == 0)
         run(third, in_third);
@@ -134,10 +140,10 @@ static void gdb(void)
     entry.size = object_size;
     __jit_debug_descriptor.first = &entry;
     run(first, in_first);
-    wait_until_seen("in_first");
+    CALL(first_pause());
     char *second = generate("bare.o");
     run(second, in_second);
-    wait_until_seen("in_second");
+    CALL(second_pause());
 }
 
 int main(int argc, char **argv)

@@ -10,7 +10,7 @@ mod output;
 mod per_file;
 mod perf_map;
 mod reader;
-mod sites;
+mod rule_cache;
 mod source;
 mod vm;
 
@@ -24,12 +24,12 @@ use super::interface::{
 };
 use super::target::OpenTarget;
 use crate::model::{Abi, FrameId};
-use crate::sys::worker::{Caller, Lane, Lent, Unready};
+use crate::sys::worker::{Caller, Lane, Offloaded, Unready};
 use crate::unwind::{Machine, Step};
 use gdb::Descriptors;
 use index::Index;
 use reader::Reader;
-use sites::{Place, Site, Sites};
+use rule_cache::{CachedRule, Place, RuleCache};
 use source::Source;
 
 pub const RUNTIME: Runtime = Runtime { inspect: |_| None, start };
@@ -67,10 +67,10 @@ impl JitLoader {
         let open_target = self.open_target.clone();
         Jit {
             loader: self.clone(),
-            reader: Lent::new(reader, self.caller.clone(), Lane::Process(by.pid)),
+            reader: Offloaded::new(reader, self.caller.clone(), Lane::Process(by.pid)),
             queued: vec![Box::new(move |reader| reader.open(&open_target, by, time_ns))],
             index: Rc::default(),
-            sites: Sites::default(),
+            rules: RuleCache::default(),
             sampled_ns: None,
             is_busy: true,
             is_finishing: false,
@@ -89,12 +89,12 @@ type ReaderJob = Box<dyn FnOnce(&mut Reader) + Send>;
 
 struct Jit {
     loader: JitLoader,
-    reader: Lent<Reader>,
+    reader: Offloaded<Reader>,
     /// What the reader has to do before anything else.
     queued: Vec<ReaderJob>,
     /// Shared with the parent until either changes it.
     index: Rc<Index>,
-    sites: Sites,
+    rules: RuleCache,
     sampled_ns: Option<u64>,
     is_busy: bool,
     is_finishing: bool,
@@ -111,19 +111,19 @@ impl Jit {
         }
         while let Some(change) = reader.changes.pop_front_if(|change| change.time_ns <= time_ns) {
             for range in Rc::make_mut(&mut self.index).apply(&change) {
-                self.sites.update(range, &change, &self.index, sink);
+                self.rules.update(range, &change, &self.index, sink);
             }
         }
         Ok(())
     }
 
     #[cold]
-    fn add_site(
+    fn add_rule(
         &mut self,
         (abi, place): (Abi, Place),
         time_ns: u64,
         sink: &mut dyn FrameSink,
-    ) -> Result<&Site, Unready> {
+    ) -> Result<&CachedRule, Unready> {
         let code = self.index.at(place);
         let (is_announced, mut rule) = (code.is_some(), code.and_then(|code| code.rule(place)));
         if rule.is_none() {
@@ -135,7 +135,7 @@ impl Jit {
         }
         let code = self.index.at(place);
         let rule = code.and_then(|code| code.rule(place)).or(rule).ok_or(Unready::Stalled)?;
-        Ok(self.sites.add((place, code), rule, time_ns, sink))
+        Ok(self.rules.add((place, code), rule, time_ns, sink))
     }
 
     fn report(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {
@@ -147,7 +147,7 @@ impl Jit {
         if let count @ 1.. = self.index.dropped {
             sink.tell(format!("a process has too much generated code; {count} names were dropped"));
         }
-        let lacks_names = self.sites.lack_names();
+        let lacks_names = self.rules.lack_names();
         if lacks_names && reader.vm.is_none() {
             sink.tell(
                 "generated code lacks names; have its runtime write a perf map or a jitdump".into(),
@@ -206,12 +206,12 @@ impl Instance for Jit {
             self.sampled_ns = Some(at.time_ns);
         }
         let place = (at.pc.0, at.is_return);
-        let site = match self.sites.get(place, self.index.at(place)) {
-            Some(site) => site,
-            None => self.add_site((machine.abi, place), at.time_ns, sink)?,
+        let cached = match self.rules.get(place, self.index.at(place)) {
+            Some(cached) => cached,
+            None => self.add_rule((machine.abi, place), at.time_ns, sink)?,
         };
-        out.push(site.frame);
-        Ok(Some(site.step.clone()))
+        out.push(cached.frame);
+        Ok(Some(cached.step.clone()))
     }
 
     fn flush(&mut self, now_ns: u64, sink: &mut dyn FrameSink) {

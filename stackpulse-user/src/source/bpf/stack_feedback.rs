@@ -41,10 +41,14 @@ impl StackFeedback {
             && SparseStacks::wants_reads(&record.head, record.stack_bytes());
         let reads = wants_reads.then_some(&self.reads);
         let used = record.with_sample(trigger, meta, reads, |sample| to.sample(sample));
-        let is_learning = self.hints.learn(&record.head, used) && used.missed.is_some();
+        // A sample that waits for a file may be cut too, and the next should be looked at soon.
+        let mut is_learning = true;
+        if let Some(used) = used {
+            is_learning = self.hints.learn(&record.head, used) && used.missed.is_some();
+            self.sparse_stacks.learn(&record.head, used, self.reads.get_mut());
+        }
         *self.is_risky.get_or_insert(false) |=
             is_learning || record.head.flags.contains(SampleFlags::SPARSE);
-        self.sparse_stacks.learn(&record.head, used, self.reads.get_mut());
         self.reads.get_mut().clear();
         self.spans = record.into_spare();
     }

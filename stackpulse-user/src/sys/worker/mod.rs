@@ -5,13 +5,15 @@
 //! as [`Unready::Stalled`], and another worker takes the next one.
 
 mod caller;
-mod lent;
+mod exit;
+mod offloaded;
 mod pool;
 mod process;
 mod task;
 mod watchdog;
 
 pub use caller::{Caller, Calls};
-pub use lent::Lent;
-pub use pool::{Lane, Workers, cpu_ns, release_standard_streams};
+pub use exit::release_descriptors;
+pub use offloaded::Offloaded;
+pub use pool::{Lane, Workers, cpu_ns};
 pub use task::{ClosedByWorker, Pending, Task, Unready};

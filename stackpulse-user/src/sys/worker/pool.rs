@@ -8,7 +8,6 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use rustix::stdio;
 
 use super::process;
 use super::watchdog::Watchdog;
@@ -19,7 +18,7 @@ use crate::sys::limits::Priority;
 const GROW_AFTER: Duration = Duration::from_millis(5);
 const MAX_WORKERS: usize = 64;
 const MAX_PER_LANE: usize = 2;
-const FINISH: Duration = Duration::from_millis(250);
+const FINISH: Duration = Duration::from_millis(150);
 /// An idle worker ends after this long.
 const LINGER: Duration = Duration::from_secs(3);
 
@@ -36,15 +35,8 @@ pub fn cpu_ns() -> u64 {
     clock::process_cpu() + CPU_NS.load(Relaxed)
 }
 
-/// For the end of the program. A stalled worker outlives it and shares its descriptors, so whoever
-/// reads our output through a pipe would wait for that worker too.
-pub fn release_standard_streams() {
-    if BUSY.load(Relaxed) > 0
-        && let Ok(null) = std::fs::File::open("/dev/null")
-    {
-        let _ = std::io::Write::flush(&mut std::io::stdout());
-        let _ = (stdio::dup2_stdin(&null), stdio::dup2_stdout(&null), stdio::dup2_stderr(&null));
-    }
+pub(super) fn is_any_busy() -> bool {
+    BUSY.load(Relaxed) > 0
 }
 
 /// What a job may block on. Few jobs of a lane run at once, so a hung mount takes few workers.
@@ -56,6 +48,8 @@ pub enum Lane {
     Process(u32),
     /// The cgroup hierarchy, which has one lock.
     Cgroups,
+    /// The kernel's own files, and its list of threads.
+    Kernel,
 }
 
 pub(super) type JobId = u64;
@@ -83,6 +77,8 @@ struct State {
     workers: usize,
     threads: usize,
     is_finished: bool,
+    /// When a worker last failed to start, as under a limit on processes.
+    failed: Option<Instant>,
 }
 
 impl State {
@@ -94,13 +90,13 @@ impl State {
         self.queue.iter().position(|job| !self.is_full(job.lane))
     }
 
-    /// Whether all the running jobs that one of `lane` waits for are stalled.
-    fn is_held_up(&mut self, lane: Lane) -> bool {
+    /// Whether all the running jobs that one of `lane` waits for have slept for `time`.
+    fn is_held_up(&mut self, lane: Lane, time: Duration) -> bool {
         let in_lane = self.is_full(lane);
         let has_room = !in_lane && (self.workers > 0 && self.running.len() < MAX_WORKERS);
         let ahead = self.running.values_mut().filter(|job| !in_lane || job.lane == lane);
         !has_room
-            && ahead.map(|job| job.watchdog.is_stalled()).filter(|&is_stalled| !is_stalled).count()
+            && ahead.map(|job| job.watchdog.has_slept(time)).filter(|&has_slept| !has_slept).count()
                 == 0
     }
 }
@@ -159,15 +155,16 @@ impl Workers {
         drop(job);
     }
 
-    pub(super) fn is_stalled(&self, id: JobId) -> bool {
+    /// Whether a job, or all that it waits for, has slept for `time`.
+    pub(super) fn has_slept(&self, id: JobId, time: Duration) -> bool {
         let Some(pool) = &self.0 else { return false };
         let mut state = pool.lock();
         pool.grow(&mut state);
         if let Some(job) = state.running.get_mut(&id) {
-            return job.watchdog.is_stalled();
+            return job.watchdog.has_slept(time);
         }
         let lane = state.queue.iter().find(|job| job.id == id).map(|job| job.lane);
-        lane.is_some_and(|lane| state.is_held_up(lane))
+        lane.is_some_and(|lane| state.is_held_up(lane, time))
     }
 
     /// Waits for the jobs that are left, which close files, and reaps the workers. It does not wait
@@ -193,7 +190,12 @@ impl Pool {
     fn grow(self: &Arc<Self>, state: &mut State) {
         let all_are_slow = state.workers == state.running.len()
             && state.running.values().all(|job| job.since.elapsed() >= GROW_AFTER);
-        if all_are_slow && state.workers < MAX_WORKERS && state.next_runnable().is_some() {
+        let may_start = state.failed.is_none_or(|failed| failed.elapsed() >= LINGER);
+        if all_are_slow
+            && may_start
+            && state.workers < MAX_WORKERS
+            && state.next_runnable().is_some()
+        {
             let pool = self.clone();
             let thread = std::thread::Builder::new().name(self.name.to_string_lossy().into());
             if thread.spawn(move || pool.host_worker()).is_ok() {
@@ -210,7 +212,11 @@ impl Pool {
         state.threads -= 1;
         if let Err(error) = outcome {
             state.workers -= 1;
-            log::debug!("cannot start a worker: {error}");
+            if state.failed.replace(Instant::now()).is_none() {
+                log::warn!(
+                    "cannot start a worker, so files count as stalled: {error}; raise the limit on processes"
+                );
+            }
         }
         self.has_room.notify_all();
     }

@@ -58,9 +58,8 @@ extern "C" fn enter(start: *mut c_void) -> libc::c_int {
     // SAFETY: it is the argument that `run` gave to `clone`, and `run` waits for us.
     let start = unsafe { &mut *start.cast::<Start<'_>>() };
     // The parent may have died before we asked to be told.
-    if set_parent_process_death_signal(Some(Signal::KILL)).is_ok()
-        && getppid() == Some(start.parent)
-    {
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+    if getppid() == Some(start.parent) {
         (start.function)();
     }
     0

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::pool::{JobId, Lane, Workers};
+use super::watchdog::DEADLINE;
 
 /// How often one who waits for a task checks whether it has stalled.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -55,28 +56,37 @@ impl<T: Send + 'static> Task<T> {
         Self { workers: workers.clone(), id, slot, has_ended: false }
     }
 
-    /// The result, once, if it comes within `patience`. A job's panic goes on here.
-    pub fn poll(&mut self, patience: Duration) -> Result<T, Unready> {
-        let guard = self.slot.result.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.slot.is_filled.wait_timeout_while(guard, patience, |it| it.is_none());
-        let result = waited.unwrap_or_else(PoisonError::into_inner).0.take();
-        self.has_ended |= result.is_some();
-        match result {
-            Some(result) => Ok(result.unwrap_or_else(|panic| resume_unwind(panic))),
-            None if self.workers.is_stalled(self.id) => Err(Unready::Stalled),
-            None => Err(Unready::Pending),
-        }
+    /// The result, once, if it comes within `timeout`. A job's panic goes on here.
+    pub fn poll(&mut self, timeout: Duration) -> Result<T, Unready> {
+        self.take(timeout).ok_or_else(|| {
+            if self.workers.has_slept(self.id, DEADLINE) {
+                Unready::Stalled
+            } else {
+                Unready::Pending
+            }
+        })
     }
 
     /// Waits for as long as the job makes progress. `None` if it has stalled.
     pub fn wait(&mut self) -> Option<T> {
-        let mut patience = Duration::ZERO;
-        loop {
-            match self.poll(patience) {
-                Err(Unready::Pending) => patience = LOOK_EVERY,
-                result => return result.ok(),
-            }
+        self.wait_until_asleep(DEADLINE)
+    }
+
+    /// The same, but gives up once the job has slept for `time`.
+    pub fn wait_until_asleep(&mut self, time: Duration) -> Option<T> {
+        let mut result = self.take(Duration::ZERO);
+        while result.is_none() && !self.workers.has_slept(self.id, time) {
+            result = self.take(LOOK_EVERY);
         }
+        result
+    }
+
+    fn take(&mut self, timeout: Duration) -> Option<T> {
+        let guard = self.slot.result.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.slot.is_filled.wait_timeout_while(guard, timeout, |it| it.is_none());
+        let result = waited.unwrap_or_else(PoisonError::into_inner).0.take()?;
+        self.has_ended = true;
+        Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 

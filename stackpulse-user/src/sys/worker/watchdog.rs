@@ -6,7 +6,7 @@ use crate::sys::clock::CpuClock;
 use crate::sys::procfs;
 
 /// A job that has slept for this long is stalled. One that computes, or waits for a CPU, never is.
-const DEADLINE: Duration = Duration::from_secs(1);
+pub const DEADLINE: Duration = Duration::from_secs(1);
 /// The most that one look at a job counts towards that, since all of us may have been suspended.
 const LONGEST_LOOK: Duration = Duration::from_millis(250);
 
@@ -25,19 +25,19 @@ impl Watchdog {
         Self { pid, clock, seen: None, idle_for: Duration::ZERO }
     }
 
-    pub fn is_stalled(&mut self) -> bool {
-        let (now, cpu_ns, was_stalled) =
-            (Instant::now(), self.clock.read(), self.idle_for >= DEADLINE);
+    /// Whether it has slept for `time`, which is [`DEADLINE`] at most.
+    pub fn has_slept(&mut self, time: Duration) -> bool {
+        let (now, cpu_ns, had_slept) = (Instant::now(), self.clock.read(), self.idle_for >= time);
         self.idle_for = match self.seen.replace((now, cpu_ns)) {
             Some((then, before)) if before == cpu_ns => {
                 self.idle_for + (now - then).min(LONGEST_LOOK)
             }
             _ => Duration::ZERO,
         };
-        if self.idle_for >= DEADLINE && !was_stalled && self.is_runnable() {
+        if self.idle_for >= time && !had_slept && self.is_runnable() {
             self.idle_for = Duration::ZERO;
         }
-        self.idle_for >= DEADLINE
+        self.idle_for >= time
     }
 
     fn is_runnable(&self) -> bool {

@@ -61,9 +61,9 @@ impl<F: FnMut(&RawSample<'_>)> Consumer for Checking<'_, F> {
         }
     }
 
-    fn sample(&mut self, sample: &RawSample<'_>) -> StackUse {
+    fn sample(&mut self, sample: &RawSample<'_>) -> Option<StackUse> {
         (self.1)(sample);
-        StackUse::default()
+        None
     }
 }
 

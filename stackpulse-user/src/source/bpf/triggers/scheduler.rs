@@ -1,11 +1,12 @@
 //! The scheduler: hooks on its tracepoints, and scans of all threads. `docs/waits.md` has the method.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::mem::offset_of;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use stackpulse_common::wait::ScanRequest;
 
@@ -15,10 +16,15 @@ use crate::source::bpf::error::{During, Error};
 use crate::source::bpf::object::Hook;
 use crate::source::bpf::rings::Record;
 use crate::source::bpf::samplers::lock;
+use crate::sys::limits::READER_NICENESS;
+use crate::sys::worker::{Caller, Lane, Task, Unready, Workers};
 use crate::sys::{bpf, clock, shared::Shared};
 
 /// Scans that only look for long waits take one part in this many of a CPU, at most.
 const SCAN_DUTY: u64 = 400;
+/// While a scan runs, the rings are drained this often.
+const SCAN_WAIT: Duration = Duration::from_millis(5);
+const STALLED_PAUSE_NS: u64 = 1_000_000_000;
 
 /// Samples threads as they wait, and times all threads exactly. A sample's weight follows it in an
 /// `Event::Times`. A capture can have only one.
@@ -71,6 +77,8 @@ impl Trigger for Scheduler {
             iterator,
             request: setup.loader.mapped("SCAN_REQUEST")?,
             scan: None,
+            reading: None,
+            workers: Workers::new(c"thread-scan", Some(READER_NICENESS)),
             period_ns: self.period_ns(),
             next_scan_ns: 0,
             records: WaitRecords::new(setup.config.max_stack != 0),
@@ -84,10 +92,28 @@ struct ThreadIterator {
     is_new: bool,
 }
 
-/// A scan in progress.
+/// A scan in progress. It takes each target's memory lock and faults pages in, so a worker runs it.
 struct Scan {
     file: File,
-    started_cpu_ns: u64,
+    cpu_ns: u64,
+    /// Of the last read: whether it has stopped at a full ring.
+    has_more: io::Result<bool>,
+}
+
+impl Scan {
+    fn read(mut self) -> Self {
+        let start_ns = clock::thread_cpu();
+        self.has_more = match self.file.read(&mut [0]) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                Ok(true)
+            }
+            result => result.map(|_| false),
+        };
+        self.cpu_ns += clock::thread_cpu() - start_ns;
+        self
+    }
 }
 
 struct Waits {
@@ -96,7 +122,10 @@ struct Waits {
     iterator: Arc<Mutex<Option<ThreadIterator>>>,
     /// A [`ScanRequest`].
     request: Shared,
+    /// Between two reads, and during one.
     scan: Option<Scan>,
+    reading: Option<Task<Scan>>,
+    workers: Workers,
     /// A wait of this length is long, and scans come no more often.
     period_ns: u64,
     next_scan_ns: u64,
@@ -126,6 +155,11 @@ impl Loaded for Waits {
     }
 
     fn begin_scan(&mut self, purpose: ScanPurpose) -> Result<bool, Error> {
+        // The scans' ring has one writer, so none starts while an earlier one is stalled.
+        if Caller::collect(&mut self.reading).is_err() {
+            self.next_scan_ns = clock::monotonic() + STALLED_PAUSE_NS;
+            return Ok(false);
+        }
         let Some(iterator) = &mut *lock(&self.iterator) else { return Ok(false) };
         let set = |field: usize, value: u64| self.request.word(field).store(value, Relaxed);
         let takes_all = matches!(purpose, ScanPurpose::Open | ScanPurpose::Close);
@@ -134,26 +168,32 @@ impl Loaded for Waits {
         set(offset_of!(ScanRequest, least_age_ns), if takes_all { 0 } else { self.period_ns });
         set(offset_of!(ScanRequest, reports_all), (purpose != ScanPurpose::LongWaits).into());
         set(offset_of!(ScanRequest, copies_again), copies_again.into());
-        let started_cpu_ns = clock::thread_cpu();
         let file = bpf::iterate(iterator.link.as_fd()).during("scan threads")?.into();
-        self.scan = Some(Scan { file, started_cpu_ns });
+        self.scan = Some(Scan { file, cpu_ns: 0, has_more: Ok(true) });
         Ok(true)
     }
 
     fn continue_scan(&mut self) -> Result<bool, Error> {
-        let Some(mut scan) = self.scan.take() else { return Ok(false) };
-        match scan.file.read(&mut [0]) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-            {
-                self.scan = Some(scan);
-                Ok(true)
-            }
-            result => {
-                let pause_ns = SCAN_DUTY * (clock::thread_cpu() - scan.started_cpu_ns);
-                self.next_scan_ns = clock::monotonic() + pause_ns.max(self.period_ns);
-                result.map(|_| false).during("scan threads")
-            }
+        if let Some(scan) = self.scan.take() {
+            self.reading = Some(Task::start(&self.workers, Lane::Kernel, || scan.read()));
         }
+        let scan = match self.reading.as_mut().map(|task| task.poll(SCAN_WAIT)) {
+            Some(Ok(scan)) => scan,
+            Some(Err(Unready::Pending)) => return Ok(true),
+            Some(Err(Unready::Stalled)) | None => return Ok(false),
+        };
+        self.reading = None;
+        if matches!(scan.has_more, Ok(true)) {
+            self.scan = Some(scan);
+            return Ok(true);
+        }
+        self.next_scan_ns = clock::monotonic() + (SCAN_DUTY * scan.cpu_ns).max(self.period_ns);
+        scan.has_more.during("scan threads")
+    }
+}
+
+impl Drop for Waits {
+    fn drop(&mut self) {
+        self.workers.finish();
     }
 }

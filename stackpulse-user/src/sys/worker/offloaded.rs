@@ -1,18 +1,18 @@
-//! State that its owner lends to a worker for each call that may block.
+//! State that moves to a worker for each call that may block.
 
 use super::caller::Caller;
 use super::pool::Lane;
 use super::task::{Task, Unready};
 
 /// While a worker has the value, its owner has none, and so needs no lock that could block it.
-pub struct Lent<T> {
+pub struct Offloaded<T> {
     caller: Caller,
     lane: Lane,
     value: Option<Box<T>>,
     task: Option<Task<Box<T>>>,
 }
 
-impl<T: Send + 'static> Lent<T> {
+impl<T: Send + 'static> Offloaded<T> {
     pub fn new(value: T, caller: Caller, lane: Lane) -> Self {
         Self { caller, lane, value: Some(Box::new(value)), task: None }
     }

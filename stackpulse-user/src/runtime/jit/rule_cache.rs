@@ -10,12 +10,12 @@ use crate::runtime::interface::FrameSink;
 use crate::unwind::{Rule, Step};
 
 /// Beyond this many addresses we start afresh.
-const MAX_SITES: usize = 1 << 18;
+const MAX_ADDRESSES: usize = 1 << 18;
 
 /// An address, and whether it is a return address.
 pub type Place = (u64, bool);
 
-pub struct Site {
+pub struct CachedRule {
     pub frame: FrameId,
     pub step: Rc<Step>,
     first_ns: u64,
@@ -24,14 +24,14 @@ pub struct Site {
 /// By place and by the code that was there, which is `None` if nothing has announced it. New code
 /// at an old address so never gets the old frame or rule.
 #[derive(Default)]
-pub struct Sites(BTreeMap<(Place, Option<CodeId>), Site>);
+pub struct RuleCache(BTreeMap<(Place, Option<CodeId>), CachedRule>);
 
 fn step_of(rule: Rule) -> Rc<Step> {
     Rc::new(Step { rule, is_return_site: true })
 }
 
-impl Sites {
-    pub fn get(&self, place: Place, code: Option<&Placed>) -> Option<&Site> {
+impl RuleCache {
+    pub fn get(&self, place: Place, code: Option<&Placed>) -> Option<&CachedRule> {
         self.0.get(&(place, code.map(|code| code.id)))
     }
 
@@ -41,17 +41,17 @@ impl Sites {
         rule: Rule,
         first_ns: u64,
         sink: &mut dyn FrameSink,
-    ) -> &Site {
+    ) -> &CachedRule {
         let frame = sink.add(FrameKind::Jit, "[jit]", place.0, place.1);
         code.inspect(|code| code.name(frame, place, sink));
-        if self.0.len() >= MAX_SITES {
+        if self.0.len() >= MAX_ADDRESSES {
             self.0.clear();
         }
-        let site = Site { frame, step: step_of(rule), first_ns };
-        self.0.entry((place, code.map(|code| code.id))).or_insert(site)
+        let cached = CachedRule { frame, step: step_of(rule), first_ns };
+        self.0.entry((place, code.map(|code| code.id))).or_insert(cached)
     }
 
-    /// `change` has put other code in `range`. A site there is of that code if it was sampled after
+    /// `change` has put other code in `range`. An entry there is of that code if it was sampled after
     /// the change, or if it has no name and the change no exact time. The others are of dead code.
     pub fn update(
         &mut self,
@@ -61,16 +61,16 @@ impl Sites {
         sink: &mut dyn FrameSink,
     ) {
         let keys = ((range.start, false), None)..=((range.end, true), Some(CodeId::MAX));
-        let in_range = |&((pc, is_return), _): &(Place, Option<CodeId>), _: &mut Site| {
+        let in_range = |&((pc, is_return), _): &(Place, Option<CodeId>), _: &mut CachedRule| {
             range.contains(&pc.wrapping_sub(is_return.into()))
         };
-        for ((place, old), mut site) in self.0.extract_if(keys, in_range).collect::<Vec<_>>() {
-            if (site.first_ns >= change.time_ns || (old.is_none() && !change.is_exact))
+        for ((place, old), mut cached) in self.0.extract_if(keys, in_range).collect::<Vec<_>>() {
+            if (cached.first_ns >= change.time_ns || (old.is_none() && !change.is_exact))
                 && let Some(code) = index.at(place)
             {
-                code.name(site.frame, place, sink);
-                site.step = code.rule(place).map_or(site.step, step_of);
-                self.0.insert((place, Some(code.id)), site);
+                code.name(cached.frame, place, sink);
+                cached.step = code.rule(place).map_or(cached.step, step_of);
+                self.0.insert((place, Some(code.id)), cached);
             }
         }
     }
