@@ -288,7 +288,7 @@ fn find_process(id: u32) -> Result<(u32, OwnedFd), Error> {
 }
 
 #[cfg(test)]
-mod tests {
+mod privileged {
     use std::process::Command;
 
     use stackpulse_tests::Running;
@@ -310,6 +310,7 @@ mod tests {
     #[test]
     fn a_wait_goes_on_through_a_renewal() {
         let sleeper = Running::start(Command::new("sleep").arg("600"));
+        sleeper.wait_until_blocked();
         let mut options = Options::new(Target::Processes(vec![sleeper.pid()]));
         options.modes = vec![Mode::Wall];
         let (before, after) = (MemorySink::default(), MemorySink::default());

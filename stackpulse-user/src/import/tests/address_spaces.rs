@@ -37,26 +37,31 @@ fn each_process_has_its_bytes_at_each_time() {
     assert!(matches!(read(1, 30, 400), Err(ReadError::NotAFile { address: 400, .. })));
 }
 
-#[test]
-fn a_real_samples_address_has_its_instruction_until_the_file_changes() {
-    let session = Session::with("static");
-    succeed(&mut session.tool("perf record -qN -o perf.data -e cpu-clock:u ./run 0.2"));
-    let script =
-        succeed(&mut session.tool("perf script -i perf.data --ns -F pid,time,ip,insn,dso"));
-    let line = script.lines().rfind(|line| line.contains("/run)")).unwrap();
-    let (sample, instruction) = line.split_once("insn:").unwrap();
-    let words: Vec<&str> = sample.split_whitespace().collect();
-    let hex = |text| u64::from_str_radix(text, 16).unwrap();
-    let expected: Vec<u8> = instruction.split_whitespace().map(|byte| hex(byte) as u8).collect();
-    let read = |mut spaces: AddressSpaces| {
-        let (pid, time_ns) = (words[0].parse().unwrap(), words[1].replace(['.', ':'], ""));
-        let mut bytes = vec![0; expected.len()];
-        spaces.read(pid, time_ns.parse().unwrap(), hex(words[2]), &mut bytes).map(|()| bytes)
-    };
-    let open = || AddressSpaces::open(session.path("perf.data")).unwrap();
-    assert!(!expected.is_empty() && read(open()).unwrap() == expected);
+mod privileged {
+    use super::*;
 
-    succeed(&mut session.shell("mkdir -p root$PWD; mv run root$PWD; cp /bin/true run"));
-    assert!(matches!(read(open()), Err(ReadError::MissingFile { .. })));
-    assert_eq!(read(open().with_sysroot(session.path("root")).unwrap()).unwrap(), expected);
+    #[test]
+    fn a_real_samples_address_has_its_instruction_until_the_file_changes() {
+        let session = Session::with("static");
+        succeed(&mut session.tool("perf record -qN -o perf.data -e cpu-clock:u ./run 0.2"));
+        let script =
+            succeed(&mut session.tool("perf script -i perf.data --ns -F pid,time,ip,insn,dso"));
+        let line = script.lines().rfind(|line| line.contains("/run)")).unwrap();
+        let (sample, instruction) = line.split_once("insn:").unwrap();
+        let words: Vec<&str> = sample.split_whitespace().collect();
+        let hex = |text| u64::from_str_radix(text, 16).unwrap();
+        let expected: Vec<u8> =
+            instruction.split_whitespace().map(|byte| hex(byte) as u8).collect();
+        let read = |mut spaces: AddressSpaces| {
+            let (pid, time_ns) = (words[0].parse().unwrap(), words[1].replace(['.', ':'], ""));
+            let mut bytes = vec![0; expected.len()];
+            spaces.read(pid, time_ns.parse().unwrap(), hex(words[2]), &mut bytes).map(|()| bytes)
+        };
+        let open = || AddressSpaces::open(session.path("perf.data")).unwrap();
+        assert!(!expected.is_empty() && read(open()).unwrap() == expected);
+
+        succeed(&mut session.shell("mkdir -p root$PWD; mv run root$PWD; cp /bin/true run"));
+        assert!(matches!(read(open()), Err(ReadError::MissingFile { .. })));
+        assert_eq!(read(open().with_sysroot(session.path("root")).unwrap()).unwrap(), expected);
+    }
 }

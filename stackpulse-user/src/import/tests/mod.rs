@@ -1,8 +1,7 @@
 //! Imports of what the real perf records. `tests/tests/tools/import.rs` tests the command line.
 
 mod address_spaces;
-mod against_perf;
-mod mutations;
+mod privileged;
 
 use std::fs::File;
 

@@ -61,7 +61,7 @@ impl Reader {
 }
 
 #[cfg(test)]
-mod tests {
+mod privileged {
     use stackpulse_common::config::Config;
 
     use super::*;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use stackpulse_tests::{Session, succeed};
 
-use super::imported;
 use crate::import::AddressSpaces;
+use crate::import::tests::imported;
 
 const SEEDS: u64 = 150;
 

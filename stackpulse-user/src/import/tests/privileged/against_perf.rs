@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use stackpulse_tests::{Running, Session, succeed, wait_until};
 
-use super::imported;
+use crate::import::tests::imported;
 use crate::model::{Frame, FrameKind};
 
 #[derive(Debug)]
