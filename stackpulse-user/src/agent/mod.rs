@@ -27,7 +27,7 @@ pub use push::{Backend, Protocol};
 
 use crate::model::Header;
 use crate::record::{self, Launched, Options, Progress, Recording, Status};
-use crate::sys::clock;
+use crate::sys::{clock, heap};
 use folder::Folder;
 use governor::{Governor, Usage};
 use history::History;
@@ -113,6 +113,7 @@ impl Agent {
         let pushers = Pushers::start(&self.0)?;
         let open_history = |header: &Header| Ok(History::new(header, self.0.clone()));
         let mut recording = Recording::start(options, open_history)?;
+        heap::trim();
         recording.wake_on(stop)?;
         let mut governor = Governor::new(settings.max_overhead, options.frequency);
         let mut has_rotated = false;

@@ -70,6 +70,9 @@ pub fn main() -> ExitCode {
     let cli = Cli::try_parse_from(with_command(std::env::args_os().collect()))
         .unwrap_or_else(|error| with_tip(error).exit());
     messages::install(cli.verbose);
+    if matches!(cli.command, Command::Record(_) | Command::Top(_) | Command::Agent(_)) {
+        crate::sys::heap::unmap_large_blocks();
+    }
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match cli.command {
         Command::Record(args) => args.run(),

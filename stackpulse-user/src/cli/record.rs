@@ -55,6 +55,7 @@ impl Args {
         let mut recording =
             Recording::start(&options, |header| spool::Writer::new(file.try_clone()?, header))
                 .map_err(explain)?;
+        crate::sys::heap::trim();
         let launched = recording.take_launched();
         match &mut scratch {
             Some(scratch) => {

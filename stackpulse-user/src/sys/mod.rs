@@ -6,6 +6,7 @@ pub mod capability;
 pub mod cgroup;
 pub mod clock;
 pub mod confined;
+pub mod heap;
 pub mod ksym;
 pub mod limits;
 pub mod nowait;

@@ -90,7 +90,7 @@ mod statistical {
 
     #[test]
     fn a_long_wait_among_many_short_ones_is_never_missed() {
-        // Visits get a fixed share of a CPU, so on a guest's slow one they come more rarely.
+        // Scans get a fixed share of a CPU, so on a guest's slow one they come more rarely.
         let microseconds = if in_guest() { 1_500_000 } else { 300_000 };
         repeat_if_unlucky(|| {
             let session = Session::with("rare-waits");
