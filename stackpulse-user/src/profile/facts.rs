@@ -37,6 +37,8 @@ pub struct Facts {
     pub notes: Vec<String>,
     /// What could not be read.
     pub warnings: Vec<String>,
+    /// Tells of the spools that were left out as copies of others.
+    pub copies: Vec<String>,
     pub unmet: Vec<Unmet>,
 }
 

@@ -1,6 +1,7 @@
 //! Finding and opening recordings. No other reader code opens one.
 
 use std::fs::File;
+use std::io::Seek;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -27,7 +28,7 @@ pub struct Input {
     pub path: PathBuf,
     pub header: Header,
     /// Kept if it has no path. The others, which may be thousands, are opened again.
-    reader: Option<Reader<File>>,
+    pub file: Option<File>,
     /// It has ended by then.
     end_unix_ns: u64,
 }
@@ -66,12 +67,8 @@ impl Input {
     }
 
     fn new(path: &Path, file: Option<File>) -> Result<Self, spool::Error> {
-        let reader = file.map(Reader::new).transpose()?;
-        let header = match &reader {
-            Some(reader) => reader.header().clone(),
-            None => open(path)?.header().clone(),
-        };
-        Ok(Self { path: path.into(), header, reader, end_unix_ns: u64::MAX })
+        let header = open(path, file.as_ref())?.header().clone();
+        Ok(Self { path: path.into(), header, file, end_unix_ns: u64::MAX })
     }
 
     fn of_listed(Listed { path, span }: Listed, warnings: &mut Vec<String>) -> Option<Self> {
@@ -84,15 +81,21 @@ impl Input {
         self.header.start_unix_ns < range.end && self.end_unix_ns > range.start
     }
 
+    /// Starts from the beginning each time.
+    pub fn reader(&self) -> Result<Reader<File>, spool::Error> {
+        open(&self.path, self.file.as_ref())
+    }
+
     /// `None`, with a warning, if the spool has left its folder since it was found.
-    pub fn take_reader(&mut self, warnings: &mut Vec<String>) -> Option<Reader<File>> {
-        let reader = self.reader.take().map_or_else(|| open(&self.path), Ok);
-        reader.map_err(|error| warnings.push(left_out(&self.path, &error))).ok()
+    pub fn reader_or_warn(&self, warnings: &mut Vec<String>) -> Option<Reader<File>> {
+        self.reader().map_err(|error| warnings.push(left_out(&self.path, &error))).ok()
     }
 }
 
-fn open(path: &Path) -> Result<Reader<File>, spool::Error> {
-    Reader::new(File::open(path)?)
+fn open(path: &Path, file: Option<&File>) -> Result<Reader<File>, spool::Error> {
+    let Some(mut file) = file else { return Reader::new(File::open(path)?) };
+    file.rewind()?;
+    Reader::new(file.try_clone()?)
 }
 
 fn left_out(path: &Path, error: &spool::Error) -> String {

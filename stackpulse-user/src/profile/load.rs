@@ -5,6 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::copies::drop_copies;
 use super::error::Error;
 use super::facts::Facts;
 use super::filter::Filter;
@@ -55,6 +56,7 @@ fn load_up_to(
     facts.narrowed_from_unix_ns = filter.from.or(filter.to).map(|_| inputs[0].header.start_unix_ns);
     if inputs.iter().any(|input| input.may_overlap(&range)) {
         inputs.retain(|input| input.may_overlap(&range));
+        facts.copies = drop_copies(&mut inputs)?;
     } else {
         // It only says what the empty profile is of.
         inputs.truncate(1);
@@ -77,7 +79,7 @@ fn load_up_to(
     let mut builders: Vec<_> = builders.collect();
 
     let mut warnings = Vec::new();
-    for input in inputs.into_iter().filter(|input| input.may_overlap(&range)) {
+    for input in inputs.iter().filter(|input| input.may_overlap(&range)) {
         read(input, &window, &mut builders, &mut warnings)?;
     }
     Ok(builders.into_iter().map(|builder| builder.finish(&warnings)).collect())

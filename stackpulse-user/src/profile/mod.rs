@@ -5,6 +5,7 @@
 
 mod code;
 mod condition;
+mod copies;
 mod diff;
 mod entry;
 mod error;

@@ -72,12 +72,12 @@ impl Clock<'_> {
 
 /// Adds the part of a recording that is in `window` to the builders whose streams it has.
 pub fn read(
-    mut input: Input,
+    input: &Input,
     window: &Range<u64>,
     builders: &mut [Builder<'_>],
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
-    let Some(mut reader) = input.take_reader(warnings) else { return Ok(()) };
+    let Some(mut reader) = input.reader_or_warn(warnings) else { return Ok(()) };
     let (header, mut tables) = (&input.header, Tables::default());
     let clock = Clock { start_unix_ns: header.start_unix_ns, window };
     let mut parts: Vec<_> =

@@ -49,6 +49,14 @@ fn files_and_folders_merge() {
 }
 
 #[test]
+fn a_copy_of_a_rotated_spool_counts_once_and_hides_no_other() {
+    let scene = history();
+    fs::copy(scene.path(&rotated(1)), scene.path("history/kept.spool")).unwrap();
+    assert_eq!(scene.json("info history history")["samples"], 18000);
+    assert_eq!(scene.json("info history --from 03:01:50 --to 03:02:10")["samples"], 2000);
+}
+
+#[test]
 fn only_the_spools_that_a_range_needs_are_opened() {
     let scene = history();
     fs::write(scene.path(&rotated(1)), "damaged").unwrap();

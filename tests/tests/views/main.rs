@@ -1,5 +1,6 @@
 //! The commands that read spools, on recordings with known contents.
 
+mod copies;
 mod diff;
 mod filters;
 mod flamegraph;

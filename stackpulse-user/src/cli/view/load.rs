@@ -33,7 +33,8 @@ fn sources(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
 }
 
 fn warn(profiles: &[Profile]) {
-    profiles[0].facts.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    let facts = &profiles[0].facts;
+    facts.warnings.iter().chain(&facts.copies).for_each(|warning| log::warn!("{warning}"));
     // A label may be in one stream only.
     let sampled = || profiles.iter().map(|it| &it.facts).filter(|facts| facts.samples > 0);
     for unmet in sampled().take(1).flat_map(|facts| &facts.unmet) {
