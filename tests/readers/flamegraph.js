@@ -112,7 +112,7 @@ const scenarios = {
   },
 
   async diff(page) {
-    assert.match(await hover(page, 0.1, 2), /^grows\n[^]*20\.0% before, 50\.0% after: grew/);
+    assert.match(await hover(page, 0.1, 2), /^grows\n[^]*20\.0% before, 50\.0% after, .*: grew/);
     const [[red, , blue], [lessRed, , moreBlue]] = [
       await pixel(page, 0.1, 2),
       await pixel(page, 0.6, 2),
@@ -120,7 +120,21 @@ const scenarios = {
     assert(red > blue + 50 && moreBlue > lessRed + 50);
     assert.match(await hover(page, 0.9, 2), /^steady\n[^]*within noise/);
     await page.click("#side");
-    assert.match(await hover(page, 0.99, 2), /^vanishes\n[^]*5\.0% before, 0\.0% after: shrank/);
+    assert.match(
+      await hover(page, 0.99, 2),
+      /^vanishes\n[^]*5\.0% before, 0\.0% after, .*: shrank/,
+    );
+  },
+
+  async runs(page) {
+    assert.match(await page.innerText("#captions"), /^Total CPU time per run: 30\.0 s → 43\.0 s/);
+    const check = /^check\n[^]*10\.0 s before, 13\.0 s after, noise ±14\.1 s: within noise/;
+    const parse = /^parse\n[^]*10\.0 s before, 20\.0 s after, noise ±789 ms: grew/;
+    assert.match(await hover(page, 0.1, 2), check);
+    assert.match(await hover(page, 0.5, 2), parse);
+    await page.click("#invert");
+    assert.match(await hover(page, 0.1, 1), parse);
+    assert.match(await hover(page, 0.6, 1), check);
   },
 
   async streams(page) {
@@ -180,7 +194,7 @@ const scenarios = {
       "off-cpu 4.00 s → 8.00 s of off-CPU time",
     ]);
     await page.keyboard.press("s");
-    assert.match(await hover(page, 0.9, 2), /^read\n[^]*50\.0% before, 75\.0% after/);
+    assert.match(await hover(page, 0.9, 2), /^read\n[^]*2\.00 s before, 6\.00 s after/);
   },
 
   async hostile(page) {

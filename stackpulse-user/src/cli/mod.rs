@@ -76,7 +76,7 @@ pub fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match cli.command {
         Command::Record(args) => args.run(),
-        Command::View(command) => command.run().map(succeeded),
+        Command::View(command) => command.run(),
         Command::Top(args) => args.run(),
         Command::Import(args) => args.run().map(succeeded),
         Command::Agent(args) => args.run(),

@@ -22,6 +22,9 @@ pub struct Facts {
     pub duration_ns: u64,
     /// Whether every recording has its summary.
     pub finished: bool,
+    /// Whether a recording is an excerpt of work that goes on, so that its length says nothing of
+    /// that work's cost.
+    pub is_service: bool,
     pub profiler_cpu_ns: Option<u64>,
     /// Those on which all recordings agree. [`Profile::labels`](super::Profile::labels) has the rest.
     pub labels: Vec<(String, String)>,

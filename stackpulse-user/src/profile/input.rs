@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::error::Error;
 use super::folder::{Listed, list};
 use crate::model::Header;
-use crate::spool::{self, Reader};
+use crate::spool::{self, Reader, Rotated};
 
 /// A spool or a folder of them.
 pub struct Source {
@@ -79,6 +79,14 @@ impl Input {
 
     pub fn may_overlap(&self, range: &Range<u64>) -> bool {
         self.header.start_unix_ns < range.end && self.end_unix_ns > range.start
+    }
+
+    /// Whether an agent wrote it, or its target was no launched command but ran already.
+    pub fn is_of_service(&self) -> bool {
+        let is_attached = |(key, target): &(String, String)| {
+            key == "target" && ["pid ", "cgroup ", "all "].iter().any(|it| target.starts_with(it))
+        };
+        Rotated::of(&self.path).is_some() || self.header.labels.iter().any(is_attached)
     }
 
     /// Starts from the beginning each time.

@@ -62,6 +62,8 @@ fn load_up_to(
         inputs.truncate(1);
     }
 
+    facts.is_service = inputs.iter().any(Input::is_of_service);
+
     let catalog = Catalog::new(inputs.iter().map(|input| (&*input.path, &input.header)));
     let chosen = catalog.choose(filter.stream.as_deref())?;
     let others: Vec<_> = catalog.others(&chosen).take(limit - 1).collect::<Result<_, _>>()?;

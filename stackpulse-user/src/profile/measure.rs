@@ -6,16 +6,28 @@ use std::ops::{AddAssign, Deref};
 use std::path::Path;
 
 use super::error::Error;
-use crate::model::{Mode, Stream, printable};
+use crate::model::{Mode, Sample, State, Stream, printable};
 
 /// Some samples. Sums saturate, because a spool can claim any weight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Total {
     pub samples: u64,
     pub weight: u64,
+    /// Of `weight`, if each sample was drawn independently of the others.
+    #[serde(skip)]
+    pub variance: f64,
 }
 
 impl Total {
+    /// A sample that was taken with probability p adds weight² (1 - p) to the variance, by the
+    /// Horvitz-Thompson estimator. For a wait, p is its length over its weight; for an instant, 0.
+    #[inline]
+    pub(super) fn of(sample: &Sample) -> Self {
+        let measured = if sample.state == State::Running { 0 } else { sample.duration_ns };
+        let variance = sample.weight as f64 * sample.weight.saturating_sub(measured) as f64;
+        Self { samples: 1, weight: sample.weight, variance }
+    }
+
     /// The part of `whole` that this is, by weight.
     pub fn share_of(self, whole: Self) -> f64 {
         share(self.weight, whole.weight)
@@ -32,6 +44,7 @@ impl AddAssign for Total {
     fn add_assign(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.weight = self.weight.saturating_add(other.weight);
+        self.variance += other.variance;
     }
 }
 

@@ -11,7 +11,7 @@ use super::measure::Total;
 use super::tables::Profile;
 use super::tree::Tree;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Row<K> {
     pub key: K,
     /// The samples whose innermost frame has the key.

@@ -45,7 +45,7 @@ impl Tally {
         // The time goes to cache misses. In short loops of their own, the CPU overlaps them.
         let entries: Vec<u32> = samples.iter().map(|sample| self.entry(sample)).collect();
         for (&entry, sample) in entries.iter().zip(samples) {
-            self.entries[entry as usize].1 += Total { samples: 1, weight: sample.weight };
+            self.entries[entry as usize].1 += Total::of(sample);
             if sample.count != 1 || sample.duration_ns != 0 {
                 self.add_rare(entry as usize, sample);
             }

@@ -1,36 +1,15 @@
 //! The hottest functions, lines, files, threads or values of a label.
 
-use std::hash::Hash;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
 use super::by::By;
 use super::column::Column;
-use super::table::{Colour, Style, Table, colour_of};
+use super::rows::{Name, Places, rows};
+use super::table::{Colour, Style, Table};
 use super::view::View;
-use crate::model::Thread;
-use crate::profile::{Entry, Line, Location, Profile, Row, grouped, percent};
-
-/// What a row is called, and where that is.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Name {
-    text: String,
-    place: String,
-    colour: Colour,
-}
-
-impl Name {
-    fn new(text: &str, place: &str) -> Self {
-        let text = if text.is_empty() { "[unknown]" } else { text };
-        Self { text: text.into(), place: place.into(), colour: Colour::Plain }
-    }
-
-    /// The row of the samples that lack a label. Its colour tells it from a value with the same text.
-    fn unlabelled() -> Self {
-        Self { colour: Colour::Faint, ..Self::new("[none]", "") }
-    }
-}
+use crate::profile::{Profile, Row, grouped, percent};
 
 pub struct Ranking<'a> {
     profile: &'a Profile,
@@ -41,55 +20,12 @@ pub struct Ranking<'a> {
 
 impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, by: By, sort: Column, limit: usize) -> Self {
-        let library = |line: &Line| profile.library(profile.function(line));
-        let code = |line: &Line, text: &str, place: &str| {
-            Some(Name { colour: colour_of(profile.function(line).kind), ..Name::new(text, place) })
-        };
-        let name = |line: &Line| &*profile.function(line).name;
-        let by_thread =
-            |name: fn(&Thread) -> Name| by_entry(profile, |it| name(profile.thread(it)));
-        let mut rows = match &by {
-            By::Function => profile.rank(|_, line| code(line, name(line), library(line))),
-            By::Line => {
-                profile.rank(|_, line| code(line, &line.source().unwrap_or_default(), name(line)))
-            }
-            By::File => profile.rank(|_, line| {
-                code(line, line.file.as_deref().unwrap_or_default(), library(line))
-            }),
-            By::Library => profile.rank(|location, line| {
-                code(line, library(line), &profile.images[location.image? as usize].path)
-            }),
-            By::Address => profile.rank(|location, line| {
-                let place = format!("{} {:#x}", library(line), location.address);
-                code(line, &with_offset(profile, location), &place)
-            }),
-            By::Thread => by_thread(|it| Name::new(&it.name, &format!("{}/{}", it.pid, it.tid))),
-            By::Process => by_thread(|it| Name::new(&it.process, &it.pid.to_string())),
-            By::Cgroup => by_thread(|it| Name::new(&it.cgroup, "")),
-            By::Container => by_thread(|it| Name::new(&it.container, "")),
-            By::State => by_entry(profile, |entry| Name::new(entry.context.state.name(), "")),
-            By::Label(key) => by_entry(profile, |entry| {
-                profile
-                    .labels(entry)
-                    .get(key)
-                    .map_or_else(Name::unlabelled, |it| Name::new(&it, ""))
-            }),
-        };
+        let mut rows = rows(profile, &by, Places::All);
         sort.sort(&mut rows);
         let left_out = rows.len().saturating_sub(limit);
         rows.truncate(limit);
         Self { profile, by, rows, left_out }
     }
-}
-
-fn by_entry<K: Clone + Ord + Hash>(profile: &Profile, key: impl Fn(&Entry) -> K) -> Vec<Row<K>> {
-    let sums = profile.sum_by(|entry| Some(key(entry)));
-    sums.into_iter().map(|(key, total)| Row { key, own: total, total }).collect()
-}
-
-fn with_offset(profile: &Profile, location: &Location) -> String {
-    let name = &profile.function(&location.lines[0]).name;
-    location.offset.map_or_else(|| name.to_string(), |offset| format!("{name}+{offset:#x}"))
 }
 
 impl View for Ranking<'_> {

@@ -27,27 +27,30 @@ pub trait View {
 
     fn to_json(&self) -> Value {
         let mut json = self.json_body();
-        json["profile"] = describe(self.profile());
+        json["profile"] = describe(&[self.profile()]);
         json
     }
 }
 
 /// How much a profile holds, and how much of it is whole.
-pub fn caption(profile: &Profile) -> String {
+fn caption(profile: &Profile) -> String {
     format!("{}; {}", profile.extent(), profile.quality())
 }
 
-/// What the weights in a JSON report are parts of.
-pub fn describe(profile: &Profile) -> Value {
-    let Total { samples, weight } = profile.total();
+/// What the weights in a JSON report are parts of: one profile, or several runs together.
+pub fn describe(profiles: &[&Profile]) -> Value {
+    let sum =
+        |of: fn(&Profile) -> u64| profiles.iter().map(|it| of(it)).fold(0, u64::saturating_add);
+    let (measure, whole) =
+        (&profiles[0].measure, profiles.iter().map(|it| it.total()).sum::<Total>());
     json!({
-        "mode": profile.measure.mode_name(),
-        "unit": profile.measure.unit,
-        "period": profile.measure.period,
-        "duration_ns": profile.facts.duration_ns,
-        "samples": samples,
-        "weight": weight,
-        "complete": profile.complete_samples(),
-        "lost": profile.facts.lost_samples(),
+        "mode": measure.mode_name(),
+        "unit": measure.unit,
+        "period": measure.period,
+        "duration_ns": sum(|it| it.facts.duration_ns),
+        "samples": whole.samples,
+        "weight": whole.weight,
+        "complete": sum(Profile::complete_samples),
+        "lost": sum(|it| it.facts.lost_samples()),
     })
 }

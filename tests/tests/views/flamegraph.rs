@@ -32,7 +32,20 @@ fn the_keyboard_is_enough() {
 
 #[test]
 fn a_comparison_is_red_and_blue() {
-    visit(&crate::diff::scene(), "diff before.spool stackpulse.spool -o out.html", "diff");
+    visit(&crate::diff::scene(), "diff before.spool stackpulse.spool --shares -o out.html", "diff");
+}
+
+#[test]
+fn a_comparison_of_runs_marks_the_noise_of_the_table() {
+    let scene = crate::diff::runs();
+    visit(&scene, "diff old new -o out.html", "runs");
+    // The same numbers as the page's script computes.
+    scene.run("diff old new -o out.svg");
+    let svg = std::fs::read_to_string(scene.path("out.svg")).unwrap();
+    assert!(
+        svg.contains("noise ±14.1 s: within noise") && svg.contains("noise ±789 ms: grew"),
+        "{svg}"
+    );
 }
 
 #[test]

@@ -20,12 +20,12 @@ fn view_all(scene: &Scene) {
     }
 }
 
-fn rotated(minute: u64) -> String {
+pub fn rotated(minute: u64) -> String {
     format!("history/stackpulse-0000000{minute}-20260314T030{minute}00Z.spool")
 }
 
 /// Three spools of a minute each, in `history`.
-fn history() -> Scene {
+pub fn history() -> Scene {
     let scene = Scene::shop();
     for minute in 0..3 {
         let mut spool = Spool::new(Mode::Cpu, 60 * minute);

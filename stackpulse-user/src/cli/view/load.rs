@@ -9,12 +9,18 @@ use crate::profile::{self, Detail, Filter, Profile, Source, listed};
 pub fn load(paths: &[PathBuf], filter: &Filter, detail: Detail) -> anyhow::Result<Profile> {
     let profile = profile::load_sources(sources(paths)?, filter, detail)?;
     warn(std::slice::from_ref(&profile));
+    if filter.stream.is_none() {
+        mention_others(&profile);
+    }
+    Ok(profile)
+}
+
+pub fn mention_others(profile: &Profile) {
     let (name, streams) = (&profile.measure.name, &profile.facts.streams);
-    if filter.stream.is_none() && streams.len() > 1 {
+    if streams.len() > 1 {
         let others = listed(streams.iter().filter(|other| *other != name));
         log::info!("This is the stream {}; --stream can choose {others}.", listed([name]));
     }
-    Ok(profile)
 }
 
 /// Every stream, with the one that [`load`] would take first.
@@ -28,11 +34,11 @@ pub fn load_all(
     Ok(profiles)
 }
 
-fn sources(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
+pub fn sources(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
     paths.iter().map(|path| input::source(path)).collect()
 }
 
-fn warn(profiles: &[Profile]) {
+pub fn warn(profiles: &[Profile]) {
     let facts = &profiles[0].facts;
     facts.warnings.iter().chain(&facts.copies).for_each(|warning| log::warn!("{warning}"));
     // A label may be in one stream only.

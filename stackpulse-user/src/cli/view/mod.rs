@@ -7,9 +7,10 @@ mod info;
 mod load;
 mod output;
 mod report;
+mod sides;
 mod summary;
 
-use std::io;
+use std::process::ExitCode;
 
 use clap::Subcommand;
 pub use export::export_spool;
@@ -24,22 +25,18 @@ pub enum Command {
     Export(export::Args),
     /// Describe a recording: its streams, labels, losses, files and threads
     Info(info::Args),
-    /// Compare two recordings
-    Diff(diff::Args),
+    /// Compare two recordings, sets of runs or times, and fail if the cost grew
+    Diff(Box<diff::Args>),
 }
 
 impl Command {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
         let outcome = match self {
             Self::Report(args) => args.run(),
-            Self::Diff(args) => args.run(),
+            Self::Diff(args) => return args.run(),
             Self::Export(args) => args.run(),
             Self::Info(args) => args.run(),
         };
-        // Whoever closes our pipe, as `head` does, has seen enough.
-        outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
-            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            _ => Err(error),
-        })
+        output::unless_pipe_closed(outcome).map(|()| ExitCode::SUCCESS)
     }
 }

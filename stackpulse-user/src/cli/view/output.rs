@@ -32,6 +32,14 @@ pub fn write_to(
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Whoever closes our pipe, as `head` does, has seen enough.
+pub fn unless_pipe_closed(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
+}
+
 fn holds_recording(path: &Path) -> bool {
     let mut head = [0; 8];
     path.is_file()

@@ -92,7 +92,7 @@ fn warn_if_absent(profile: &Profile, key: &str) {
 
 /// Parses as [`By`] does, and lists its spellings in the help and the completions.
 #[derive(Clone)]
-struct ByParser;
+pub struct ByParser;
 
 impl TypedValueParser for ByParser {
     type Value = By;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::profile::{Change, Interner, Kind, Line, Profile, Total, Tree};
+use crate::profile::{Change, Comparison, Interner, Kind, Line, Profile, Test, Total, Tree};
 
 /// What tells a box from its siblings. Files are left out, so that two builds line up.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,13 +20,12 @@ impl Label {
 }
 
 /// One of the profiles in a graph.
-pub struct Side<'a> {
+pub struct Layer<'a> {
     pub profile: &'a Profile,
     /// The box in which each of its stacks ends.
     pub ends: Vec<Option<u32>>,
     pub own: Vec<Total>,
     pub total: Vec<Total>,
-    pub whole: Total,
 }
 
 pub struct Flame<'a> {
@@ -35,25 +34,31 @@ pub struct Flame<'a> {
     pub(super) tree: Tree<u32>,
     /// The boxes that hold samples, with their depths: parents first, siblings by name.
     pub(super) order: Vec<(u32, usize)>,
-    /// The profile that sets the widths.
-    pub(super) shown: Side<'a>,
-    /// The profile that it is compared with.
-    pub(super) baseline: Option<Side<'a>>,
+    /// The one profile, or each run of the comparison.
+    pub(super) layers: Vec<Layer<'a>>,
+    pub(super) comparison: Option<(&'a Comparison<'a>, Test)>,
 }
 
 impl<'a> Flame<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self::compared(None, profile)
+        Self::of_profiles(&[profile], true)
     }
 
-    /// A graph of `shown`. With a `baseline`, it is red where it grew and blue where it shrank.
-    pub fn compared(baseline: Option<&'a Profile>, shown: &'a Profile) -> Self {
+    /// A graph of the later runs, red where they grew and blue where they shrank.
+    pub fn compared(comparison: &'a Comparison<'a>) -> Self {
+        let profiles: Vec<_> = comparison.runs().iter().map(|run| run.profile).collect();
+        // What a compiler inlines changes from build to build.
+        let flame = Self::of_profiles(&profiles, false);
+        let test = comparison.test(flame.order.iter().map(|&(node, _)| flame.parts(node)));
+        Self { comparison: Some((comparison, test)), ..flame }
+    }
+
+    fn of_profiles(profiles: &[&'a Profile], marks_inlined: bool) -> Self {
         let (mut labels, mut tree) = (Interner::default(), Tree::default());
-        let mut graft = |profile: &'a Profile| {
+        let graft = |&profile: &&'a Profile| {
             let ends = profile.graft(&mut tree, |_, line| {
                 let function = profile.function(line);
-                // What a compiler inlines changes from build to build.
-                let inlined = line.inlined && baseline.is_none();
+                let inlined = line.inlined && marks_inlined;
                 Some(labels.intern(Label {
                     name: function.name.clone(),
                     kind: function.kind,
@@ -62,35 +67,45 @@ impl<'a> Flame<'a> {
             });
             (profile, ends)
         };
-        let (shown, baseline) = (graft(shown), baseline.map(graft));
-        let side = |(profile, ends): (&'a Profile, Vec<_>)| {
+        let grafted: Vec<_> = profiles.iter().map(graft).collect();
+        let layer = |(profile, ends): (&'a Profile, Vec<_>)| {
             let own = profile.own_totals(&ends, tree.len());
-            Side { profile, ends, total: tree.inclusive(&own), own, whole: profile.total() }
+            Layer { profile, ends, total: tree.inclusive(&own), own }
         };
-        let (shown, baseline) = (side(shown), baseline.map(side));
+        let layers: Vec<_> = grafted.into_iter().map(layer).collect();
         let label = |node| &labels[tree.key(node) as usize];
         let mut order = tree.preorder(|a, b| label(a).cmp(label(b)));
-        order.retain(|&(node, _)| {
-            baseline.iter().chain([&shown]).any(|side| side.total[node as usize].samples > 0)
-        });
-        Self { labels: labels.into_vec(), tree, order, shown, baseline }
+        order.retain(|&(node, _)| layers.iter().any(|it| it.total[node as usize].samples > 0));
+        Self { labels: labels.into_vec(), tree, order, layers, comparison: None }
     }
 
-    /// The baseline, if there is one, then the profile shown.
-    pub(super) fn sides(&self) -> impl Iterator<Item = &Side<'a>> {
-        self.baseline.iter().chain([&self.shown])
+    /// The layers that set the widths.
+    pub(super) fn shown(&self) -> &[Layer<'a>] {
+        &self.layers[self.comparison.map_or(0, |(it, _)| it.sides()[0].len())..]
+    }
+
+    pub(super) fn sum_shown(&self, part: impl Fn(&Layer<'a>) -> Total) -> Total {
+        self.shown().iter().map(part).sum()
+    }
+
+    /// The profile that names the graph.
+    pub(super) fn profile(&self) -> &'a Profile {
+        self.shown()[0].profile
+    }
+
+    fn parts(&self, node: u32) -> Vec<Total> {
+        self.layers.iter().map(|layer| layer.total[node as usize]).collect()
     }
 
     pub(super) fn change(&self, node: u32) -> Option<Change> {
-        let sides = [self.baseline.as_ref()?, &self.shown];
-        let (parts, wholes) = (sides.map(|it| it.total[node as usize]), sides.map(|it| it.whole));
-        Some(Change::new(parts, wholes, self.labels.len()))
+        let (comparison, test) = self.comparison?;
+        Some(comparison.change(&self.parts(node), comparison.basis, test))
     }
 
     /// For each box, the line through which most of its samples run, and that line's library.
     pub(super) fn hottest_lines(&self) -> Vec<Option<(&'a Line, &'a str)>> {
         let mut hottest = vec![None; self.tree.len()];
-        for Side { profile, ends, .. } in self.sides() {
+        for Layer { profile, ends, .. } in &self.layers {
             let mut weights = vec![0; self.tree.len()];
             let stacks = profile.stacks.nodes().iter().zip(ends).zip(profile.stack_totals());
             for ((stack, &end), total) in stacks {
@@ -111,16 +126,14 @@ impl<'a> Flame<'a> {
 
     /// The lines under the title.
     pub(super) fn captions(&self) -> Vec<String> {
-        let caption = |side: &Side<'_>| match side.whole.samples {
-            0 => side.profile.extent(),
-            _ => format!("{} · {}", side.profile.extent(), side.profile.quality()),
-        };
-        match &self.baseline {
-            None => vec![caption(&self.shown)],
-            Some(baseline) => vec![
-                format!("Before: {}", caption(baseline)),
-                format!("After: {}", caption(&self.shown)),
-            ],
+        let profile = self.profile();
+        match self.comparison {
+            None if profile.entries.is_empty() => vec![profile.extent()],
+            None => vec![format!("{} · {}", profile.extent(), profile.quality())],
+            Some((comparison, _)) => {
+                let [before, after] = comparison.captions();
+                vec![comparison.headline(), format!("Before: {before}"), format!("After: {after}")]
+            }
         }
     }
 }

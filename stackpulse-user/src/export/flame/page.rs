@@ -1,6 +1,7 @@
 //! The interactive flame graph: one file with its data, style and script.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -9,14 +10,15 @@ use super::boxes::{Flame, Label};
 use super::escape::escape;
 use super::short::shorten;
 use crate::model::printable;
-use crate::profile::{Interner, Line, percent, share};
+use crate::profile::{Basis, Interner, Line, Profile, Run, Test, percent, share};
 
 const BODY: &str = include_str!("page/body.html");
 const STYLE: &str = include_str!("page/style.css");
 /// Modules, each after those that it imports.
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("page/data.js"),
     include_str!("page/boxes.js"),
+    include_str!("page/noise.js"),
     include_str!("page/paint.js"),
     include_str!("page/graph.js"),
     include_str!("page/timeline.js"),
@@ -49,8 +51,41 @@ struct Data<'a> {
     entry_nodes: Vec<u32>,
     entry_threads: Vec<u32>,
     slices: Vec<Vec<u64>>,
-    side_samples: Vec<u64>,
-    entry_samples: Vec<u64>,
+    comparison: Option<ComparisonData>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ComparisonData {
+    basis: Basis,
+    test: Test,
+    count_before: usize,
+    runs: Vec<RunData>,
+}
+
+/// In the stream's unit, not in steps.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RunData {
+    seconds: f64,
+    period: u64,
+    whole: u64,
+    independent_variance: f64,
+    whole_variance: f64,
+    variances: Vec<f32>,
+}
+
+impl RunData {
+    fn new(run: &Run<'_>) -> Self {
+        Self {
+            seconds: run.seconds(),
+            period: run.profile.measure.period,
+            whole: run.whole.weight,
+            independent_variance: run.whole.variance,
+            whole_variance: run.whole_variance,
+            variances: run.profile.entries.iter().map(|it| it.total.variance as f32).collect(),
+        }
+    }
 }
 
 /// One page with a graph for each stream. It opens on the first.
@@ -90,7 +125,7 @@ pub fn write_page<'a>(
 
 impl Flame<'_> {
     fn data(&self) -> Data<'_> {
-        let profile = self.shown.profile;
+        let profile = self.profile();
         let mut data = Data {
             name: printable(&profile.measure.name),
             title: printable(&format!("{} · {}", profile.title(), profile.measure)).into(),
@@ -104,6 +139,12 @@ impl Flame<'_> {
             names: self.labels.iter().map(|label| printable(&label.name)).collect(),
             short_names: self.labels.iter().map(|label| shorten(&printable(&label.name))).collect(),
             paints: self.labels.iter().map(Label::paint).collect(),
+            comparison: self.comparison.map(|(comparison, test)| ComparisonData {
+                basis: comparison.basis,
+                test,
+                count_before: comparison.sides()[0].len(),
+                runs: comparison.runs().iter().map(RunData::new).collect(),
+            }),
             ..Data::default()
         };
         let numbers = self.add_nodes(&mut data);
@@ -113,10 +154,15 @@ impl Flame<'_> {
 
     /// `4.95 s of CPU time`, `12.0 M bytes`; of a comparison, `4.95 s → 3.10 s of CPU time`.
     fn total(&self) -> String {
-        let measure = &self.shown.profile.measure;
-        let amounts: Vec<_> = self.sides().map(|side| measure.amount(side.whole.weight)).collect();
+        let measure = &self.profile().measure;
+        let amounts = match self.comparison {
+            None => measure.amount(self.profile().total().weight),
+            Some((comparison, _)) => {
+                comparison.cells(comparison.total(), comparison.total_basis)[..2].join(" → ")
+            }
+        };
         let unit = if measure.is_time() { &format!("of {measure}") } else { &measure.unit };
-        format!("{} {unit}", amounts.join(" → "))
+        format!("{amounts} {unit}")
     }
 
     /// Returns the number that each box has in the page.
@@ -139,9 +185,9 @@ impl Flame<'_> {
 
     fn add_entries(&self, numbers: &[u32], data: &mut Data<'_>) {
         let (mut threads, mut entries) = (Interner::default(), Interner::default());
-        for side in self.sides() {
-            let profile = side.profile;
-            let names = profile.threads.iter().map(|thread| match self.baseline {
+        for layer in &self.layers {
+            let profile = layer.profile;
+            let names = profile.threads.iter().map(|thread| match self.comparison {
                 // Ids differ from one run to the next.
                 Some(_) => printable(&thread.name).into_owned(),
                 None => format!("{} ({})", printable(&thread.name), thread.tid),
@@ -149,19 +195,14 @@ impl Flame<'_> {
             let thread_numbers: Vec<u32> = names.map(|name| threads.intern(name)).collect();
             let entry_numbers = profile.entries.iter().map(|entry| {
                 let node =
-                    side.ends[entry.context.stack as usize].map_or(0, |it| numbers[it as usize]);
+                    layer.ends[entry.context.stack as usize].map_or(0, |it| numbers[it as usize]);
                 u64::from(entries.intern((node, thread_numbers[entry.context.thread as usize])))
             });
             let entry_numbers: Vec<u64> = entry_numbers.collect();
-            if self.baseline.is_some() {
+            if self.comparison.is_some() {
                 let totals = entry_numbers.iter().zip(&profile.entries);
                 data.slices
                     .push(totals.flat_map(|(&number, it)| [number, it.total.weight]).collect());
-                data.side_samples.push(side.whole.samples);
-                data.entry_samples.resize(entries.len(), 0);
-                for (&number, entry) in entry_numbers.iter().zip(&profile.entries) {
-                    data.entry_samples[number as usize] += entry.total.samples;
-                }
                 continue;
             }
             for event in &profile.timeline.events {
@@ -182,13 +223,17 @@ impl Flame<'_> {
 
     /// Why a part of the graph may be missing.
     fn caveats(&self) -> Vec<String> {
-        let profile = self.shown.profile;
-        let truncations = profile.truncations().into_iter().map(|(reason, total)| {
-            let part = percent(share(total.samples, self.shown.whole.samples));
-            format!("{part} truncated: {}", reason.explanation())
+        let profiles = || self.shown().iter().map(|layer| layer.profile);
+        let mut truncated = BTreeMap::<_, u64>::new();
+        for (reason, total) in profiles().flat_map(Profile::truncations) {
+            *truncated.entry(reason).or_default() += total.samples;
+        }
+        let samples = self.sum_shown(|it| it.profile.total()).samples;
+        let truncations = truncated.into_iter().map(|(reason, count)| {
+            format!("{} truncated: {}", percent(share(count, samples)), reason.explanation())
         });
-        let damage = profile.facts.warnings.first().map(|_| "A spool is cut or damaged".to_owned());
-        truncations.chain(damage).collect()
+        let is_damaged = profiles().any(|it| !it.facts.warnings.is_empty());
+        truncations.chain(is_damaged.then(|| "A spool is cut or damaged".into())).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::boxes::Flame;
 use super::escape::escape;
 use super::short::shorten;
-use crate::profile::{Change, Line, percent};
+use crate::profile::{Change, Line, Total, percent};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 16.0;
@@ -46,9 +46,10 @@ impl Flame<'_> {
     pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
         let boxes = self.place();
         let rows = boxes.iter().map(|it| it.depth + 1).max().unwrap_or(1);
-        let bottom = HEAD + rows * ROW;
+        // A comparison has one more caption.
+        let bottom = HEAD + (rows + usize::from(self.comparison.is_some())) * ROW;
         let height = bottom + MARGIN as usize;
-        let title = escape(&self.shown.profile.title());
+        let title = escape(&self.profile().title());
         writeln!(
             out,
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}">
@@ -65,7 +66,7 @@ impl Flame<'_> {
         }
         self.write_legend(&boxes, out)?;
 
-        let lines = self.hottest_lines();
+        let (lines, whole) = (self.hottest_lines(), self.sum_shown(|it| it.profile.total()));
         for &Placed { node, depth, x, width } in &boxes {
             let (label, y) =
                 (&self.labels[self.tree.key(node) as usize], bottom - (depth + 1) * ROW);
@@ -74,7 +75,7 @@ impl Flame<'_> {
                 out,
                 r#"<g><title>{}&#10;{}</title><rect x="{x:.1}" y="{y}" width="{:.1}" height="{}" rx="2" fill="{fill}"/>"#,
                 escape(&label.name),
-                escape(&self.details(node, lines[node as usize])),
+                escape(&self.details(node, whole, lines[node as usize])),
                 (width - 0.6).max(MIN_WIDTH),
                 ROW - 1,
             )?;
@@ -89,8 +90,9 @@ impl Flame<'_> {
     fn place(&self) -> Vec<Placed> {
         // For each depth, where the next box starts.
         let (mut boxes, mut edges) = (Vec::new(), vec![MARGIN]);
+        let whole = self.sum_shown(|it| it.profile.total());
         for &(node, depth) in &self.order {
-            let share = self.shown.total[node as usize].share_of(self.shown.whole);
+            let share = self.sum_shown(|it| it.total[node as usize]).share_of(whole);
             let (x, width) = (edges[depth], share * (WIDTH - 2.0 * MARGIN));
             edges.truncate(depth);
             edges.extend([x + width, x]);
@@ -102,7 +104,7 @@ impl Flame<'_> {
     }
 
     fn write_legend(&self, boxes: &[Placed], out: &mut dyn Write) -> io::Result<()> {
-        let keys: Vec<_> = if self.baseline.is_some() {
+        let keys: Vec<_> = if self.comparison.is_some() {
             let [grew, shrank] =
                 [0.3, 0.1].map(|after| shade(Change { before: 0.2, after, noise: 0.0 }));
             vec![("grew", grew), ("shrank", shrank), ("within noise", UNCHANGED.into())]
@@ -123,18 +125,19 @@ impl Flame<'_> {
         Ok(())
     }
 
-    fn details(&self, node: u32, line: Option<(&Line, &str)>) -> String {
-        let side = &self.shown;
-        let [total, own] = [&side.total, &side.own].map(|it| it[node as usize]);
+    fn details(&self, node: u32, whole: Total, line: Option<(&Line, &str)>) -> String {
+        let total = self.sum_shown(|it| it.total[node as usize]);
+        let own = self.sum_shown(|it| it.own[node as usize]);
         let mut parts = vec![
             format!(
                 "total {} ({})",
-                percent(total.share_of(side.whole)),
-                side.profile.measure.amount(total.weight)
+                percent(total.share_of(whole)),
+                self.profile().measure.amount(total.weight)
             ),
-            format!("self {}", percent(own.share_of(side.whole))),
+            format!("self {}", percent(own.share_of(whole))),
         ];
-        parts.extend(self.change(node).map(|change| format!("before {}", percent(change.before))));
+        let compared = self.comparison.zip(self.change(node));
+        parts.extend(compared.map(|((it, _), change)| it.describe(change, it.basis)));
         if let Some((line, library)) = line {
             parts.extend((!library.is_empty()).then(|| library.to_owned()));
             parts.extend(line.source());

@@ -13,10 +13,8 @@ export class Box {
   depth = 0;
   total = 0;
   own = 0;
-  /** The total in the other profile of a comparison. */
-  other = 0;
-  /** The samples in both. */
-  samples = 0;
+  /** In a comparison, once it was needed. @type {import("./noise.js").Change | undefined} */
+  change;
   /** A node with its label, for the source line. */
   node = -1;
   /** Inverted, the stacks that run through it: leaf, the node that it stands for, leaf... */
@@ -36,6 +34,15 @@ export class Box {
   /** @returns {Box[]} */
   get children() {
     return (this.#children ??= this.expand(this));
+  }
+
+  /** Its total in other sums than those that it was made of. @param {Sums} sums */
+  totalIn(sums) {
+    if (!this.parent) return sums.whole;
+    if (this.members.length === 0) return sums.total[this.node];
+    let total = 0;
+    for (let at = 0; at < this.members.length; at += 2) total += sums.own[this.members[at]];
+    return total;
   }
 
   /** The boxes from the root to this one. */
@@ -59,9 +66,9 @@ export class Box {
 
 /**
  * The root of the graph in which callees are below their callers.
- * @param {Sums} sums @param {Sums} [other] @param {Sums} [counts]
+ * @param {Sums} sums
  */
-export function topDown(sums, other, counts) {
+export function topDown(sums) {
   /** @param {Box} box */
   function expand(box) {
     const children = [];
@@ -72,20 +79,18 @@ export function topDown(sums, other, counts) {
       child.node = node;
       child.total = sums.total[node];
       child.own = sums.own[node];
-      child.other = other?.total[node] ?? 0;
-      child.samples = counts?.total[node] ?? 0;
       children.push(child);
     }
     return children;
   }
-  return makeRoot(expand, sums, other);
+  return makeRoot(expand, sums);
 }
 
 /**
  * The root of the graph that starts from the running functions.
- * @param {Sums} sums @param {Sums} [other] @param {Sums} [counts]
+ * @param {Sums} sums @param {Sums} [other] The other side of a comparison.
  */
-export function inverted(sums, other, counts) {
+export function inverted(sums, other) {
   /** @param {Box} box */
   function expand(box) {
     /** @type {Map<number, Box>} */
@@ -100,26 +105,23 @@ export function inverted(sums, other, counts) {
       if (sums.own[leaf] > child.total / 2) child.node = node;
       child.total += sums.own[leaf];
       child.own = box.parent ? 0 : child.total;
-      child.other += other?.own[leaf] ?? 0;
-      child.samples += counts?.own[leaf] ?? 0;
       child.members.push(leaf, node);
     }
-    box.members = [];
+    if (!other) box.members = [];
     return [...children.values()]
       .filter((it) => it.total > 0)
       .toSorted((a, b) => b.total - a.total);
   }
-  const root = makeRoot(expand, sums, other);
+  const root = makeRoot(expand, sums);
   for (let node = 0; node < nodeCount; node++) {
     if (sums.own[node] > 0 || other?.own[node]) root.members.push(node, node);
   }
   return root;
 }
 
-/** @param {(box: Box) => Box[]} expand @param {Sums} sums @param {Sums} [other] */
-function makeRoot(expand, sums, other) {
+/** @param {(box: Box) => Box[]} expand @param {Sums} sums */
+function makeRoot(expand, sums) {
   const root = new Box(null, ROOT_LABEL, expand);
   root.total = sums.whole;
-  root.other = other?.whole ?? 0;
   return root;
 }

@@ -23,8 +23,25 @@
  * @property {number[]} entryNodes An entry is a stack in a thread.
  * @property {number[]} entryThreads
  * @property {number[][]} slices For each slice of time: entry, weight, entry, weight...
- * @property {number[]} sideSamples Of a comparison, whose two slices are before and after.
- * @property {number[]} entrySamples Of a comparison, in both profiles together.
+ * @property {Comparison | null} comparison If there is one, each slice is one of its runs.
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {"per-run" | "per-second" | "share"} basis
+ * @property {{sampling: number, runs: number}} test How many standard errors a real change exceeds.
+ * @property {number} countBefore How many of the runs are the earlier ones.
+ * @property {Run[]} runs
+ */
+
+/**
+ * @typedef {object} Run Its numbers are in the stream's unit, not in steps.
+ * @property {number} seconds
+ * @property {number} period
+ * @property {number} whole
+ * @property {number} independentVariance Of the whole, if its samples were independent.
+ * @property {number} wholeVariance Of the whole, as its timeline shows it.
+ * @property {number[]} variances Of each weight in its slice.
  */
 
 /** @param {string} id */
@@ -34,7 +51,7 @@ export function byId(id) {
 
 /** @type {Data[]} */
 export const streams = JSON.parse(byId("data").textContent);
-export const isComparison = streams[0].sideSamples.length > 0;
+export const isComparison = streams[0].comparison !== null;
 
 /** The stream that is shown. `selectStream` sets it, and all that follows from it below. */
 export let data = streams[0];
@@ -83,11 +100,15 @@ export function sum(from, to, threads) {
   return withCallers(own);
 }
 
-/** The samples of each node in both profiles of a comparison. @param {boolean[]} threads */
-export function count(threads) {
+/**
+ * The sampling variance of each node in one run of a comparison.
+ * @param {Run} run @param {number} index @param {boolean[]} threads
+ */
+export function sumVariances(run, index, threads) {
   const own = new Float64Array(nodeCount);
-  data.entrySamples.forEach((samples, entry) => {
-    if (threads[data.entryThreads[entry]]) own[data.entryNodes[entry]] += samples;
+  run.variances.forEach((variance, at) => {
+    const entry = data.slices[index][2 * at];
+    if (threads[data.entryThreads[entry]]) own[data.entryNodes[entry]] += variance;
   });
   return withCallers(own);
 }

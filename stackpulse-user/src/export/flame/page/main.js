@@ -4,7 +4,6 @@ import { inverted, topDown } from "./boxes.js";
 import {
   amount,
   byId,
-  count,
   data,
   isComparison,
   matchedWeight,
@@ -14,7 +13,8 @@ import {
   sum,
 } from "./data.js";
 import { Graph } from "./graph.js";
-import { change, colour, shade } from "./paint.js";
+import { comparer } from "./noise.js";
+import { colour, shade } from "./paint.js";
 import {
   showHeading,
   showHottest,
@@ -38,8 +38,8 @@ let chosenNames = /** @type {Set<string> | undefined} */ (undefined);
 /** For each of the stream's threads. @type {boolean[]} */
 let chosenThreads = [];
 let showThreads = () => {};
-/** Of a comparison, the whole weight before and after. @type {number[]} */
-let sideWeights = [];
+/** In a comparison. @type {ReturnType<typeof comparer> | undefined} */
+let compare;
 let sums = sum(0, 0, chosenThreads);
 let root = topDown(sums);
 let zoom = root;
@@ -55,14 +55,7 @@ function isPressed(id) {
 
 /** @param {Box} box */
 function changeOf(box) {
-  if (!isComparison) return undefined;
-  const [parts, wholes] = [box, root].map(({ total, other }) =>
-    isPressed("side") ? [total, other] : [other, total],
-  );
-  const samples = wholes.map(
-    (whole, side) => (data.sideSamples[side] * whole) / sideWeights[side] || 0,
-  );
-  return change(parts[0] / wholes[0] || 0, parts[1] / wholes[1] || 0, samples, box.samples);
+  return compare && (box.change ??= compare(box));
 }
 
 /** @param {Box} box */
@@ -74,13 +67,17 @@ function look(box) {
 
 /** Sums the selection anew, and stays zoomed on the same call path. */
 function recount() {
-  const side = isPressed("side") ? 0 : 1;
-  sums = isComparison
-    ? sum(side, side + 1, chosenThreads)
-    : sum(timeline.from, timeline.to, chosenThreads);
-  const other = isComparison ? sum(1 - side, 2 - side, chosenThreads) : undefined;
-  const counts = isComparison ? count(chosenThreads) : undefined;
-  root = (isPressed("invert") ? inverted : topDown)(sums, other, counts);
+  let other;
+  if (data.comparison) {
+    const { countBefore, runs } = data.comparison;
+    const before = sum(0, countBefore, chosenThreads);
+    const after = sum(countBefore, runs.length, chosenThreads);
+    [sums, other] = isPressed("side") ? [before, after] : [after, before];
+    compare = comparer(data.comparison, chosenThreads);
+  } else {
+    sums = sum(timeline.from, timeline.to, chosenThreads);
+  }
+  root = isPressed("invert") ? inverted(sums, other) : topDown(sums);
   byId("empty").hidden = sums.whole > 0;
   showHottest(sums, searchFor);
   showMatched();
@@ -145,8 +142,6 @@ function showStream(index) {
   timeline.canvas.hidden = isComparison || nodeCount === 0;
   byId("empty").textContent =
     nodeCount === 0 ? "This profile is empty." : "No samples in this selection.";
-  const all = data.threads.map(() => true);
-  sideWeights = data.sideSamples.map((_, side) => sum(side, side + 1, all).whole);
   chosenThreads = data.threads.map((name) => chosenNames?.has(name) ?? true);
   showThreads = threadPicker(chosenThreads, chooseThreads);
   fills = [];

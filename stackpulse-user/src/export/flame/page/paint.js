@@ -1,7 +1,5 @@
 // Colours.
 
-import { data } from "./data.js";
-
 /** @type {Record<string, {text: string, hsl: number[]}>} */
 export const PAINTS = {
   native: { text: "user", hsl: [21, 92, 71] },
@@ -30,26 +28,9 @@ export function colour(paint, name = "") {
   return `hsl(${hue + (hash % 17) - 8} ${saturation * duller}% ${lightness + (hash % 7) - 3 - darker}%)`;
 }
 
-/** @typedef {{before: number, after: number, isReal: boolean}} Change */
-
-/**
- * The test of `stackpulse-user diff`: whether two shares differ by more than chance allows.
- * @param {number} before @param {number} after @param {number[]} samples In each whole.
- * @param {number} own The samples in the two parts.
- * @returns {Change}
- */
-export function change(before, after, samples, own) {
-  const [m, n] = samples.map((count) => Math.max(count, 1));
-  const pooled = (before * m + after * n) / (m + n);
-  const ordinary = (pooled * (m + n)) / Math.max(own, 1);
-  const variance = Math.max(ordinary, 1) * pooled * (1 - pooled) * (1 / m + 1 / n);
-  const noise = Math.sqrt(2 * Math.log(20 * data.names.length) * variance);
-  return { before, after, isReal: Math.abs(after - before) > noise };
-}
-
-/** Red for growth, blue for shrinkage, grey for noise. @param {Change} change */
-export function shade({ before, after, isReal }) {
-  if (!isReal) return isDark() ? "#8f96a3" : "#d9dce1";
+/** Red for growth, blue for shrinkage, grey for noise. @param {import("./noise.js").Change} change */
+export function shade({ before, after, noise }) {
+  if (Math.abs(after - before) <= noise) return isDark() ? "#8f96a3" : "#d9dce1";
   const strength = Math.abs(after - before) / Math.max(before, after);
   return `hsl(${after > before ? 4 : 214} 88% ${(isDark() ? 80 : 86) - 22 * strength}%)`;
 }

@@ -11,6 +11,7 @@ import {
   percent,
   streams,
 } from "./data.js";
+import { describeChange } from "./noise.js";
 import { colour, PAINTS, shade } from "./paint.js";
 
 /** @typedef {import("./data.js").Sums} Sums */
@@ -56,9 +57,9 @@ export function showHeading() {
 export function showLegend() {
   const keys = isComparison
     ? [
-        ["grew", shade({ before: 1, after: 3, isReal: true })],
-        ["shrank", shade({ before: 3, after: 1, isReal: true })],
-        ["within noise", shade({ before: 1, after: 1, isReal: false })],
+        ["grew", shade({ before: 1, after: 3, noise: 0 })],
+        ["shrank", shade({ before: 3, after: 1, noise: 0 })],
+        ["within noise", shade({ before: 1, after: 1, noise: 0 })],
       ]
     : Object.keys(PAINTS)
         .filter((paint) => data.paints.includes(paint))
@@ -159,7 +160,7 @@ export function threadPicker(chosen, onChange) {
 
 /**
  * @param {import("./boxes.js").Box} box @param {number} whole
- * @param {import("./paint.js").Change | undefined} change
+ * @param {import("./noise.js").Change | undefined} change
  * @param {{clientX: number, clientY: number}} at
  */
 export function showTooltip(box, whole, change, { clientX, clientY }) {
@@ -168,20 +169,7 @@ export function showTooltip(box, whole, change, { clientX, clientY }) {
     element("b", "", box.name),
     element("div", "", `total ${part(box.total)} · self ${part(box.own)}`),
   ];
-  if (change) {
-    const verdict = !change.isReal
-      ? "within noise"
-      : change.after > change.before
-        ? "grew"
-        : "shrank";
-    lines.push(
-      element(
-        "div",
-        "",
-        `${percent(change.before)} before, ${percent(change.after)} after: ${verdict}`,
-      ),
-    );
-  }
+  if (change) lines.push(element("div", "", describeChange(change)));
   const place = [PAINTS[data.paints[box.label]]?.text, data.places[data.nodePlaces[box.node]]];
   lines.push(element("div", "place", place.filter(Boolean).join(" · ")));
 
