@@ -42,6 +42,8 @@ pub enum Frames {
     Mixed,
     All,
     Interpreted,
+    /// The interpreter's own functions alone, as a profiler that knows no interpreter shows them.
+    Native,
 }
 
 impl Filter {
@@ -63,7 +65,8 @@ impl Filter {
     pub(super) fn shows(&self, kind: FrameKind) -> bool {
         match (self.frames, kind) {
             (Frames::Interpreted, kind) => kind == FrameKind::Interpreted,
-            (frames, FrameKind::Evaluator) => frames == Frames::All,
+            (frames, FrameKind::Evaluator) => frames != Frames::Mixed,
+            (frames, FrameKind::Interpreted) => frames != Frames::Native,
             (_, FrameKind::Kernel) => !self.hide_kernel,
             _ => true,
         }

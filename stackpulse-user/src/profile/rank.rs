@@ -38,16 +38,25 @@ pub struct CallTree {
 
 impl Profile {
     /// Ranks frames by `key`, the most self time first. Markers are passed over, so that a wait
-    /// belongs to the code that waits.
+    /// belongs to the code that waits. Only a stack without any code belongs to its first marker.
     pub fn rank<K: Clone + Eq + Hash>(
         &self,
         key: impl Fn(&Location, &Line) -> Option<K>,
     ) -> Vec<Row<K>> {
-        let mut keys = Interner::default();
-        let calls = CallTree::new(self, |location, line| {
-            let is_code = self.function(line).kind != Kind::Marker;
-            key(location, line).filter(|_| is_code).map(|key| keys.intern(key))
+        let (mut keys, mut tree) = (Interner::default(), Tree::default());
+        let is_marker = |line: &Line| self.function(line).kind == Kind::Marker;
+        let mut ends = self.graft(&mut tree, |location, line| {
+            key(location, line).filter(|_| !is_marker(line)).map(|key| keys.intern(key))
         });
+        for stack in self.entries.iter().map(|entry| entry.context.stack) {
+            ends[stack as usize] = ends[stack as usize].or_else(|| {
+                let mut frames = self.stacks.path(stack).map(|it| &self.locations[it as usize]);
+                let root = frames
+                    .try_fold(None, |_, it| is_marker(&it.lines[0]).then_some(Some(it)))??;
+                Some(tree.child(None, keys.intern(key(root, &root.lines[0])?)))
+            });
+        }
+        let calls = CallTree::new(self, tree, &ends);
         let row = |key| Row { key, own: Total::default(), total: Total::default() };
         let mut rows: Vec<_> = keys.into_vec().into_iter().map(row).collect();
         for (node, &own) in calls.tree.nodes().iter().zip(&calls.own) {
@@ -85,7 +94,9 @@ impl Profile {
 
     pub fn call_tree(&self) -> CallTree {
         let namesakes = self.namesakes();
-        CallTree::new(self, |_, line| Some(namesakes[line.function as usize]))
+        let mut tree = Tree::default();
+        let ends = self.graft(&mut tree, |_, line| Some(namesakes[line.function as usize]));
+        CallTree::new(self, tree, &ends)
     }
 
     /// The callers and callees of the functions that are `chosen`.
@@ -110,10 +121,8 @@ impl Profile {
 }
 
 impl CallTree {
-    fn new(profile: &Profile, key: impl FnMut(&Location, &Line) -> Option<u32>) -> Self {
-        let mut tree = Tree::default();
-        let ends = profile.graft(&mut tree, key);
-        let own = profile.own_totals(&ends, tree.len());
+    fn new(profile: &Profile, tree: Tree<u32>, ends: &[Option<u32>]) -> Self {
+        let own = profile.own_totals(ends, tree.len());
         Self { total: tree.inclusive(&own), own, tree }
     }
 

@@ -112,11 +112,12 @@ impl<'a> Stacks<'a> {
 
     /// Ends a waiting thread's stack with its state, and gives an empty stack a frame.
     pub fn close(&mut self, stack: Option<u32>, state: State) -> u32 {
-        let marker = match (stack, state) {
-            (Some(stack), State::Running) => return stack,
-            (None, State::Running) => self.marker("hidden"),
-            (_, waiting) => self.marker(waiting.name()),
-        };
+        let stack = stack.unwrap_or_else(|| self.mark(None, "hidden"));
+        if state == State::Running { stack } else { self.mark(Some(stack), state.name()) }
+    }
+
+    fn mark(&mut self, stack: Option<u32>, name: &str) -> u32 {
+        let marker = self.marker(name);
         self.tree.child(stack, marker)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::profile::listed;
+use crate::profile::{Filter, Frames, listed};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum By {
@@ -39,6 +39,13 @@ impl By {
     /// What can be parsed, for help and messages.
     pub fn spellings() -> impl Iterator<Item = &'static str> {
         PLAIN.iter().map(|by| by.words()[0]).chain(["label:KEY"])
+    }
+
+    /// The filter to load a profile with. Interpreted code runs in the interpreter's library, so a
+    /// ranking of libraries needs that library's frames.
+    pub fn adapt(&self, filter: Filter) -> Filter {
+        let is_native = *self == Self::Library && filter.frames != Frames::Interpreted;
+        Filter { frames: if is_native { Frames::Native } else { filter.frames }, ..filter }
     }
 
     /// Its name, and the titles of a row's name and of its place.

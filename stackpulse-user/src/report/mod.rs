@@ -7,6 +7,7 @@ mod callers;
 mod column;
 mod diff;
 mod function;
+mod package;
 mod ranking;
 mod rows;
 mod source;

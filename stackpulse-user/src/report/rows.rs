@@ -3,9 +3,10 @@
 use std::hash::Hash;
 
 use super::by::By;
+use super::package::package_of;
 use super::table::{Colour, colour_of};
 use crate::model::Thread;
-use crate::profile::{Entry, Line, Location, Profile, Row};
+use crate::profile::{Entry, Kind, Line, Location, Profile, Row};
 
 /// What a row is called, and where that is.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,17 +42,26 @@ pub fn rows(profile: &Profile, by: &By, places: Places) -> Vec<Row<Name>> {
     let library = |line: &Line| profile.library(profile.function(line));
     let name = |line: &Line| &*profile.function(line).name;
     let code = |line: &Line, text: &str, place: &str| {
-        Some(Name { colour: colour_of(profile.function(line).kind), ..named(text, place) })
+        let kind = profile.function(line).kind;
+        let (text, place) = if kind == Kind::Marker { (name(line), "") } else { (text, place) };
+        Some(Name { colour: colour_of(kind), ..named(text, place) })
     };
-    let by_thread = |name: &dyn Fn(&Thread) -> Name| by_entry(profile, |it| name(profile.thread(it)));
+    let by_thread =
+        |name: &dyn Fn(&Thread) -> Name| by_entry(profile, |it| name(profile.thread(it)));
     match by {
         By::Function => profile.rank(|_, line| code(line, name(line), library(line))),
-        By::Line => profile.rank(|_, line| code(line, &line.source().unwrap_or_default(), name(line))),
-        By::File => profile.rank(|_, line| {
-            code(line, line.file.as_deref().unwrap_or_default(), library(line))
-        }),
+        By::Line => {
+            profile.rank(|_, line| code(line, &line.source().unwrap_or_default(), name(line)))
+        }
+        By::File => profile
+            .rank(|_, line| code(line, line.file.as_deref().unwrap_or_default(), library(line))),
         By::Library => profile.rank(|location, line| {
-            code(line, library(line), &profile.images[location.image? as usize].path)
+            let path = location.image.map_or("", |it| &profile.images[it as usize].path);
+            let (name, place) = match (profile.function(line).kind, &line.file) {
+                (Kind::Interpreted, Some(file)) => package_of(file),
+                _ => (library(line), path),
+            };
+            code(line, name, place)
         }),
         By::Address => profile.rank(|location, line| {
             let place = format!("{} {:#x}", library(line), location.address);
@@ -77,4 +87,3 @@ fn with_offset(profile: &Profile, location: &Location) -> String {
     let name = &profile.function(&location.lines[0]).name;
     location.offset.map_or_else(|| name.to_string(), |offset| format!("{name}+{offset:#x}"))
 }
-

@@ -1,8 +1,10 @@
 //! `report` and `info`.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
+use stackpulse_tests::synthetic::{Mode, PERIOD, START, Spool, State};
 
 use crate::scene::{HOSTILE_FUNCTION, Scene, assert_lines, succeed};
 
@@ -65,6 +67,72 @@ fn source_lines_get_their_shares() {
     );
     assert!(!listing.contains("statement(30)"));
     assert!(scene.message("report --source render", 1).contains("no line numbers"));
+}
+
+#[test]
+fn numbers_are_not_laid_on_a_source_that_has_changed() {
+    let scene = Scene::shop();
+    let write = |lines: usize, seconds| {
+        fs::write(scene.path("shop.c"), "statement();\n".repeat(lines)).unwrap();
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        fs::File::open(scene.path("shop.c")).unwrap().set_modified(time).unwrap();
+    };
+    let shows = |options: &str, has_text, caveat: &str| {
+        let listing = scene.run(&format!("report --source parse {options}"));
+        assert!(listing.contains(&format!("shop.c{caveat}")), "{listing}");
+        assert_eq!(listing.contains("statement"), has_text, "{listing}");
+    };
+    write(40, START - 1);
+    shows("", true, "\n");
+    write(40, START + 1);
+    shows("", false, " (changed since");
+    shows("--from 2s", false, " (changed since");
+    shows("--source-dir .", true, " (newer than");
+    let json = scene.json("report --source parse");
+    assert!(json["caveats"]["shop.c"].is_string() && json["lines"][0]["text"].is_null(), "{json}");
+    write(21, START - 1);
+    shows("", false, " (changed: it has no line 22");
+}
+
+fn python() -> Scene {
+    let mut spool = Spool::new(Mode::Wall, 0);
+    let thread = spool.thread(1, 1, "py");
+    let view = "j:start|e:eval|i:index@/srv/billing/views.py:9";
+    spool.run(thread, view, 50);
+    spool.run(thread, &format!("{view}|i:get@/v/site-packages/django/db/query.py:1"), 30);
+    spool.run(thread, "j:start|j:idle", 10);
+    spool.run(thread, "[truncated]|j:lost", 5);
+    let stack = spool.stack("j:start|j:nap");
+    spool.sample(0, thread, stack, State::Sleeping, 5 * PERIOD);
+    Scene::new(spool)
+}
+
+#[test]
+fn interpreted_code_runs_in_the_interpreter_or_belongs_to_its_package() {
+    let scene = python();
+    let libraries = ["80.0% 80.0% 800 ms shop /opt/shop", "20.0% 100.0% 200 ms [jit] [jit]"];
+    assert_lines(&scene.run("report --by library"), &libraries);
+    assert_eq!(scene.json("report --by library")["rows"].as_array().unwrap().len(), 2);
+    let packages = [
+        "50.0% 80.0% 500 ms billing /srv/billing",
+        "30.0% 30.0% 300 ms django /v/site-packages/django",
+    ];
+    assert_lines(&scene.run("report --by library --interpreted-only"), &packages);
+}
+
+#[test]
+fn self_adds_up_to_the_whole_whatever_is_hidden() {
+    let scene = python();
+    let lines = ["15.0% 15.0% 150 ms [hidden]", "5.0% 5.0% 50.0 ms [truncated]"];
+    for by in ["function", "line", "file", "library", "address"] {
+        assert_lines(&scene.run(&format!("report --by {by} --interpreted-only")), &lines);
+        for filter in ["", "--interpreted-only", "--hide .", "--hide start|eval"] {
+            let report = scene.json(&format!("report --by {by} {filter}"));
+            let rows = report["rows"].as_array().unwrap().iter();
+            let sum: u64 = rows.map(|row| row["self"]["weight"].as_u64().unwrap()).sum();
+            assert_eq!(sum, 100 * PERIOD, "{by} {filter}");
+        }
+    }
 }
 
 #[test]

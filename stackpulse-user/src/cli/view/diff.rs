@@ -13,7 +13,7 @@ use super::report::{ByParser, column_parser, row_limit};
 use super::sides::SideArgs;
 use crate::export::Format;
 use crate::export::flame::{Flame, write_page};
-use crate::profile::{Basis, Comparison, Filter};
+use crate::profile::{Basis, Comparison};
 use crate::report::{By, Changes, Column, Gate, Listing, Style};
 
 /// 1 is an error, and 2 a wrong command line.
@@ -76,10 +76,11 @@ enum Form {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (form, path) = (self.form()?, self.output.as_deref());
-        let filter = Filter::from(self.filter);
+        let filter = self.by.adapt(self.filter.into());
         let sides = self.sides.load(&filter, form == Form::Page && filter.stream.is_none())?;
         let basis = if self.shares { Some(Basis::Share) } else { self.per };
-        let streams: Vec<_> = sides.streams()?.into_iter().map(|it| Comparison::new(it, basis)).collect();
+        let streams: Vec<_> =
+            sides.streams()?.into_iter().map(|it| Comparison::new(it, basis)).collect();
         let comparison = &streams[0];
         let changes = Changes::new(comparison, self.by, self.sort);
         let gate = self.fail_over.map(|limit| match &self.fail_on {
@@ -109,10 +110,10 @@ impl Args {
     }
 
     fn form(&self) -> anyhow::Result<Form> {
-        const OTHER: &str =
-            "the name after -o asks for another format; diff writes .html, .svg, .json, .md or text";
+        const OTHER: &str = "the name after -o asks for another format; diff writes .html, .svg, .json, .md or text";
         let path = self.output.as_deref();
-        let is_md = path.and_then(|it| it.extension()).is_some_and(|it| it.eq_ignore_ascii_case("md"));
+        let is_md =
+            path.and_then(|it| it.extension()).is_some_and(|it| it.eq_ignore_ascii_case("md"));
         let named = match path.and_then(Format::of) {
             None => is_md.then_some(Form::Markdown),
             Some(Format::Firefox) => Some(Form::Json),

@@ -56,7 +56,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let profile = &load(&self.spools, &self.filter.into(), Detail::Totals)?;
+        let profile = &load(&self.spools, &self.by.adapt(self.filter.into()), Detail::Totals)?;
         let limit = row_limit(self.limit, self.json);
         let find = |pattern| NamedFunction::find(profile, pattern);
         let view: Box<dyn View> = if let Some(pattern) = &self.callers {
