@@ -6,6 +6,7 @@ use super::error::Error;
 use super::facts::Facts;
 use super::filter::Filter;
 use super::input::{Input, unreadable};
+use super::interval::clip;
 use super::measure::{Measure, share};
 use super::merge::Merger;
 use super::tables::Profile;
@@ -86,9 +87,11 @@ pub fn read(
     while let Some(mut batch) = reader.next_batch().map_err(unreadable(&input.path))? {
         tables.absorb(&mut batch);
         batch.samples.retain_mut(|sample| {
-            let time_ns = sample.time_ns;
-            (latest, sample.time_ns) = (time_ns.max(latest), clock.convert(time_ns));
-            clock.is_in_window(time_ns)
+            latest = sample.time_ns.saturating_add(sample.duration_ns).max(latest);
+            sample.time_ns = clock.unix_ns(sample.time_ns);
+            let is_in_window = clip(sample, window);
+            sample.time_ns = sample.time_ns.saturating_sub(window.start);
+            is_in_window
         });
         for part in &mut parts {
             if header.streams.len() == 1 {

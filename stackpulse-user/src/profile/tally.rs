@@ -51,8 +51,7 @@ impl Tally {
             }
         }
         for (&entry, &Sample { time_ns, weight, duration_ns, .. }) in entries.iter().zip(samples) {
-            let duration_us = (duration_ns / 1000).try_into().unwrap_or(u32::MAX);
-            self.timeline.add(Event { time_ns, duration_us, entry, weight });
+            self.timeline.add_sample(Event { time_ns, duration_us: 0, entry, weight }, duration_ns);
         }
     }
 

@@ -1,5 +1,7 @@
 //! When an entry's samples were taken.
 
+use super::interval::Interval;
+
 /// How much a profile remembers of its samples' times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -7,7 +9,7 @@ pub enum Detail {
     Totals,
     /// Sums over slices of time, in memory that follows the distinct stacks.
     Slices,
-    /// Every sample.
+    /// Every sample, and the parts of a long interval.
     Samples,
 }
 
@@ -17,13 +19,15 @@ const MAX_SLICES: u64 = 512;
 /// Slices are widened when they hold more events than this, and than `EVENTS_PER_ENTRY` allows.
 const MIN_EVENTS: usize = 1 << 20;
 const EVENTS_PER_ENTRY: usize = 16;
+/// Cutting intervals adds no more events than this, beyond one for each.
+const MAX_PARTS: u64 = 1 << 18;
 
 /// A sample, or an entry's samples in one slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     /// Since the profile's start. Of a slice, its start.
     pub time_ns: u64,
-    /// Of a sample that is an interval, up to 71 minutes. Otherwise 0.
+    /// Of a sample that is an interval, up to 71 minutes. Otherwise, and of its parts, 0.
     pub duration_us: u32,
     pub entry: u32,
     pub weight: u64,
@@ -46,8 +50,29 @@ impl Timeline {
         Self { detail, events, slice_ns: MIN_SLICE_NS, open_ns: 0, weights, weighted }
     }
 
+    /// Adds a sample that lasted for `duration_ns`, which is 0 for an instant.
     #[inline]
-    pub(super) fn add(&mut self, event: Event) {
+    pub(super) fn add_sample(&mut self, event: Event, duration_ns: u64) {
+        if self.detail == Detail::Slices
+            && let Some(interval) = Interval::new(event.time_ns, duration_ns, event.weight)
+        {
+            return self.spread(interval, event);
+        }
+        self.add(Event {
+            duration_us: (duration_ns / 1000).try_into().unwrap_or(u32::MAX),
+            ..event
+        });
+    }
+
+    fn spread(&mut self, interval: Interval, event: Event) {
+        self.widen_to_hold(interval.last_ns());
+        for (time_ns, weight) in interval.parts(self.slice_ns) {
+            self.add(Event { time_ns, weight, ..event });
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, event: Event) {
         match self.detail {
             Detail::Totals => {}
             Detail::Samples => self.events.push(event),
@@ -87,11 +112,15 @@ impl Timeline {
                 self.widen();
             }
         }
-        while event.time_ns / MAX_SLICES >= self.slice_ns {
-            self.widen();
-        }
+        self.widen_to_hold(event.time_ns);
         self.open(event.time_ns);
         self.add_to_open(event);
+    }
+
+    fn widen_to_hold(&mut self, time_ns: u64) {
+        while time_ns / MAX_SLICES >= self.slice_ns {
+            self.widen();
+        }
     }
 
     fn open(&mut self, time_ns: u64) {
@@ -159,7 +188,31 @@ impl Timeline {
         while self.detail == Detail::Slices && self.slice_ns < wanted {
             self.widen();
         }
+        if self.detail == Detail::Samples {
+            self.cut_intervals(period_ns.max(duration_ns / MAX_SLICES));
+        }
         self.sort();
+    }
+
+    /// The viewers of samples know only instants. They would put a whole wait into any range that
+    /// holds its start.
+    fn cut_intervals(&mut self, min_step_ns: u64) {
+        let length = |event: &Event| u64::from(event.duration_us) * 1000;
+        let all = self.events.iter().map(length).fold(0, u64::saturating_add);
+        let step_ns = min_step_ns.max(all / MAX_PARTS + 1);
+        for index in 0..self.events.len() {
+            let event = self.events[index];
+            let interval = Interval::new(event.time_ns, length(&event), event.weight);
+            let Some(interval) = interval.filter(|_| length(&event) > step_ns) else { continue };
+            let mut parts = (interval.parts(step_ns)).map(|(time_ns, weight)| Event {
+                time_ns,
+                duration_us: 0,
+                weight,
+                ..event
+            });
+            self.events[index] = parts.next().unwrap_or(event);
+            self.events.extend(parts);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::model::{Batch, Header, Loss, Sample, StreamId, Tables};
-use crate::profile::{Detail, Facts, Filter, Measure, Merger, Profile, Tally};
+use crate::profile::{Detail, Facts, Filter, Measure, Merger, Profile, Tally, clip};
 use crate::record::Sink;
 
 /// A sink that keeps only the latest samples. The writer's thread adds each batch itself, so nothing
@@ -95,17 +95,23 @@ impl Window {
         self.tables.stacks.len() + 16 * self.tables.threads.len() > 2 << 20
     }
 
+    fn start_ns(&self) -> u64 {
+        self.opened.elapsed().saturating_sub(self.length).as_nanos() as u64
+    }
+
     fn drop_old(&mut self) {
-        let start = self.opened.elapsed().saturating_sub(self.length).as_nanos() as u64;
-        while self.samples.pop_front_if(|sample| sample.time_ns < start).is_some() {}
+        let start = self.start_ns();
+        while self.samples.pop_front_if(|it| it.time_ns + it.duration_ns < start).is_some() {}
         while self.losses.pop_front_if(|loss| loss.time_ns < start).is_some() {}
     }
 
     fn profiles(&mut self, filter: &Filter) -> Vec<Profile> {
         self.drop_old();
+        let shown = self.start_ns()..u64::MAX;
         let profiles = (0..).map(StreamId).zip(&self.header.streams).map(|(id, stream)| {
-            let samples: Vec<_> =
+            let mut samples: Vec<_> =
                 self.samples.iter().filter(|it| it.stream == id).copied().collect();
+            samples.retain_mut(|sample| clip(sample, &shown));
             let mut tally = Tally::new(Detail::Totals);
             tally.add(&samples);
             let mut facts = Facts {
