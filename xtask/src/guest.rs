@@ -22,9 +22,9 @@ const ARM64_SAMPLE: &str = "aarch64:: cases::exec cases::fork go_stripped lines_
     off_cpu python::both signal_timer syscall stuck";
 /// What it leaves out of the others: the cases in which no kernel has a part.
 const USER_SPACE_CASES: &str = "^cases::(r#)?(asm_no_cfi|cfa_register|compressed_zlib|\
-    cxx_templates|debug_frame_only|debug_kinds|debuglink|hostile_files|inline_gcc|layouts|lld|musl|\
-    no_eh_frame_hdr|no_tables|noreturn|over_aligned|plt|plt_kinds|runtime_edges|rust_v0|\
-    split_dwarf|static|stripped_library)$";
+    cxx_overloads|cxx_templates|debug_frame_only|debug_kinds|debuglink|hostile_files|inline_gcc|\
+    inline_scopes|layouts|lld|musl|no_eh_frame_hdr|no_tables|noreturn|over_aligned|plt|plt_kinds|\
+    runtime_edges|rust_v0|same_name|split_dwarf|static|stripped_library)$";
 /// Matches no test.
 const NONE: &str = "^$";
 

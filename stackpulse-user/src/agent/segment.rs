@@ -97,7 +97,7 @@ impl Segment {
     }
 
     fn naming(&self, tables: &Tables, id: FrameId) -> Option<Naming> {
-        Some(Naming { frame: FrameId(*self.frames.get(&id)?), ..tables.naming(id)?.clone() })
+        Some(Naming { frame: FrameId(*self.frames.get(&id)?), ..tables.any_naming(id)?.clone() })
     }
 
     fn thread(&mut self, tables: &Tables, id: ThreadId, own: &mut Batch) -> ThreadId {

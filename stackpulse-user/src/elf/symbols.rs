@@ -100,6 +100,34 @@ impl SymbolTable {
         (!is_bounded && (self.is_complete || label.address == address)).then_some(label)
     }
 
+    /// Shows `visit` each function's number, and up to `most` bytes of its name. Names are read in
+    /// pieces, so that they take no memory.
+    pub fn each_name(&self, elf: &ElfFile, most: usize, mut visit: impl FnMut(u32, &[u8])) {
+        const PIECE: u32 = 64 << 10;
+        let mut order: Vec<(u32, u32)> = self.entries.iter().map(|it| it.name).zip(0..).collect();
+        order.sort_unstable();
+        for group in order.chunk_by(|one, other| one.0 / PIECE == other.0 / PIECE) {
+            let start = u64::from(group[0].0);
+            let len =
+                self.place.names_len.saturating_sub(start).min(u64::from(PIECE) + most as u64);
+            let piece = elf.read(self.place.names + start, len).unwrap_or_default();
+            for &(name, number) in group {
+                let rest = piece.get((name - group[0].0) as usize..).unwrap_or_default();
+                visit(number, until_nul(&rest[..rest.len().min(most)]));
+            }
+        }
+    }
+
+    /// The function with that number, unless it starts at `address`.
+    pub fn other_than(
+        &self,
+        elf: &ElfFile,
+        number: u32,
+        address: Option<ElfAddress>,
+    ) -> Option<Symbol> {
+        self.best(elf, self.entries.get(number as usize).filter(|it| Some(it.address) != address))
+    }
+
     /// The function whose whole body is a jump to `target`.
     pub fn only_jumping_to(&self, elf: &ElfFile, target: ElfAddress) -> Option<Symbol> {
         let jumps = |entry: &&Entry| {

@@ -118,7 +118,7 @@ pub enum Frame {
 /// [own file](Self::function_file), within the frame's image.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Symbol {
-    /// Demangled.
+    /// Demangled. It has its parameters or its file where they tell it from a namesake.
     pub function: Arc<str>,
     /// The file of `line`.
     pub file: Option<Arc<str>>,
@@ -158,6 +158,7 @@ pub struct Naming {
     pub frame: FrameId,
     /// The frame's distance from the start of its function, if known.
     pub offset: Option<u32>,
-    /// The real function first, then those inlined into it, the innermost last.
+    /// The real function first, then those inlined into it, the innermost last. Empty if
+    /// only `offset` is known.
     pub symbols: Vec<Symbol>,
 }

@@ -36,7 +36,12 @@ impl Tables {
 
     /// The frame's names, which are never empty.
     pub fn naming(&self, frame: FrameId) -> Option<&Naming> {
-        self.namings[frame.index()].as_ref().filter(|naming| !naming.symbols.is_empty())
+        self.any_naming(frame).filter(|naming| !naming.symbols.is_empty())
+    }
+
+    /// Also one that has no names, and only says where the frame's function starts.
+    pub fn any_naming(&self, frame: FrameId) -> Option<&Naming> {
+        self.namings[frame.index()].as_ref()
     }
 
     /// A stack's frames, from the leaf to the root.

@@ -1,6 +1,7 @@
 //! Text that a target chose.
 
 use std::borrow::Cow;
+use std::ffi::CStr;
 
 /// `text` with `?` for each character that a terminal would act on, or that reorders its line.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -10,7 +11,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::interner::Interner;
 use super::loader::LoadedFile;
 use super::rule_cache::{CachedRule, Place, RuleCache};
-use crate::model::{FrameId, FrameKind, LoadBias, Truncation};
+use crate::model::{ElfAddress, FrameId, FrameKind, LoadBias, Truncation};
 use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::sys::nowait;
 use crate::sys::worker::{Caller, Lane, Pending, Task, Unready};
@@ -134,21 +134,24 @@ impl Module {
         compiled: Compiled,
         interner: &mut Interner,
     ) -> CachedRule {
-        let frame =
-            self.frame(FrameKind::Native, (place.0, compiled.is_return), &compiled, interner);
+        let Compiled { is_return, function, .. } = compiled;
+        let frame = self.frame(FrameKind::Native, (place.0, is_return), function, interner);
         cache.borrow_mut().insert(place, frame, compiled.step)
     }
 
     /// A new frame for a place in an interpreter's own code.
     pub fn evaluator_frame(&self, place: Place, interner: &mut Interner) -> FrameId {
-        self.frame(FrameKind::Evaluator, place, &stop(place, Truncation::NoRule), interner)
+        // The place's rule has been compiled, so its entry of the tables is in memory.
+        let start = || self.loaded.table.as_ref()?.function_start(place.0.instruction(place.1));
+        let function = nowait::attempt(|| catch_unwind(AssertUnwindSafe(start)).ok()?).flatten();
+        self.frame(FrameKind::Evaluator, place, function, interner)
     }
 
     fn frame(
         &self,
         kind: FrameKind,
         (address, is_return): Place,
-        &Compiled { function, .. }: &Compiled,
+        function: Option<ElfAddress>,
         interner: &mut Interner,
     ) -> FrameId {
         let file = &self.loaded.file;

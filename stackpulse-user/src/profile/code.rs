@@ -45,7 +45,7 @@ impl From<FrameKind> for Kind {
 /// All of its fields are its identity, so two functions can have one name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
-    /// As it is shown. Code without a name is `file+0xADDRESS`.
+    /// As it is shown. Code without a name is `file+0xADDRESS`, by its function's start if known.
     pub name: Arc<str>,
     pub kind: Kind,
     /// Indexes the profile's images. Markers have none.

@@ -70,11 +70,13 @@ impl<'a> Stacks<'a> {
         };
         let (filter, naming) = (self.filter, tables.naming(id));
         let image = Some(self.images.intern(file.clone()));
+        let offset = tables.any_naming(id).and_then(|it| it.offset);
         let unnamed;
         let symbols = if let Some(naming) = naming {
             &naming.symbols[..]
         } else {
-            let function = format!("{}+{address:#x}", file.name());
+            let start = address.saturating_sub(offset.unwrap_or(0).into());
+            let function = format!("{}+{start:#x}", file.name());
             unnamed = [Symbol::named(function)];
             &unnamed
         };
@@ -82,8 +84,10 @@ impl<'a> Stacks<'a> {
         let (mut verdict, mut lines) = (Verdict::default(), Vec::new());
         for (depth, symbol) in symbols.iter().enumerate() {
             let (name, inlined) = (display_name(kind, symbol), depth > 0);
-            let matches =
-                |regex: &Option<Regex>| regex.as_ref().is_some_and(|it| it.is_match(&name));
+            // A name that is pasted, such as `encode(int)`, does not match itself as a regex.
+            let matches = |regex: &Option<Regex>| {
+                regex.as_ref().is_some_and(|it| it.as_str() == &*name || it.is_match(&name))
+            };
             verdict.focused |= matches(&filter.focus);
             verdict.ignored |= matches(&filter.ignore);
             if filter.shows(kind) && !matches(&filter.hide) && !(inlined && filter.hide_inlined) {
@@ -103,8 +107,7 @@ impl<'a> Stacks<'a> {
         }
         if !lines.is_empty() {
             let address = address.saturating_sub(is_return.into());
-            let (offset, named) = (naming.and_then(|it| it.offset), naming.is_some());
-            let location = Location { image, address, offset, named, lines };
+            let location = Location { image, address, offset, named: naming.is_some(), lines };
             verdict.shown = Some(self.locations.intern(location));
         }
         verdict
@@ -135,11 +138,16 @@ impl<'a> Stacks<'a> {
     }
 }
 
+/// An interpreted function is shown with its file's name, unless its runtime has given it more of
+/// the path.
 fn display_name(kind: FrameKind, symbol: &Symbol) -> Arc<str> {
-    match (kind, &symbol.file) {
-        (FrameKind::Interpreted, Some(path)) => {
-            format!("{} ({})", symbol.function, path.rsplit('/').next().unwrap_or(path)).into()
-        }
-        _ => symbol.function.clone(),
+    let Some(path) = symbol.file.as_ref().filter(|_| kind == FrameKind::Interpreted) else {
+        return symbol.function.clone();
+    };
+    let file = path.rsplit('/').next().unwrap_or(path);
+    let before = symbol.function.strip_suffix(')').and_then(|name| name.strip_suffix(file));
+    if before.is_some_and(|it| it.ends_with('/')) {
+        return symbol.function.clone();
     }
+    format!("{} ({file})", symbol.function).into()
 }

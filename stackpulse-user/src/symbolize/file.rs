@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use super::code_file::CodeFile;
 use super::debug_files::{DebugFiles, Found, has_dwarf};
 use super::demangle::{demangle, is_rust, linkage_name, original};
-use super::dwarf::{Dwarf, Scope};
+use super::dwarf::{Dwarf, Language, Scope};
+use super::namesakes::{Namesakes, Sampled, SourceFile, is_header};
 use super::notes;
 use super::query::Query;
 use crate::elf::{self, Compression, Elf, Plt, inflate};
@@ -18,6 +19,8 @@ use crate::model::{ElfAddress, Naming, Symbol};
 struct Function {
     /// Demangled.
     name: Arc<str>,
+    /// What `name` is made from.
+    symbol: Arc<str>,
     linkage_name: Option<Arc<str>>,
     file: Option<Arc<str>>,
     start: ElfAddress,
@@ -30,9 +33,10 @@ pub struct FileNames {
     plt: Plt,
     /// By their starts, and whether DWARF knows them.
     functions: FxHashMap<(ElfAddress, bool), Function>,
+    namesakes: Namesakes,
     /// Whether a debug file from elsewhere could add something.
     pub wants_debug_file: bool,
-    /// Whether the last call of [`Self::name`] left a frame out.
+    /// Whether the last call of [`Self::name`] left a frame without a name.
     has_unnamed: bool,
     has_told_of_gap: bool,
 }
@@ -81,6 +85,7 @@ impl FileNames {
             dwarf,
             plt: Plt::default(),
             functions: FxHashMap::default(),
+            namesakes: Namesakes::default(),
             wants_debug_file,
             has_unnamed: false,
             has_told_of_gap: false,
@@ -91,9 +96,10 @@ impl FileNames {
     pub fn bytes(&self) -> usize {
         self.tables.iter().map(|elf| elf.symbols().bytes()).sum::<usize>()
             + self.dwarf.as_ref().map_or(0, Dwarf::bytes)
+            + self.namesakes.bytes()
     }
 
-    /// Leaves out the frames that have no name.
+    /// A frame without a name gets a naming without symbols if the start of its function is known.
     pub fn name(
         &mut self,
         file: &CodeFile,
@@ -108,20 +114,57 @@ impl FileNames {
             }
         }
         let addresses: Vec<_> = native.iter().map(Query::instruction).collect();
-        let scopes = self.dwarf.as_mut().map(|dwarf| {
-            dwarf.scopes(&addresses, &|path| Box::new(debug_files.split(file, path)), &file.path)
-        });
+        let scopes = self.dwarf.as_mut().map(|it| scopes_at(it, &addresses, file, debug_files));
         let mut scopes = scopes.unwrap_or_default().into_iter();
         for query in &native {
             let scopes = scopes.next().unwrap_or_default();
             let has_dwarf = scopes.first().is_some_and(|scope| scope.name.is_some());
-            namings.extend(match self.function(query, has_dwarf) {
-                None => self.stub(file, query).or_else(|| combine(query, None, scopes)),
-                function => combine(query, function, scopes),
-            });
+            let function = self.function(query, has_dwarf);
+            let stub = if function.is_none() { self.stub(file, query) } else { None };
+            let naming = stub.or_else(|| self.combine(query, function, scopes, file, debug_files));
+            namings.extend(naming.or_else(|| nameless(query)));
         }
-        self.has_unnamed = namings.len() < queries.len();
+        self.has_unnamed =
+            namings.iter().filter(|it| !it.symbols.is_empty()).count() < queries.len();
         namings
+    }
+
+    /// The real function takes its name from the symbol table, which has the public alias and the
+    /// full path. The rest of its identity is DWARF's, so that it is the same where it is inlined.
+    fn combine(
+        &mut self,
+        query: &Query,
+        listed: Option<Function>,
+        mut scopes: Vec<Scope>,
+        file: &CodeFile,
+        debug_files: &DebugFiles,
+    ) -> Option<Naming> {
+        if scopes.is_empty() {
+            scopes.push(Scope::default());
+        }
+        let offset = listed.as_ref().and_then(|it| offset(query, it.start));
+        let is_named = scopes[0].name.is_some() && scopes[0].language.has_plain_symbols();
+        let mut listed = listed.filter(|_| !is_named);
+        for scope in &mut scopes {
+            let listed = listed.take();
+            let sampled = with_possible_namesakes(scope, listed.as_ref());
+            if let Some(listed) = listed.filter(|it| scope.name.as_ref() != Some(&it.name)) {
+                if scope.name.is_none() {
+                    scope.own_file = listed.file;
+                }
+                (scope.name, scope.linkage_name) = (Some(listed.name), listed.linkage_name);
+            }
+            if let Some((sampled, table)) = sampled.zip(self.tables.first()) {
+                let mut file_at = |address| {
+                    let scopes = scopes_at(self.dwarf.as_mut()?, &[address], file, debug_files);
+                    scopes.first()?.first()?.own_file.clone()
+                };
+                scope.name = Some(self.namesakes.name(table, sampled, &mut file_at));
+            }
+        }
+        scopes[0].name.as_ref()?;
+        let symbols = scopes.into_iter().filter_map(Scope::into_symbol).collect();
+        Some(Naming { frame: query.frame, offset, symbols })
     }
 
     /// Once: why some of the frames so far have got less than the file promised.
@@ -145,8 +188,10 @@ impl FileNames {
             return Some(cached.clone());
         }
         let elf::Symbol { name, address, file, .. } = self.symbol(query)?;
+        let symbol = if has_dwarf { original(&name) } else { &name };
         let function = Function {
-            name: demangle(if has_dwarf { original(&name) } else { &name }).into(),
+            name: demangle(symbol).into(),
+            symbol: symbol.into(),
             linkage_name: linkage_name(&name).map(Into::into),
             // rustc names a unit of code generation there, which differs from build to build.
             file: file.filter(|_| !is_rust(&name)).map(Into::into),
@@ -213,6 +258,7 @@ fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
             start_line: at.start_line,
             file,
             line: at.line,
+            ..Scope::default()
         }
     };
     let scopes = function.locations(elf, query.instruction()).into_iter().map(scope);
@@ -220,20 +266,38 @@ fn go_naming(elf: &Elf, query: &Query) -> Option<Naming> {
     Some(Naming { frame: query.frame, offset: offset(query, function.entry), symbols })
 }
 
-/// The real function takes its name from the symbol table, which has the public alias and the full
-/// path. The rest of its identity is DWARF's, so that it is the same where the function is inlined.
-fn combine(query: &Query, function: Option<Function>, mut scopes: Vec<Scope>) -> Option<Naming> {
-    if scopes.is_empty() {
-        scopes.push(Scope::default());
-    }
-    let (real, offset) = (&mut scopes[0], function.as_ref().and_then(|it| offset(query, it.start)));
-    if let Some(listed) = function.filter(|listed| real.name.as_ref() != Some(&listed.name)) {
-        if real.name.is_none() {
-            real.own_file = listed.file;
-        }
-        (real.name, real.linkage_name) = (Some(listed.name), listed.linkage_name);
-    }
-    real.name.as_ref()?;
-    let symbols = scopes.into_iter().filter_map(Scope::into_symbol).collect();
-    Some(Naming { frame: query.frame, offset, symbols })
+fn scopes_at(
+    dwarf: &mut Dwarf,
+    addresses: &[ElfAddress],
+    file: &CodeFile,
+    debug_files: &DebugFiles,
+) -> Vec<Vec<Scope>> {
+    dwarf.scopes(addresses, &|path| Box::new(debug_files.split(file, path)), &file.path)
+}
+
+/// Lets readers gather the addresses of a function that only the unwind tables know.
+fn nameless(query: &Query) -> Option<Naming> {
+    let offset = Some(offset(query, query.function?)?);
+    Some(Naming { frame: query.frame, offset, symbols: Vec::new() })
+}
+
+/// The function of `scope`, if it is in C++ or local to its file. No other can have a namesake.
+fn with_possible_namesakes(scope: &Scope, listed: Option<&Function>) -> Option<Sampled> {
+    let file = match &scope.own_file {
+        _ if scope.language == Language::Rust => None,
+        Some(own) => (scope.is_local && !is_header(own)).then(|| SourceFile::Declared(own.clone())),
+        None => listed.and_then(|it| it.file.clone()).map(SourceFile::Compiled),
+    };
+    let (name, symbol, linkage_name) = if let Some(listed) = listed {
+        (&listed.name, &listed.symbol, &listed.linkage_name)
+    } else {
+        let name = scope.name.as_ref()?;
+        (name, scope.linkage_name.as_ref().unwrap_or(name), &scope.linkage_name)
+    };
+    (file.is_some() || linkage_name.is_some()).then(|| Sampled {
+        name: name.clone(),
+        symbol: symbol.clone(),
+        file,
+        address: listed.map(|it| it.start),
+    })
 }

@@ -11,6 +11,7 @@ mod dwarf;
 mod file;
 pub mod kernel;
 mod namer;
+mod namesakes;
 mod notes;
 mod query;
 mod settings;

@@ -32,6 +32,15 @@ inline __attribute__((always_inline)) int turn(long n) { return sink = n + 2; }
 static inline __attribute__((always_inline)) int local(int n) { return sink = n + 3; }
 int (*volatile by_int)(int) = turn, (*volatile by_long)(long) = turn, (*volatile own)(int) = local;
 int main(int n, char **) { Gear gear(n); return turn(n) + turn(long(n)) + local(n); }";
+const LOCAL: &str = r#"#define INLINE __attribute__((always_inline))
+volatile int sink;
+namespace shop { namespace { struct Parser { INLINE void step() { sink = 1; } }; }
+extern "C" inline INLINE void plain() { sink = 4; }
+void serve() {
+    [&]() INLINE { sink = 2; Parser().step(); }();
+    [&]() INLINE { sink = 3; plain(); }();
+} }
+int main() { shop::serve(); }"#;
 const GO: &str = r"package main
 
 var sink, kept = 0, twice
@@ -65,6 +74,7 @@ fn functions(script: &str) -> (Functions, Vec<String>) {
         ("one/one.c", ONE),
         ("two/two.c", TWO),
         ("main.cc", CPP),
+        ("local.cc", LOCAL),
         ("main.go", GO),
     ] {
         fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
@@ -97,8 +107,9 @@ fn functions(script: &str) -> (Functions, Vec<String>) {
 
 #[track_caller]
 fn assert_has(all: &Functions, name: &str, expected: &[(&str, bool)]) {
+    let identities = all.get(name).unwrap_or_else(|| panic!("no {name} in {all:?}"));
     let found: Vec<_> =
-        all[name].iter().map(|(identity, inlined)| (&**identity, *inlined)).collect();
+        identities.iter().map(|(identity, inlined)| (&**identity, *inlined)).collect();
     assert_eq!(found, expected, "{name}");
 }
 
@@ -115,7 +126,8 @@ fn static_functions_differ_by_file_and_an_inline_one_is_never_split() {
         let (all, notes) = functions(&c_program(flags));
         assert_eq!(notes, [""; 0]);
         // The first has a cold part, and lines in another file.
-        assert_has(&all, "step", &[("one/one.c:3", false), ("two/two.c:2", false)]);
+        assert_has(&all, "step (one.c)", &[("one/one.c:3", false)]);
+        assert_has(&all, "step (two.c)", &[("two/two.c:2", false)]);
         assert_has(&all, "twice", &[("shared.h:1", false), ("shared.h:1", true)]);
     }
 }
@@ -123,19 +135,64 @@ fn static_functions_differ_by_file_and_an_inline_one_is_never_split() {
 #[test]
 fn without_dwarf_the_symbol_table_tells_static_functions_and_overloads_apart() {
     let (all, _) = functions(&c_program(""));
-    assert_has(&all, "step", &[("one.c:0", false), ("two.c:0", false)]);
+    assert_has(&all, "step (one.c)", &[("one.c:0", false)]);
+    assert_has(&all, "step (two.c)", &[("two.c:0", false)]);
+    assert_has(&all, "twice", &[("one.c:0", false)]);
     assert_has(&all, "main", &[(":0", false)]);
     let (all, _) = functions("g++ -O2 main.cc -o run");
-    assert_has(&all, "turn", &[("_Z4turni :0", false), ("_Z4turnl :0", false)]);
+    assert_has(&all, "turn(int)", &[("_Z4turni :0", false)]);
+    assert_has(&all, "turn(long)", &[("_Z4turnl :0", false)]);
 }
 
 #[test]
 fn overloads_differ_by_linkage_name_and_none_is_split() {
     let (all, _) = functions("g++ -O2 -g -fkeep-inline-functions main.cc -o run");
     let both = |identity| [(identity, false), (identity, true)];
-    assert_has(&all, "turn", &["_Z4turni main.cc:3", "_Z4turnl main.cc:4"].map(both).concat());
+    assert_has(&all, "turn(int)", &both("_Z4turni main.cc:3"));
+    assert_has(&all, "turn(long)", &both("_Z4turnl main.cc:4"));
     assert_has(&all, "local", &both("main.cc:5"));
     assert_has(&all, "Gear::Gear", &both("_ZN4GearC4Ei main.cc:2"));
+}
+
+#[test]
+fn a_namesake_has_as_much_of_its_path_as_it_needs_and_not_the_folder_of_the_build() {
+    let (all, _) = functions("cp two/two.c one.c; gcc -O2 -g -Ione one/one.c one.c -o run");
+    assert_has(&all, "step (one/one.c)", &[("one/one.c:3", false)]);
+    assert_has(&all, "step (one.c)", &[("one.c:2", false)]);
+}
+
+#[test]
+fn a_static_function_differs_from_a_public_one_also_where_it_is_inlined() {
+    let edits = "sed -i 's/^static //' one/one.c; sed -i s/noinline/always_inline/ two/two.c";
+    let (all, _) = functions(&format!("{edits}; {}", c_program("-g")));
+    assert_has(&all, "step", &[("one/one.c:3", false)]);
+    assert_has(&all, "step (two.c)", &[("two/two.c:2", true)]);
+}
+
+#[test]
+fn what_gcc_inlines_without_a_mangled_name_keeps_its_scopes() {
+    for flags in ["-gdwarf-4", "-g -gsplit-dwarf", "-g -flto"] {
+        let (all, _) = functions(&format!("g++ -O2 {flags} local.cc -o run"));
+        for (name, identity) in [
+            ("shop::(anonymous namespace)::Parser::step", "local.cc:3"),
+            ("shop::serve::{lambda#1}::operator()", ":0"),
+            ("shop::serve::{lambda#2}::operator()", ":0"),
+            ("plain", "local.cc:4"),
+        ] {
+            assert_has(&all, name, &[(identity, true)]);
+        }
+    }
+}
+
+#[test]
+fn only_a_unit_in_ada_has_its_names_read_as_ada() {
+    for (language, name) in [("0xc", "shop__total"), ("0xd", "shop.total")] {
+        let (all, _) = functions(&format!(
+            "echo 'int shop__total() {{ return 1; }} int main() {{}}' | gcc -g -dA -S -xc - -o - |
+             sed '/byte.* DW_AT_language/s/0x[0-9a-f]*/{language}/' | gcc -xassembler - -o run"
+        ));
+        assert!(all.contains_key(name), "{all:?}");
+    }
 }
 
 #[test]

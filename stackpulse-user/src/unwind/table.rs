@@ -87,6 +87,11 @@ impl Table {
         self.by_table(address, &|| None).map(|found| found.rule)
     }
 
+    /// Where the function around `address` starts, if the tables say so.
+    pub fn function_start(&self, address: ElfAddress) -> Option<ElfAddress> {
+        self.by_table(address, &|| None).map(|found| found.function.start)
+    }
+
     /// Up to `len` bytes of code that end at `pc`.
     fn before(&self, pc: ElfAddress, len: u64) -> Vec<u8> {
         let read = |len: u64| {

@@ -19,6 +19,11 @@ fn a_spool_is_named_later_where_only_the_debug_file_is() {
     let session = Session::with("stripped");
     session.record("-- ./run 3");
     has_no_names(&session);
+    // One row for the function, under the address at which it starts.
+    let symbols = succeed(&mut session.shell("nm symbols/*"));
+    let start = symbols.lines().find_map(|line| line.strip_suffix(" leaf")?.split(' ').next());
+    let start = start.unwrap().trim_start_matches('0');
+    session.folded().at_least(70.0, &format!(r";run\+0x{start}(;|$)"));
     fs::remove_file(session.path("run")).unwrap();
     session.run("symbolize stackpulse.spool --symbol-dir symbols");
     session.folded().at_least(70.0, NAMED);

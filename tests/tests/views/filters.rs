@@ -5,6 +5,16 @@ use stackpulse_tests::synthetic::{Mode, Spool};
 use crate::scene::{Scene, assert_lines};
 
 #[test]
+fn a_name_that_is_pasted_matches_itself() {
+    let mut spool = Spool::new(Mode::Cpu, 0);
+    let thread = spool.thread(1, 1, "shop");
+    spool.run(thread, "main|encode(int)", 3);
+    spool.run(thread, "main|encode(long)", 1);
+    let folded = Scene::new(spool).run("export --format folded --focus encode(int)");
+    assert_eq!(folded, "shop;main;encode(int) 3\n");
+}
+
+#[test]
 fn every_reader_selects_the_same_samples() {
     let scene = Scene::shop();
     for (filter, samples) in [

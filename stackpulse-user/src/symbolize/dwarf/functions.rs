@@ -4,9 +4,10 @@ use gimli::{Abbreviation, AttributeValue, EntriesRaw, Range, UnitOffset};
 use rustc_hash::FxHashMap;
 
 use super::declaration::Declaration;
-use super::ranges::Ranges;
-use super::reader::{MAX_RANGES, Reader, Unit};
-use super::sections::Bytes;
+use super::entries::{Bytes, Unit, each_entry};
+use super::language::Language;
+use super::ranges::{MAX_RANGES, Ranges};
+use super::reader::Reader;
 
 const MAX_DEPTH: usize = 255;
 
@@ -28,6 +29,7 @@ pub struct Level {
 
 pub struct Functions {
     pub is_damaged: bool,
+    language: Language,
     entries: Ranges<UnitOffset>,
     /// For the functions that were asked about, in the order of their entries.
     inlined: FxHashMap<UnitOffset, Vec<Inlined>>,
@@ -48,6 +50,7 @@ impl Functions {
         });
         Self {
             is_damaged: whole.is_none(),
+            language: Language::of(unit),
             entries: Ranges::new(entries),
             inlined: FxHashMap::default(),
             declarations: FxHashMap::default(),
@@ -60,7 +63,7 @@ impl Functions {
         let mut declaration = |entry: UnitOffset| {
             self.declarations
                 .entry(entry)
-                .or_insert_with(|| Declaration::of(reader, unit, entry))
+                .or_insert_with(|| Declaration::of(reader, unit, entry, self.language))
                 .clone()
         };
         let (mut levels, mut depth) =
@@ -95,29 +98,6 @@ fn inlined_calls<'a>(reader: &Reader<'a>, unit: &Unit<'a>, function: UnitOffset)
         (calls.len() < MAX_RANGES).then_some(())
     });
     calls
-}
-
-/// Visits `top`, or the unit's root, and all below it. `visit` must read or skip the attributes.
-fn each_entry<'u, 'a>(
-    unit: &'u Unit<'a>,
-    top: Option<UnitOffset>,
-    mut visit: impl FnMut(
-        &mut EntriesRaw<'u, Bytes<'a>>,
-        &Abbreviation,
-        UnitOffset,
-        isize,
-    ) -> Option<()>,
-) -> Option<()> {
-    let mut raw = unit.entries_raw(top).ok()?;
-    loop {
-        let (entry, depth) = (raw.next_offset(), raw.next_depth());
-        if let Some(kind) = raw.read_abbreviation().ok()? {
-            visit(&mut raw, kind, entry, depth)?;
-        }
-        if raw.next_depth() <= 0 {
-            return Some(());
-        }
-    }
 }
 
 /// Reads an entry's ranges, and the place of its call.

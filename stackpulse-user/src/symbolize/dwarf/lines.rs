@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::entries::Unit;
 use super::paths::file_path;
-use super::reader::{Reader, Unit};
+use super::reader::Reader;
 
 /// As a row's file: the code before ends here.
 const END: u32 = u32::MAX;

@@ -4,8 +4,11 @@
 //! lookups need is kept. Most of a large file is never looked at.
 
 mod declaration;
+mod entries;
 mod functions;
+mod language;
 mod lines;
+mod nesting;
 mod paths;
 mod ranges;
 mod reader;
@@ -18,17 +21,19 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub use language::Language;
 pub use scope::Scope;
 
 use super::debug_files::as_path;
 use crate::elf::{self, Elf};
 use crate::model::ElfAddress;
 use declaration::{Declaration, File};
+use entries::Unit;
 use functions::{Functions, Level};
 use lines::Lines;
 use paths::without_detours;
 use ranges::Ranges;
-use reader::{Reader, Unit};
+use reader::Reader;
 use sections::Sections;
 
 /// Opens the files that may be the `.dwo` or `.dwp` at a path.
@@ -147,7 +152,7 @@ impl Dwarf {
                 let places: Vec<Option<(u32, u32)>> = places.collect();
                 let mut functions = levels.into_iter().map(|level| level.function);
                 let scope = |place: Option<(u32, u32)>| {
-                    let Declaration { name, linkage_name, file, line } =
+                    let Declaration { name, linkage_name, file, line, is_local, language } =
                         functions.next().unwrap_or_default();
                     let own_file = file.and_then(|file| match file {
                         File::Number(number) => {
@@ -160,6 +165,8 @@ impl Dwarf {
                         linkage_name,
                         own_file,
                         start_line: line,
+                        is_local,
+                        language,
                         file: place.and_then(|(file, _)| lines.file(&main, &unit, file)),
                         line: place.map_or(0, |(_, line)| line),
                     }

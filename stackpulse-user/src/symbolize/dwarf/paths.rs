@@ -3,7 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::reader::{Reader, Unit};
+use super::entries::Unit;
+use super::reader::Reader;
 
 pub fn file_path<'a>(reader: &Reader<'a>, unit: &Unit<'a>, number: u64) -> Option<Arc<str>> {
     let header = unit.line_program.as_ref()?.header();

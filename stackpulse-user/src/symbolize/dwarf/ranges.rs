@@ -1,5 +1,7 @@
 //! Values by address range.
 
+/// Bounds the ranges of one index. Entries can share a list, so the file's size does not.
+pub const MAX_RANGES: usize = 4 << 20;
 /// How many ranges before the nearest one are tried, since a few may overlap.
 const LOOK_BACK: usize = 32;
 

@@ -6,19 +6,16 @@ use std::rc::Rc;
 use gimli::{AttributeValue, DebugInfoOffset, DwarfPackage, SectionId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ranges::Ranges;
-use super::sections::{Bytes, Sections};
-
-pub type Unit<'a> = gimli::Unit<Bytes<'a>>;
+use super::entries::{Bytes, Unit};
+use super::ranges::{MAX_RANGES, Ranges};
+use super::sections::Sections;
 
 const MAX_TEXT: usize = 16 << 10;
 const MAX_OPEN_UNITS: usize = 32;
-/// Bounds the ranges of one index. Entries can share a list, so the file's size does not.
-pub const MAX_RANGES: usize = 4 << 20;
 
 pub struct Reader<'a> {
     pub dwarf: gimli::Dwarf<Bytes<'a>>,
-    sections: &'a Sections,
+    pub sections: &'a Sections,
     pub supplement: Option<Box<Self>>,
     units: RefCell<FxHashMap<usize, Rc<Unit<'a>>>>,
 }

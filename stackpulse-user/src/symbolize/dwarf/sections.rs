@@ -1,12 +1,14 @@
 //! The sections of one file that lookups need, in memory.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
 
-use gimli::{EndianSlice, LittleEndian, SectionId};
+use gimli::{DwoId, LittleEndian, SectionId};
+use rustc_hash::FxHashMap;
 
+use super::entries::{Bytes, Unit};
+use super::nesting::Nesting;
 use crate::elf::{self, Elf};
-
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Bounds all sections of a file together.
 const MAX_LEN: usize = 2 << 30;
@@ -29,16 +31,21 @@ const NEEDED: [SectionId; 11] = [
 const INDEXED: [SectionId; 4] =
     [SectionId::DebugLoc, SectionId::DebugLocLists, SectionId::DebugMacinfo, SectionId::DebugMacro];
 
+/// A unit's offset, and its id: in a package each is at 0.
+type UnitKey = (usize, Option<DwoId>);
+
+#[derive(Default)]
 pub struct Sections {
     contents: Vec<(SectionId, Vec<u8>)>,
     /// Where each unit starts.
     starts: OnceCell<Vec<usize>>,
+    nestings: RefCell<FxHashMap<UnitKey, Arc<Nesting>>>,
 }
 
 impl Sections {
     /// `split` is for a `.dwo` or a `.dwp`, whose sections have names of their own.
     pub fn read(elf: &Elf, split: bool) -> elf::Result<Self> {
-        let mut sections = Self { contents: Vec::new(), starts: OnceCell::new() };
+        let mut sections = Self::default();
         let is_package = split && elf.section(".debug_cu_index").is_some();
         for id in NEEDED.into_iter().chain(INDEXED.into_iter().filter(|_| is_package)) {
             if let Some(section) = if split { id.dwo_name() } else { Some(id.name()) }
@@ -54,7 +61,8 @@ impl Sections {
     }
 
     pub fn bytes(&self) -> usize {
-        self.contents.iter().map(|(_, bytes)| bytes.len()).sum()
+        self.contents.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+            + self.nestings.borrow().values().map(|nesting| nesting.bytes()).sum::<usize>()
     }
 
     pub fn get(&self, id: SectionId) -> Bytes<'_> {
@@ -67,6 +75,12 @@ impl Sections {
     pub fn dwarf(&self) -> gimli::Dwarf<Bytes<'_>> {
         let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.get(id)));
         dwarf
+    }
+
+    /// Of one of their units. It takes a pass over the whole unit, and so is kept.
+    pub fn nesting(&self, unit: &Unit<'_>) -> Arc<Nesting> {
+        let (mut all, key) = (self.nestings.borrow_mut(), (unit.header.offset().0, unit.dwo_id));
+        all.entry(key).or_insert_with(|| Arc::new(Nesting::parse(unit))).clone()
     }
 
     pub fn unit_starts(&self) -> &[usize] {

@@ -110,7 +110,8 @@ function matchLabels() {
   try {
     // Case matters only once a capital is typed.
     const regex = new RegExp(searchBox.value, /(?<!\\)[A-Z]/.test(searchBox.value) ? "" : "i");
-    if (searchBox.value) matches = data.names.map((name) => regex.test(name));
+    const text = searchBox.value;
+    if (text) matches = data.names.map((name) => name === text || regex.test(name));
   } catch {
     searchBox.ariaInvalid = "true";
   }

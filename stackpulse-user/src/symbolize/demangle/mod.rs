@@ -1,9 +1,17 @@
-//! Rust and C++ names, as their authors wrote them.
+//! The names of functions, as their authors wrote them.
+
+pub mod ada;
+mod d;
+mod fortran;
+mod ocaml;
+mod overload;
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions};
+
+pub use overload::Overload;
 
 use crate::sys::confined::Confined;
 
@@ -25,20 +33,42 @@ impl Write for Bounded {
     }
 }
 
-/// Without hashes, parameters and return types. A name that cannot be parsed is returned as it is.
+/// Without hashes and return types, and in C++ without parameters. A name that cannot be parsed is
+/// returned as it is.
 pub fn demangle(name: &str) -> String {
     thread_local! {
-        static DEEP: RefCell<Confined> =
-            const { RefCell::new(Confined::new(|name| cpp(name, MAX_DEPTH).unwrap_or_default())) };
+        static DEEP: RefCell<Confined> = const {
+            RefCell::new(Confined::new(|name| cpp(name, MAX_DEPTH, false).unwrap_or_default()))
+        };
     }
     let plain = match rustc_demangle::try_demangle(name) {
         Ok(rust) => bounded(|out| write!(out, "{rust:#}")),
         Err(_) if name.starts_with("_Z") => {
-            cpp(name, SAFE_DEPTH).or_else(|| DEEP.with_borrow_mut(|deep| deep.call(name)))
+            cpp(name, SAFE_DEPTH, false).or_else(|| DEEP.with_borrow_mut(|deep| deep.call(name)))
         }
-        Err(_) => None,
+        Err(_) => [d::demangle, ocaml::demangle, fortran::demangle]
+            .iter()
+            .find_map(|scheme| scheme(name))
+            .and_then(|plain| bounded(|out| out.write_str(&plain))),
     };
     plain.filter(|plain| !plain.is_empty()).unwrap_or_else(|| name.into())
+}
+
+/// A C++ name with the parameters that tell it from its overloads.
+pub fn with_parameters(name: &str) -> Option<String> {
+    thread_local! {
+        static DEEP: RefCell<Confined> = const {
+            RefCell::new(Confined::new(|name| cpp(name, MAX_DEPTH, true).unwrap_or_default()))
+        };
+    }
+    let plain = cpp(name, SAFE_DEPTH, true).or_else(|| DEEP.with_borrow_mut(|it| it.call(name)));
+    plain.filter(|plain| !plain.is_empty())
+}
+
+/// Whether a linkage name has scopes that the function's plain name lacks.
+pub fn is_mangled(name: &str) -> bool {
+    ["_Z", "_R", "_D"].iter().any(|mark| name.starts_with(mark))
+        || fortran::demangle(name).or_else(|| ocaml::demangle(name)).is_some()
 }
 
 fn bounded(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
@@ -49,10 +79,11 @@ fn bounded(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
     }
 }
 
-fn cpp(name: &str, depth: u32) -> Option<String> {
+fn cpp(name: &str, depth: u32, has_parameters: bool) -> Option<String> {
     let limit = ParseOptions::default().recursion_limit(depth);
     let symbol = cpp_demangle::Symbol::new_with_options(name, &limit).ok()?;
-    let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(256);
+    let options = DemangleOptions::new().no_return_type().recursion_limit(256);
+    let options = if has_parameters { options } else { options.no_params() };
     // An empty pack of arguments leaves its comma behind.
     bounded(|out| symbol.structured_demangle(out, &options)).map(|name| name.replace(", >", ">"))
 }
@@ -102,6 +133,65 @@ mod tests {
         assert_eq!(demangle("_RNvCs1234_3app4main"), "app::main");
         assert_eq!(demangle("_Znot_mangled"), "_Znot_mangled");
         assert_eq!(demangle("f"), "f");
+    }
+
+    const OTHERS: [(&str, &str); 14] = [
+        ("camlShop__leaf_267", "Shop.leaf_267"),
+        ("camlShop__$2b$7c_272", "Shop.+|_272"),
+        ("camlStdlib__List.map_354", "Stdlib.List.map_354"),
+        ("camlShop$add_12", "Shop.add_12"),
+        ("camlCase", "camlCase"),
+        ("__grid_MOD_relax", "grid::relax"),
+        ("__GI_MOD_x", "__GI_MOD_x"),
+        ("_Dmain", "D main"),
+        ("_DYNAMIC", "_DYNAMIC"),
+        ("_D4shop6Basket5totalMFdZv", "shop.Basket.total(double)"),
+        (
+            "_D4shop6Basket5totalMxFAyaKiZv.cold",
+            "shop.Basket.total(immutable(char)[], ref int) const.cold",
+        ),
+        ("_D4shop__T4leafTmZQiFNaNbNiNfmZm", "shop.leaf!(ulong).leaf(ulong)"),
+        (
+            "_D4shop4findFSQm4ItemQiZ5innerMFNaNbNiNfDFiZbZv",
+            "shop.find(shop.Item, shop.Item).inner(bool(int) delegate)",
+        ),
+        ("_D4shop__T3tagVAyaa2_6f6bVbi1ZQuFNaNbNiNfZv", "shop.tag!(\"ok\", true).tag()"),
+    ];
+
+    #[test]
+    fn ocaml_fortran_d_and_ada_are_read() {
+        for (mangled, plain) in OTHERS {
+            assert_eq!(demangle(mangled), plain);
+        }
+        assert_eq!(
+            ["_ada_main", "shop__total__2", "shop__Oadd"].map(ada::demangle),
+            ["main", "shop.total#2", "shop.\"+\""]
+        );
+    }
+
+    #[test]
+    fn a_d_name_that_refers_to_itself_or_is_too_deep_stays_mangled() {
+        let doubling = format!("_D1fFHiiHQeQg{}Zv", "HQgQi".repeat(60));
+        for name in ["_D1fFAQbZv".into(), format!("_D1fF{}iZv", "A".repeat(9999)), doubling] {
+            assert_eq!(demangle(&name), name);
+        }
+    }
+
+    #[test]
+    fn damaged_names_give_bounded_ones() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let seeds = OTHERS.map(|it| it.0).into_iter().chain(["_ZN1AIZ1fvEUlvE_Li3EEcvPKcEv"]);
+        for seed in seeds.cycle().take(3000) {
+            let mut name: Vec<char> = seed.chars().collect();
+            for _ in 0..rng.u8(1..4) {
+                let new = rng.choice(['Q', '9', '_', '$', 'é', rng.clone().alphanumeric()]);
+                let at = rng.usize(2..name.len());
+                name.splice(at..at + rng.usize(..2), new);
+            }
+            let name: String = name.into_iter().collect();
+            assert!(Overload::of(name.as_bytes()).is_none_or(|it| !it.competes_with(&it)));
+            assert!((1..MAX_LEN + 4).contains(&demangle(&name).len()), "{name}");
+        }
     }
 
     #[test]
