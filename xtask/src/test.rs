@@ -17,8 +17,8 @@ use crate::{readers, runtimes};
 const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
                          lib32gcc-12-dev libc6-dev-i386 lld make musl-tools python3 xz-utils";
 /// The programs that are profiled, and those that we are compared with.
-const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg linux-perf redis-server \
-                        redis-tools zstd";
+const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg libpython3-dev linux-perf \
+                        redis-server redis-tools zlib1g-dev zstd";
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -31,6 +31,7 @@ pub struct CodeMap<'a> {
 pub struct Found {
     pub pc: RuntimeAddress,
     pub is_return: bool,
+    pub is_generated: bool,
     pub end: usize,
 }
 
@@ -51,11 +52,11 @@ impl Code for CodeMap<'_> {
         let found = found.or_else(|| self.mappings.find(pc.instruction(is_return)));
         self.last = found.filter(|mapping| mapping.since_ns <= self.time_ns);
         let content = &self.last?.content;
+        let is_generated = matches!(content, Content::Jit);
 
         let by_runtime = if self.runtimes.is_empty() {
             None
         } else {
-            let is_generated = matches!(content, Content::Jit);
             self.by_runtime(
                 Location { pc, is_return, is_generated, time_ns: self.time_ns },
                 machine,
@@ -78,7 +79,7 @@ impl Code for CodeMap<'_> {
             }
             (None, Content::Jit | Content::NoCode) => return None,
         };
-        Some((Found { pc, is_return, end: self.frames.len() }, step))
+        Some((Found { pc, is_return, is_generated, end: self.frames.len() }, step))
     }
 }
 

@@ -81,9 +81,15 @@ impl Unwinder {
     /// Moves the frames from `start` on to `self.natives`, each with its place.
     fn take_natives(&mut self, frames: &mut Vec<FrameId>, start: usize) {
         self.natives.clear();
-        for &(Found { pc, is_return, end }, sp) in &self.found {
+        for &(Found { pc, is_return, is_generated, end }, sp) in &self.found {
             let own = frames[start + self.natives.len()..end].iter();
-            self.natives.extend(own.map(|&frame| Native { frame, pc, is_return, sp }));
+            self.natives.extend(own.map(|&frame| Native {
+                frame,
+                pc,
+                is_return,
+                is_generated,
+                sp,
+            }));
         }
         frames.truncate(start);
     }

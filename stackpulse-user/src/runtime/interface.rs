@@ -160,6 +160,8 @@ pub struct Native {
     pub frame: FrameId,
     pub pc: RuntimeAddress,
     pub is_return: bool,
+    /// No file holds the code.
+    pub is_generated: bool,
     pub sp: u64,
 }
 

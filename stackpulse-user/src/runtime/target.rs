@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +27,9 @@ pub trait Target: Send + Sync {
 
     /// Its arguments and the value of `variable`, as one text.
     fn options(&self, variable: &str) -> Option<String>;
+
+    /// The path, without symbolic links, of what `path` means to the process.
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf>;
 }
 
 /// A process of this host.
@@ -107,6 +110,15 @@ impl Target for LocalTarget {
         let value = entries.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
         text.extend(value.unwrap_or_default());
         Some(String::from_utf8_lossy(&text).into())
+    }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        let process = PathBuf::from(format!("/proc/{}", self.tid.ok_or(io::ErrorKind::NotFound)?));
+        // The kernel gives the paths of a process in a `chroot` from outside.
+        let root = fs::read_link(process.join("root"))?;
+        let inside = |path: PathBuf| Path::new("/").join(path.strip_prefix(&root).unwrap_or(&path));
+        let working = inside(fs::read_link(process.join("cwd"))?);
+        self.root.real_path(&working.join(path)).map(inside)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags, fstat, fstatfs, open, openat2, statx,
@@ -50,12 +50,22 @@ impl Root {
 
     /// Opens a regular file. No `..` or symbolic link leads out of the root.
     pub fn open(&self, path: &Path) -> io::Result<File> {
+        reopen(&self.find(path)?)
+    }
+
+    /// Where `path` leads, as `/proc` spells it.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        let handle = self.find(path)?;
+        std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+    }
+
+    fn find(&self, path: &Path) -> io::Result<OwnedFd> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         // The kernel gives up if anything on the host is renamed or mounted while it follows a `..`.
         let attempts = (0..8).map(|_| openat2(&*self.folder, path, HANDLE, Mode::empty(), resolve));
         let mut settled =
             attempts.filter(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
-        reopen(&settled.next().ok_or(io::ErrorKind::WouldBlock)??)
+        Ok(settled.next().ok_or(io::ErrorKind::WouldBlock)??)
     }
 }
 

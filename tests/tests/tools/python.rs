@@ -105,6 +105,60 @@ fn python_as_a_shared_library_in_a_mount_namespace() {
     python::check_sort(&session.record_work(&target, 1.0, "--no-lines"));
 }
 
+/// The linker drops `Py_Version`, which nothing uses, and exports no symbol.
+#[test]
+fn python_is_found_in_a_program_that_has_it_linked_in() {
+    let session = Session::with("python");
+    let script = "echo 'int Py_BytesMain(int, char **); int main(int n, char **v) { return Py_BytesMain(n, v); }' |
+            gcc -x c - -x none /usr/lib/python3.*/config-*/libpython3.*-pic.a -lm -lz -lexpat -Wl,--gc-sections -o whole
+        objcopy --only-keep-debug whole whole.debug
+        strip whole -o stripped
+        objcopy --add-gnu-debuglink=whole.debug stripped linked";
+    fs::write(session.path("build"), script).unwrap();
+    succeed(&mut session.shell("sh -e build"));
+    for program in ["whole", "stripped", "linked"] {
+        let target = python::start(&session, &format!("./{program} -S work.py sort 600"));
+        let folded = session.record_work(&target, 0.3, "--no-lines");
+        folded.at_least(80.0, r";<module> \(work.py\);Sorter.run \(work.py\);[^(]+;Sorter.key ");
+        // It takes symbols to know the functions that only pass a call on.
+        folded.at_most(0.0, "PyEval_EvalCode;");
+    }
+}
+
+#[test]
+fn python_modules_of_one_name_differ_by_package_wherever_they_are_installed() {
+    let session = Session::with("python");
+    let script = "for package in billing/api search/api; do
+            mkdir -p releases/7/$package
+            echo 'def handle(work): work()' >releases/7/$package/views.py
+        done
+        echo 'import time
+def work():
+    end = time.process_time() + 0.2
+    while time.process_time() < end: pass' >releases/7/jobs.py
+        echo 'import billing.api.views as a, search.api.views as b, jobs
+a.handle(jobs.work); b.handle(jobs.work)' >releases/7/app.py
+        ln -s releases/7 current";
+    fs::write(session.path("deploy"), script).unwrap();
+    succeed(&mut session.shell("sh -e deploy"));
+    let folded = session.record("--no-lines -- /usr/bin/python3 -S current/app.py");
+    for package in ["billing", "search"] {
+        let view = format!(r"handle \({package}/api/views.py\)");
+        folded.at_least(20.0, &format!(r";<module> \(app.py\);{view};work \(jobs.py\)"));
+    }
+}
+
+#[test]
+fn python_with_perf_trampolines_has_each_function_once() {
+    let session = Session::with("python");
+    let line = format!("{} -X perf -S work.py sort 600", interpreter("3.12"));
+    let target = python::start(&session, &line);
+    let folded = session.record_work(&target, 1.0, "--no-lines");
+    fs::remove_file(format!("/tmp/perf-{}.map", target.pid())).unwrap();
+    python::check_sort(&folded);
+    folded.at_most(0.0, "py::|py_trampoline");
+}
+
 #[test]
 fn python_stacks_are_whole_or_marked() {
     let session = Session::with("python");

@@ -90,6 +90,10 @@ impl Target for ReplayHost {
     fn options(&self, _variable: &str) -> Option<String> {
         None
     }
+
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.into())
+    }
 }
 
 pub struct Player<'a> {

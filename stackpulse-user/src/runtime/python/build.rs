@@ -5,11 +5,17 @@ use std::ops::Range;
 use stackpulse_common::runtime::python::Layout;
 
 use super::layout::{LAYOUTS, PUBLISHED};
+use super::version::Version;
 use crate::elf::{Elf, number};
 use crate::model::ElfAddress;
-use crate::symbolize::CodeFile;
+use crate::symbolize::{CodeFile, DebugFiles};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+const TRAMPOLINE_CALLER: &str = "py_trampoline_evaluator";
+/// Since 3.10, `_PyRuntime` has this section to itself, so that tools find it without symbols.
+const RUNTIME_SECTION: &str = ".PyRuntime";
+/// Since 3.13, `_PyRuntime` starts with this, then `PY_VERSION_HEX` and whether it is free-threaded.
+const COOKIE: &[u8] = b"xdebugpy";
 /// Functions that do nothing but lead from one Python frame to the next, or into C.
 const PLUMBING: [&str; 12] = [
     "PyEval_EvalCode",
@@ -35,6 +41,8 @@ pub enum Role {
     Foreign,
     Evaluator,
     Plumbing,
+    /// The plumbing of `-X perf`.
+    TrampolineCaller,
     Other,
 }
 
@@ -54,30 +62,42 @@ impl Build {
     pub fn is_likely(file: &CodeFile) -> bool {
         let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
         name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
-            || file.elf.as_ref().is_some_and(|elf| elf.section(".PyRuntime").is_some())
+            || file.elf.as_ref().is_some_and(|elf| elf.section(RUNTIME_SECTION).is_some())
     }
 
     /// `None` if the file is no CPython. The error says what kind it is that we cannot read.
-    pub fn read(elf: &Elf) -> Option<Result<Self, String>> {
-        let [evaluator, runtime, version, since_3_10, free_threaded, traced] = elf.addresses_of([
-            "PyEval_EvalFrameEx",
-            "_PyRuntime",
-            "Py_Version",
-            "PyGC_Enable",
-            "_Py_DecRefShared",
-            "_Py_ForgetReference",
-        ]);
-        evaluator?;
-        let version = version.and_then(|address| elf.loaded(address, 4).ok());
-        let (major, minor, level) = match version.as_deref() {
-            Some(&[level, _micro, minor, major]) => (major, minor, level >> 4),
-            None if since_3_10.is_some() => (3, 10, 0xf),
+    pub fn read(file: &CodeFile, elf: &Elf) -> Option<Result<Self, String>> {
+        let debug = elf.section(".symtab").is_none().then(|| DebugFiles::default().find(file));
+        let debug = debug.flatten().filter(|debug| debug.elf.section(".symtab").is_some());
+        let symbols = debug.as_ref().map_or(elf, |debug| &debug.elf);
+        let [old_evaluator, evaluator, runtime, version, free_threaded, traced] = symbols
+            .addresses_of([
+                "PyEval_EvalFrameEx",
+                EVALUATOR,
+                "_PyRuntime",
+                "Py_Version",
+                "_Py_DecRefShared",
+                "_Py_ForgetReference",
+            ]);
+        let section = elf.section(RUNTIME_SECTION).map(|section| section.address);
+        old_evaluator.or(evaluator).or(section)?;
+        let runtime = runtime.or(section);
+        let head = runtime.and_then(|address| Some((address, elf.loaded(address, 24).ok()?)));
+        let head = head.filter(|(_, bytes)| bytes.starts_with(COOKIE));
+        let is_free_threaded = free_threaded.is_some()
+            || head.as_ref().is_some_and(|(_, bytes)| number(bytes, 16, 8) != Some(0));
+        let version = (version.or(head.map(|(address, _)| address + 8)))
+            .and_then(|address| Version::at(elf, address))
+            .or_else(|| Version::among(&elf.named_contents(".rodata")?));
+        let Version { major, minor, is_early } = match version {
+            Some(version) if (version.major, version.minor) >= (3, 10) => version,
+            None if section.is_some() => return Some(Err("of an unknown version".into())),
             _ => return Some(Err("older than 3.10".into())),
         };
         let oddities = [
-            (level < 0xc, "an alpha or beta"),
+            (is_early, "an alpha or beta"),
             (elf.abi.is_none_or(|abi| abi.word() != 8), "a 32-bit build"),
-            (free_threaded.is_some(), "a free-threaded build"),
+            (is_free_threaded, "a free-threaded build"),
             (traced.is_some() && minor < 13, "a trace-refs build"),
         ];
         if let Some((_, oddity)) = oddities.iter().find(|(applies, _)| *applies) {
@@ -88,7 +108,7 @@ impl Build {
             let layout = if minor >= 13 { published(elf, runtime, layout)? } else { layout };
             let code = elf.segments.iter().filter(|segment| segment.is_executable);
             let code = code.map(|it| it.address..it.address + it.file_size).collect();
-            Some(Self { minor, layout, runtime, code, roles: roles(elf) })
+            Some(Self { minor, layout, runtime, code, roles: roles(symbols) })
         });
         Some(build.ok_or_else(|| format!("an unknown build of {major}.{minor}")))
     }
@@ -111,6 +131,7 @@ fn role_of(name: &[u8]) -> Option<Role> {
         || name.starts_with(INSTRUCTION_PREFIX.as_bytes());
     (name == EVALUATOR.as_bytes())
         .then_some(Role::Evaluator)
+        .or((name == TRAMPOLINE_CALLER.as_bytes()).then_some(Role::TrampolineCaller))
         .or(is_plumbing.then_some(Role::Plumbing))
 }
 
@@ -126,7 +147,7 @@ fn roles(elf: &Elf) -> Vec<(Range<ElfAddress>, Role)> {
 
 /// `layout` with the offsets that the file itself gives.
 fn published(elf: &Elf, runtime: ElfAddress, layout: Layout) -> Option<Layout> {
-    let table = elf.loaded(runtime, 128).ok().filter(|table| table.starts_with(b"xdebugpy"))?;
+    let table = elf.loaded(runtime, 128).ok().filter(|table| table.starts_with(COOKIE))?;
     let [first, next, threads] = PUBLISHED.map(|at| number(&table, at, 8)?.try_into().ok());
     Some(Layout {
         runtime_interpreters: first?,

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use stackpulse_common::FromBytes;
 use stackpulse_common::runtime::python::{Link, MEMO_SLOTS, Text, memo_slot};
 
+use super::import_roots::ImportRoots;
 use super::lines;
 use crate::model::{FrameId, FrameKind, Symbol};
 use crate::runtime::interface::FrameSink;
@@ -41,10 +42,17 @@ struct Description {
 }
 
 impl Description {
-    fn new(Texts([name, file, (_, lines)]): Texts<'_>, minor: u8, first_line: u32) -> Option<Self> {
+    fn new(
+        Texts([name, file, (_, lines)]): Texts<'_>,
+        (minor, roots): (u8, &ImportRoots),
+        first_line: u32,
+    ) -> Option<Self> {
+        let (name, file) = (string(name)?, string(file)?);
+        let module = roots.module_path(&file);
         Some(Self {
-            name: string(name)?,
-            file: string(file)?,
+            // Readers add the name of a file that is in no package.
+            name: if module.contains('/') { format!("{name} ({module})").into() } else { name },
+            file,
             minor,
             first_line,
             lines: lines.into(),
@@ -130,11 +138,20 @@ impl Codes {
         }))
     }
 
-    /// Learns the code of a link, and tells BPF not to describe it again.
-    pub fn describe(&mut self, link: &Link, texts: Texts<'_>, minor: u8, sink: &mut dyn FrameSink) {
+    /// Learns the code of a link, and tells BPF not to describe it again. `process` has the
+    /// interpreter's minor version.
+    pub fn describe(
+        &mut self,
+        link: &Link,
+        texts: Texts<'_>,
+        process: (u8, &ImportRoots),
+        sink: &mut dyn FrameSink,
+    ) {
         let code = young_code(&mut self.young, &mut self.old, &mut self.young_bytes, link.key);
         if code.description.is_none() {
-            let Some(description) = Description::new(texts, minor, link.first_line) else { return };
+            let Some(description) = Description::new(texts, process, link.first_line) else {
+                return;
+            };
             for (&instruction, &frame) in &code.frames {
                 sink.set_name(frame, description.symbol(instruction), None);
             }

@@ -6,8 +6,10 @@
 
 mod build;
 mod codes;
+mod import_roots;
 mod layout;
 mod lines;
+mod version;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -21,18 +23,24 @@ use super::interface::{
     BpfSettings, Environment, FileFact, FrameSink, Instance, Interleaved, Loader, Mapped, Native,
     Outcome, Runtime, ThreadIds,
 };
+use super::target::OpenTarget;
 use crate::model::{FrameId, LoadBias, Truncation};
 use crate::symbolize::CodeFile;
 use crate::sys::clock;
-use crate::sys::worker::Unready;
+use crate::sys::worker::{Caller, Lane, Task, Unready};
 use build::{Build, Role};
 use codes::{Codes, Texts};
+use import_roots::ImportRoots;
 
 pub const RUNTIME: Runtime = Runtime { inspect, start };
 
+/// An interpreter is mapped before `exec` has given it its arguments. They are there a few mappings
+/// later, when it loads its first library.
+const ROOT_ATTEMPTS: u8 = 16;
+
 fn inspect(file: &CodeFile) -> Option<FileFact> {
     let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
-    Some(match Build::read(elf)? {
+    Some(match Build::read(file, elf)? {
         Ok(build) => Arc::new(build),
         Err(what) => Arc::new(Unknown(format!(
             "{} is {what}, so it shows native frames only; \
@@ -44,21 +52,34 @@ fn inspect(file: &CodeFile) -> Option<FileFact> {
 
 fn start(environment: &Environment<'_>) -> Option<Box<dyn Loader>> {
     let codes = Codes::new((environment.bpf_array)("PYTHON_MEMO")?);
-    Some(Box::new(PythonLoader { codes: Rc::new(codes.into()) }))
+    let (caller, open_target) = (environment.caller.clone(), environment.open_target.clone());
+    Some(Box::new(PythonLoader { codes: Rc::new(codes.into()), caller, open_target }))
 }
 
+#[derive(Clone)]
 struct PythonLoader {
     codes: Rc<RefCell<Codes>>,
+    caller: Caller,
+    open_target: OpenTarget,
 }
 
 impl Loader for PythonLoader {
-    fn attach(&self, _by: ThreadIds, mapped: Mapped<'_>) -> Option<Box<dyn Instance>> {
+    fn attach(&self, by: ThreadIds, mapped: Mapped<'_>) -> Option<Box<dyn Instance>> {
         let Mapped::File { facts, bias, .. } = mapped else { return None };
         let Some(build) = facts.get::<Build>() else {
             return Some(Box::new(Unknown::clone(&*facts.get()?)));
         };
-        let (codes, seed) = (self.codes.clone(), clock::monotonic());
-        Some(Box::new(Python { build, bias, seed, codes, chain: Chain::default() }))
+        Some(Box::new(Python {
+            loader: self.clone(),
+            build,
+            bias,
+            seed: clock::monotonic(),
+            ids: by,
+            roots: Rc::default(),
+            root_attempts: ROOT_ATTEMPTS,
+            reading_roots: None,
+            chain: Chain::default(),
+        }))
     }
 }
 
@@ -82,10 +103,15 @@ impl Instance for Unknown {
 }
 
 struct Python {
+    loader: PythonLoader,
     build: Arc<Build>,
     bias: LoadBias,
     seed: u64,
-    codes: Rc<RefCell<Codes>>,
+    ids: ThreadIds,
+    roots: Rc<ImportRoots>,
+    /// 0 once `roots` are read.
+    root_attempts: u8,
+    reading_roots: Option<Task<Option<ImportRoots>>>,
     /// Only kept for its allocations.
     chain: Chain,
 }
@@ -106,15 +132,28 @@ impl Python {
         self.build.role(self.bias.to_elf(native.pc).instruction(native.is_return))
     }
 
+    /// With `-X perf`, each function is called through a copy of a few instructions that is named
+    /// after it: <https://docs.python.org/3/howto/perf_profiling.html>.
+    fn is_trampoline(&self, natives: &[Native], index: usize) -> bool {
+        let has_role = |index, role| natives.get(index).is_some_and(|it| self.role(it) == role);
+        let runs_python = |callee| {
+            has_role(callee, Role::Evaluator) || self.chain.calls.binary_search(&callee).is_ok()
+        };
+        natives[index].is_generated
+            && self.build.minor >= 12
+            && (has_role(index + 1, Role::TrampolineCaller)
+                || index.checked_sub(1).is_some_and(runs_python))
+    }
+
     /// Fills `self.chain`. The error says why outer frames are missing.
     fn read(&mut self, mut bytes: &[u8], natives: &[Native], sink: &mut dyn FrameSink) -> Outcome {
-        let mut codes = self.codes.borrow_mut();
+        let mut codes = self.loader.codes.borrow_mut();
         codes.trim();
         while let Some(link) = Link::take(&mut bytes) {
             let has = |flags| link.flags.intersects(flags);
             if has(LinkFlags::DESCRIBED) {
                 let texts = Texts::take(&mut bytes).ok_or(Truncation::Unreadable)?;
-                codes.describe(&link, texts, self.build.minor, sink);
+                codes.describe(&link, texts, (self.build.minor, &self.roots), sink);
             }
             if has(LinkFlags::FUNCTION) {
                 self.chain.frames.extend(codes.frame(&link, sink));
@@ -152,9 +191,25 @@ impl Python {
 }
 
 impl Instance for Python {
-    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Instance> {
-        let (build, codes) = (self.build.clone(), self.codes.clone());
-        Box::new(Self { build, codes, chain: Chain::default(), ..*self })
+    fn fork(&mut self, pid: u32, _time_ns: u64) -> Box<dyn Instance> {
+        let (loader, build, roots) = (self.loader.clone(), self.build.clone(), self.roots.clone());
+        let (ids, chain) = (ThreadIds { pid, tid: pid }, Chain::default());
+        Box::new(Self { loader, build, ids, roots, reading_roots: None, chain, ..*self })
+    }
+
+    fn catch_up(&mut self) -> Result<(), Unready> {
+        if self.root_attempts == 0 {
+            return Ok(());
+        }
+        let (open, ThreadIds { pid, tid }) = (self.loader.open_target.clone(), self.ids);
+        let job = move || ImportRoots::read(&*open(pid, tid).ok()?);
+        let roots = match Caller::collect(&mut self.reading_roots)? {
+            Some(roots) => roots,
+            None => self.loader.caller.call(&mut self.reading_roots, Lane::Process(pid), job)?,
+        };
+        self.root_attempts = if roots.is_some() { 0 } else { self.root_attempts - 1 };
+        self.roots = Rc::new(roots.unwrap_or_default());
+        Ok(())
     }
 
     fn configure(&self, settings: &mut BpfSettings) {
@@ -189,6 +244,9 @@ impl Instance for Python {
         };
 
         for (index, native) in natives.iter().enumerate() {
+            if self.is_trampoline(natives, index) {
+                continue;
+            }
             let group = groups.next_if(|&(_, &call)| call == index);
             interpreted(group.map_or(&[], |(group, _)| group), out);
             out.push(match self.role(native) {
@@ -196,7 +254,13 @@ impl Instance for Python {
                 Role::Evaluator if own_outcome.is_err() && groups.peek().is_none() => break,
                 // One that has Python frames which we do not know must not vanish.
                 Role::Evaluator if index > 0 => Interleaved::Frame(native.frame),
-                Role::Evaluator | Role::Plumbing => Interleaved::Evaluator(*native),
+                Role::Evaluator | Role::Plumbing | Role::TrampolineCaller => {
+                    Interleaved::Evaluator(*native)
+                }
+                // In a stripped interpreter, the trampoline's caller has no symbol.
+                Role::Other if index > 0 && self.is_trampoline(natives, index - 1) => {
+                    Interleaved::Evaluator(*native)
+                }
                 Role::Foreign | Role::Other => Interleaved::Frame(native.frame),
             });
         }
