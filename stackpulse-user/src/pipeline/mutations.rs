@@ -134,6 +134,12 @@ fn damaged_unwind_tables_and_code() {
 }
 
 #[test]
+fn damaged_sframe() {
+    let script = "gcc -Wa,--gsframe -O2 -w -xc source -o run; objcopy -R '.eh_frame*' run";
+    mutate(&build(C, script), &[".sframe"], 400);
+}
+
+#[test]
 fn damaged_dwarf() {
     for flags in ["-gdwarf-4", "-gdwarf-5", "-g -gz"] {
         mutate(&build(C, &format!("gcc {flags} -O2 -w -xc source -o run")), &[".debug_"], 200);

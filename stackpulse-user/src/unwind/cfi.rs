@@ -166,6 +166,13 @@ impl Cfi {
     }
 }
 
+/// The rule at `address` by an `.eh_frame` that is in no file, and belongs at `place`.
+pub fn loose_rule(abi: Abi, (eh_frame, place): (&[u8], u64), address: u64) -> Option<Rule> {
+    let bases = BaseAddresses::default().set_eh_frame(place);
+    let cfi = Cfi::indexed(abi, true, Frames::whole(eh_frame.into(), abi), bases);
+    cfi.find(ElfAddress(address)).map(|found| found.rule)
+}
+
 /// Finds `.eh_frame` by its first entry. A static program has no header that points to it, and may
 /// have lost its section headers too.
 fn search(elf: &Elf) -> Option<ElfAddress> {

@@ -14,11 +14,13 @@ mod go;
 mod infer;
 mod machine;
 mod rule;
+mod sframe;
 mod table;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod walk;
 
+pub use cfi::loose_rule;
 pub use chain::follow;
 pub use generated::rule as generated_rule;
 pub use go::tls_offset as go_tls_offset;

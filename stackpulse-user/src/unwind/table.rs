@@ -7,6 +7,7 @@ use super::entries::{Entries, Entry};
 use super::go;
 use super::infer::{Analysis, FramePointer};
 use super::rule::{Caller, Rule, Step};
+use super::sframe::SFrame;
 use crate::elf::Elf;
 use crate::model::{Abi, ElfAddress, Truncation};
 use crate::sys::nowait::lazy;
@@ -22,6 +23,7 @@ pub struct Table {
     abi: Abi,
     eh_frame: OnceLock<Option<Cfi>>,
     debug_frame: OnceLock<Option<Cfi>>,
+    sframe: OnceLock<Option<SFrame>>,
     entries: OnceLock<Entries>,
 }
 
@@ -41,6 +43,7 @@ impl Table {
             elf,
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
+            sframe: OnceLock::new(),
             entries: OnceLock::new(),
         })
     }
@@ -122,12 +125,16 @@ impl Table {
             });
         }
         let eh_frame = lazy(&self.eh_frame, || Cfi::eh_frame(&self.elf, self.abi))?;
-        eh_frame.as_ref().and_then(|cfi| cfi.find(address)).or_else(|| {
+        let by_dwarf = eh_frame.as_ref().and_then(|cfi| cfi.find(address)).or_else(|| {
             let read = || {
                 Cfi::debug_frame(&self.elf, self.abi)
                     .or_else(|| Cfi::debug_frame(&*debug_file()?, self.abi))
             };
             lazy(&self.debug_frame, read)?.as_ref()?.find(address)
+        });
+        // It comes last, because it tells of no register but the frame pointer.
+        by_dwarf.or_else(|| {
+            lazy(&self.sframe, || SFrame::read(&self.elf, self.abi))?.as_ref()?.find(address)
         })
     }
 

@@ -75,8 +75,9 @@ impl Target for ReplayHost {
         1
     }
 
-    fn open(&self, _perf_map: &Path) -> io::Result<File> {
-        File::open(self.folder.join("perf.map"))
+    fn open(&self, path: &Path) -> io::Result<File> {
+        let is_jitdump = path.starts_with(&self.folder);
+        File::open(if is_jitdump { path.into() } else { self.folder.join("perf.map") })
     }
 
     fn read(&self, address: u64, len: usize) -> Vec<u8> {

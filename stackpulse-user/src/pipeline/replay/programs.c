@@ -47,6 +47,32 @@ FRAME void generated(void)
     MARK();
 }
 
+/* Code that only its unwinding record explains, and that has moved since it was announced. */
+FRAME void dumped(void)
+{
+    /* push rbp; xor ebp, ebp; sub rsp, 32; call rdi; add rsp, 32; pop rbp; ret */
+    static const char code[] = "\x55\x31\xed\x48\x83\xec\x20\xff\xd7\x48\x83\xc4\x20\x5d\xc3";
+    /* The function's entry finds it 48 bytes back: its padded code, the common entry and 8 more. */
+    static const char eh_frame[64] =
+        "\x14\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0"
+        "\x1c\0\0\0\x1c\0\0\0\xd0\xff\xff\xff\x0f\0\0\0\0"
+        "\x41\x0e\x10\x86\x02\x46\x0e\x30\x46\x0e\x10\x41\x0e\x08\xc6";
+    char *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
+    long old = (long)page, new = old + 104, size = sizeof code - 1;
+    /* Each record starts with its length and its kind, and a time. */
+    long header[] = {0x14a695444, 40, 0, 0, 0}, unwinding[] = {104L << 32 | 4, 0, 64, 4, 0};
+    long load[] = {72L << 32, 0, 0, old, old, size, 1}, move[] = {64L << 32 | 1, 0, 0, new, old, new, size, 1};
+    char name[16] = "frameless";
+    FILE *dump = fopen("jit-1.dump", "w+");
+#define PUT(part) fwrite(part, sizeof part, 1, dump)
+    PUT(header), PUT(unwinding), PUT(eh_frame), PUT(load), PUT(name), PUT(move), fflush(dump);
+    mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+    void (*function)(void (*)(void)) = memcpy((void *)new, code, sizeof code);
+    MARK();
+    CALL(function(callee));
+    MARK();
+}
+
 #ifdef MACHINE
 /* One native function runs every method, and keeps the method's number in rbx. */
 FRAME void run_method(long method)

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::model::{ElfAddress, FrameId, Symbol};
+use crate::model::{Abi, ElfAddress, FrameId, Symbol};
 use crate::runtime::interface::FrameSink;
 use crate::symbolize::{CodeFile, Query};
-use crate::unwind::{Rule, Table};
+use crate::unwind::{Rule, Table, loose_rule};
 
 /// The memory that one process's index may take, and roughly what a piece takes besides its texts.
 const MAX_BYTES: usize = 256 << 20;
@@ -21,20 +21,29 @@ pub struct Line {
     pub file: Arc<str>,
 }
 
+/// The `.eh_frame` of one function.
+pub struct Unwinding {
+    pub eh_frame: Box<[u8]>,
+    /// The addresses that it was made for: the function's, which may move later, and its own.
+    pub function: u64,
+    pub address: u64,
+}
+
 #[derive(Clone)]
 pub enum Code {
     /// The lines are sorted.
-    Function { name: Arc<str>, lines: Option<Arc<[Line]>> },
+    Function { name: Arc<str>, lines: Option<Arc<[Line]>>, unwinding: Option<Arc<Unwinding>> },
     /// A part of an ELF file whose addresses are the run-time ones.
     Object(Arc<(Arc<CodeFile>, Table)>),
 }
 
 impl Code {
     fn bytes(&self) -> usize {
-        let Self::Function { name, lines } = self else { return PIECE_BYTES };
+        let Self::Function { name, lines, unwinding } = self else { return PIECE_BYTES };
         let files =
             lines.as_deref().unwrap_or_default().chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file));
-        PIECE_BYTES + name.len() + files.map(|it| size_of_val(it) + it[0].file.len()).sum::<usize>()
+        let lines = files.map(|it| size_of_val(it) + it[0].file.len()).sum::<usize>();
+        PIECE_BYTES + name.len() + lines + unwinding.as_ref().map_or(0, |it| it.eh_frame.len())
     }
 }
 
@@ -71,7 +80,7 @@ pub struct Placed {
 impl Placed {
     pub fn name(&self, frame: FrameId, (pc, is_return): (u64, bool), sink: &mut dyn FrameSink) {
         match &self.code {
-            Code::Function { name, lines } => {
+            Code::Function { name, lines, .. } => {
                 let (offset, lines) = (pc - self.start, lines.as_deref().unwrap_or_default());
                 let is_before =
                     |line: &Line| u64::from(line.offset) + u64::from(is_return) <= offset;
@@ -93,14 +102,21 @@ impl Placed {
     }
 
     /// What the code's own unwind tables say.
-    pub fn rule(&self, (pc, is_return): (u64, bool)) -> Option<Rule> {
-        let Code::Object(object) = &self.code else { return None };
-        // A JIT links its objects at their run-time addresses.
-        object.1.stated_rule(ElfAddress(pc).instruction(is_return))
+    pub fn rule(&self, abi: Abi, (pc, is_return): (u64, bool)) -> Option<Rule> {
+        let instruction = ElfAddress(pc).instruction(is_return);
+        match &self.code {
+            // A JIT links its objects at their run-time addresses.
+            Code::Object(object) => object.1.stated_rule(instruction),
+            Code::Function { unwinding, .. } => {
+                let Unwinding { eh_frame, function, address } = unwinding.as_deref()?;
+                let unmoved = function.wrapping_add(instruction.0 - self.start);
+                loose_rule(abi, (eh_frame, *address), unmoved)
+            }
+        }
     }
 
     fn is_function(&self, range: &Range<u64>, code: &Code) -> bool {
-        matches!((&self.code, code), (Code::Function { name: own, .. }, Code::Function { name, lines: None })
+        matches!((&self.code, code), (Code::Function { name: own, .. }, Code::Function { name, lines: None, unwinding: None })
             if own == name && (self.start..self.end) == *range)
     }
 }
@@ -194,7 +210,8 @@ mod tests {
             for turn in 0..20 {
                 let start = rng.u64(..30);
                 let range = start..start + rng.u64(1..10);
-                let code = Code::Function { name: turn.to_string().into(), lines: None };
+                let code =
+                    Code::Function { name: turn.to_string().into(), lines: None, unwinding: None };
                 let (action, owner) = if rng.u8(..4) == 0 {
                     (Action::Unload, None)
                 } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stackpulse_common::FromBytes;
 
-use super::index::{Action, Change, Code, Line};
+use super::index::{Action, Change, Code, Line, Unwinding};
 use super::output::Output;
 use super::perf_map::text;
 
@@ -12,6 +12,8 @@ const MAGIC: u32 = 0x4a69_5444;
 const HEADER_LEN: usize = 40;
 const RECORD_HEAD_LEN: usize = 16;
 const MAX_RECORD: usize = 64 << 20;
+/// Of one function. It is parsed for each new address in that.
+const MAX_EH_FRAME: u64 = 256 << 10;
 /// The flag for times that are not in nanoseconds.
 const ARCH_TIMESTAMP: u64 = 1;
 /// V8 fills the header's padding with this.
@@ -22,6 +24,7 @@ const V8_SHIFT: u64 = 0x40;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const DEBUG_INFO: u32 = 2;
+const UNWINDING_INFO: u32 = 4;
 
 #[derive(Clone, Default)]
 pub struct JitDump {
@@ -30,6 +33,8 @@ pub struct JitDump {
     line_shift: u64,
     /// The address at which code is about to be loaded, and its table of lines.
     table: Option<(u64, Vec<u8>)>,
+    /// That of the code that is loaded next.
+    eh_frame: Option<Box<[u8]>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -80,6 +85,7 @@ impl JitDump {
         let mut word = || u64::take(body);
         let (start, size, action) = match kind {
             CODE_LOAD => {
+                let eh_frame = self.eh_frame.take();
                 let (_ids, _vma, start, size, _index) =
                     (word()?, word()?, word()?, word()?, word()?);
                 let name = text(string(body)?);
@@ -88,7 +94,13 @@ impl JitDump {
                 let first = start.wrapping_add(self.line_shift);
                 let lines = table.map(|(_, table)| lines(&mut &table[..], first, script));
                 *out.skipped += u64::from(matches!(lines, Some(None)));
-                (start, size, Action::Load(Code::Function { name, lines: lines.flatten() }))
+                // It is made for where `perf inject` puts it: `jit_write_elf` in
+                // <https://github.com/torvalds/linux/blob/v6.12/tools/perf/util/genelf.c>.
+                let address = start.checked_add(size.checked_next_multiple_of(8)?)?;
+                let unwinding = eh_frame
+                    .map(|eh_frame| Arc::new(Unwinding { eh_frame, function: start, address }));
+                let code = Code::Function { name, lines: lines.flatten(), unwinding };
+                (start, size, Action::Load(code))
             }
             CODE_MOVE => {
                 let (_ids, _vma, from, to, size) = (word()?, word()?, word()?, word()?, word()?);
@@ -96,6 +108,13 @@ impl JitDump {
             }
             DEBUG_INFO => {
                 self.table = Some((word()?, body.to_vec()));
+                return Some(());
+            }
+            UNWINDING_INFO => {
+                // An `.eh_frame_hdr` comes last. V8 writes that alone for code without rules.
+                let (len, index_len, _mapped_len) = (word()?, word()?, word()?);
+                let len = len.checked_sub(index_len).filter(|&len| len <= MAX_EH_FRAME)?;
+                self.eh_frame = Some(body.get(..len as usize)?.into()).filter(|_| len > 0);
                 return Some(());
             }
             _ => return Some(()),
@@ -163,6 +182,7 @@ mod tests {
         [
             header.map(u64::to_le_bytes).concat(),
             record(DEBUG_INFO, 4, &[0x100, 1, 0x104, 7], b"a.js\0"),
+            record(UNWINDING_INFO, 4, &[9, 3, 0], b"framesHDR"),
             record(CODE_LOAD, 5, &[0, 0, 0x100, 0x10, 0], b"f\0code"),
             record(CODE_LOAD, 6, &[0, 0, 0x200, 0x10, 0], b"never ended"),
             record(99, 7, &[1], b""),
@@ -189,11 +209,12 @@ mod tests {
             let (changes, skipped) = read(&file(), &mut fastrand::Rng::with_seed(seed));
             let found: Vec<_> = changes.iter().map(|it| (it.time_ns, it.range.start)).collect();
             assert_eq!((found, skipped), (vec![(5, 0x100), (2, 0x300)], 1));
-            let Action::Load(Code::Function { name, lines: Some(lines) }) = &changes[0].action
+            let Action::Load(Code::Function { name, lines: Some(lines), unwinding: Some(table) }) =
+                &changes[0].action
             else {
-                panic!("the first record loads a function with lines");
+                panic!("the first record loads a function with lines and rules");
             };
-            assert_eq!(&**name, "f");
+            assert_eq!((&**name, &*table.eh_frame, table.address), ("f", &b"frames"[..], 0x110));
             assert_eq!(**lines, [Line { offset: 4, number: 7, file: "a.js".into() }]);
         }
     }

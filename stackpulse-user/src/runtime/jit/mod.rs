@@ -125,7 +125,8 @@ impl Jit {
         sink: &mut dyn FrameSink,
     ) -> Result<&CachedRule, Unready> {
         let code = self.index.at(place);
-        let (is_announced, mut rule) = (code.is_some(), code.and_then(|code| code.rule(place)));
+        let (is_announced, mut rule) =
+            (code.is_some(), code.and_then(|code| code.rule(abi, place)));
         if rule.is_none() {
             if self.reader.get()?.examined.as_ref().is_none_or(|(done, _)| *done != place) {
                 self.reader.run(move |reader| reader.examine(abi, place, is_announced))?;
@@ -134,8 +135,8 @@ impl Jit {
             self.advance(time_ns, sink)?;
         }
         let code = self.index.at(place);
-        let rule = code.and_then(|code| code.rule(place)).or(rule).ok_or(Unready::Stalled)?;
-        Ok(self.rules.add((place, code), rule, time_ns, sink))
+        let rule = code.and_then(|code| code.rule(abi, place)).or(rule).ok_or(Unready::Stalled)?;
+        Ok(self.rules.add((place, code), (abi, rule), time_ns, sink))
     }
 
     fn report(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {

@@ -42,7 +42,7 @@ fn change(mut line: &[u8], time_ns: u64) -> Option<Change> {
     };
     let (start, size) = (number()?, number()?);
     let name = Some(line.trim_ascii()).filter(|name| !name.is_empty())?;
-    let action = Action::Load(Code::Function { name: text(name), lines: None });
+    let action = Action::Load(Code::Function { name: text(name), lines: None, unwinding: None });
     Some(Change { time_ns, is_exact: false, range: start..start.checked_add(size)?, action })
 }
 

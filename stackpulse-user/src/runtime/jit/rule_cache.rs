@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::index::{Change, CodeId, Index, Placed};
-use crate::model::{FrameId, FrameKind};
+use crate::model::{Abi, FrameId, FrameKind};
 use crate::runtime::interface::FrameSink;
 use crate::unwind::{Rule, Step};
 
@@ -18,6 +18,8 @@ pub type Place = (u64, bool);
 pub struct CachedRule {
     pub frame: FrameId,
     pub step: Rc<Step>,
+    /// For rules that come late. A jitdump has a field for it, which CPython leaves at 0.
+    abi: Abi,
     first_ns: u64,
 }
 
@@ -38,7 +40,7 @@ impl RuleCache {
     pub fn add(
         &mut self,
         (place, code): (Place, Option<&Placed>),
-        rule: Rule,
+        (abi, rule): (Abi, Rule),
         first_ns: u64,
         sink: &mut dyn FrameSink,
     ) -> &CachedRule {
@@ -47,7 +49,7 @@ impl RuleCache {
         if self.0.len() >= MAX_ADDRESSES {
             self.0.clear();
         }
-        let cached = CachedRule { frame, step: step_of(rule), first_ns };
+        let cached = CachedRule { frame, step: step_of(rule), abi, first_ns };
         self.0.entry((place, code.map(|code| code.id))).or_insert(cached)
     }
 
@@ -69,7 +71,7 @@ impl RuleCache {
                 && let Some(code) = index.at(place)
             {
                 code.name(cached.frame, place, sink);
-                cached.step = code.rule(place).map_or(cached.step, step_of);
+                cached.step = code.rule(cached.abi, place).map_or(cached.step, step_of);
                 self.0.insert((place, Some(code.id)), cached);
             }
         }
