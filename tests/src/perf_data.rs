@@ -34,9 +34,18 @@ impl PerfData {
         let mut data = Self { bytes: [*b"PERFILE2", 16_u64.to_le_bytes()].concat(), time_ns: 0 };
         let start = [pair(1, 96), 0, 1_000_000, SAMPLE_TYPE, 0, SAMPLE_ID_ALL];
         data.record(64, 0, &[words(&start), words(&[0, 0, 0, 0, registers, 8192])].concat());
-        let (len, arch) = (arch.len() as u32, arch.as_bytes());
-        data.record(80, 0, &padded(&[&words(&[6]), &len.to_le_bytes()[..], arch].concat()));
+        data.feature(6, arch);
         data
+    }
+
+    /// Names the recorded host. It must come before the other records.
+    pub fn host(&mut self, name: &str) -> &mut Self {
+        self.feature(3, name)
+    }
+
+    fn feature(&mut self, number: u64, text: &str) -> &mut Self {
+        let len = (text.len() as u32).to_le_bytes();
+        self.record(80, 0, &padded(&[&words(&[number]), &len[..], text.as_bytes()].concat()))
     }
 
     /// Adds any record.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 
-use super::input::{convert, open, read};
+use super::input::{convert, read};
 use super::output_file::OutputFile;
 use super::target::SymbolArgs;
 use super::view;
@@ -24,7 +24,7 @@ pub struct Args {
     /// Where to write the spool
     #[arg(short, long, value_name = "FILE", default_value = "stackpulse.spool")]
     output: PathBuf,
-    /// Which of several events to take, as `perf evlist` names it [default: the first]
+    /// Take only this event, as `perf evlist` names it [default: all, each as a stream]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
     /// Print no summary
@@ -63,10 +63,13 @@ impl Args {
             );
         }
         let same = |path: &PathBuf| std::fs::canonicalize(path).ok();
-        if same(&self.input).is_some_and(|input| Some(input) == same(&self.output)) {
+        let is_input = |(input, output): (PathBuf, PathBuf)| {
+            input == output || input.join("data") == output.with_extension("")
+        };
+        if same(&self.input).zip(same(&self.output)).is_some_and(is_input) {
             bail!("{output} is the input; choose another name for -o");
         }
-        let reader = read(&self.input, &[], open(&self.input)?, self.event.as_deref())?;
+        let reader = read(&self.input, self.event.as_deref())?;
         let list = self.kallsyms.or(self.system_map).map(KernelFile::List);
         let options = Options {
             path: self.input.clone(),
@@ -80,7 +83,10 @@ impl Args {
         let progress = convert(reader, &options, &spool.file, &unwritable)?;
         spool.commit()?;
         if progress.samples == 0 {
-            log::warn!("{input} has no samples of this event");
+            log::warn!(
+                "{input} has no samples{}",
+                if self.event.is_some() { " of this event" } else { "" }
+            );
         } else if !self.quiet && can_read_back {
             // The spool is whole, whatever has become of stderr.
             let _ = view::print_summary(&self.output);

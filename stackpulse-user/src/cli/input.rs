@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, bail};
 use crate::import::{self, Options};
 use crate::profile::Source;
 use crate::record::Progress;
-use crate::source::perf_data::{Reader, is_perf_data};
+use crate::source::perf_data::{Reader, is_perf_data, is_perf_folder};
 use crate::spool;
 use crate::sys::limits::FileLimit;
 
@@ -18,16 +18,19 @@ use crate::sys::limits::FileLimit;
 pub fn source(path: &Path) -> anyhow::Result<Source> {
     const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR";
     let source = |file| Source { path: path.into(), file };
+    let imported = |reader: Reader| -> anyhow::Result<File> {
+        let mut spool = tempfile::tempfile().context(NO_ROOM)?;
+        convert(reader, &Options { path: path.into(), ..Options::default() }, &spool, NO_ROOM)?;
+        spool.rewind()?;
+        Ok(spool)
+    };
     if path.is_dir() {
-        return Ok(source(None));
+        return Ok(source(is_perf_folder(path).then(|| imported(read(path, None)?)).transpose()?));
     }
     let (input, mut head) = (open(path)?, Vec::new());
     (&input).take(8).read_to_end(&mut head).with_context(|| unreadable(path))?;
     let mut spool = if is_perf_data(&head) {
-        let spool = tempfile::tempfile().context(NO_ROOM)?;
-        let options = Options { path: path.into(), ..Options::default() };
-        convert(read(path, &head, input, None)?, &options, &spool, NO_ROOM)?;
-        spool
+        imported(Reader::of_file(&head, input, None).with_context(|| unreadable(path))?)?
     } else if path != "-" && path.is_file() {
         // There may be more spools than descriptors, so each is opened again in its turn.
         return Ok(source(None));
@@ -48,7 +51,7 @@ fn unreadable(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
-pub fn open(path: &Path) -> anyhow::Result<File> {
+fn open(path: &Path) -> anyhow::Result<File> {
     if path != Path::new("-") {
         return File::open(path).with_context(|| unreadable(path));
     }
@@ -58,17 +61,16 @@ pub fn open(path: &Path) -> anyhow::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
-pub fn read(path: &Path, head: &[u8], input: File, event: Option<&str>) -> anyhow::Result<Reader> {
-    let reader = Reader::open(head, input, event).with_context(|| unreadable(path))?;
-    if let (None, [first, others @ ..]) = (event, &reader.choices()[..])
-        && !others.is_empty()
-    {
-        let (path, others) = (path.display(), others.join(", "));
-        log::warn!(
-            "{path} has several events, and this is {first}; `import --event` can choose {others}"
-        );
-    }
-    Ok(reader)
+/// A perf.data in any form, or standard input.
+pub fn read(path: &Path, event: Option<&str>) -> anyhow::Result<Reader> {
+    let reader = if path.is_dir() {
+        // It has a file for each CPU.
+        FileLimit::raise();
+        Reader::open(path, event)
+    } else {
+        Reader::of_file(&[], open(path)?, event)
+    };
+    reader.with_context(|| unreadable(path))
 }
 
 pub fn convert(

@@ -64,12 +64,12 @@ pub enum ReadError {
 }
 
 impl AddressSpaces {
-    /// Reads the mappings of all processes in a perf.data file.
+    /// Reads the mappings of all processes in a perf.data file or folder.
     ///
     /// # Errors
     /// If the file is no perf.data that `stackpulse-user import` takes.
     pub fn open(perf_data: impl AsRef<Path>) -> Result<Self, Error> {
-        let mut reader = Reader::open(&[], File::open(perf_data)?, None)?;
+        let mut reader = Reader::open(perf_data.as_ref(), None)?;
         let mut spaces = Self {
             files: Files::new(&reader.facts, None, Arc::default()),
             history: Vec::new(),

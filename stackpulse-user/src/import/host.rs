@@ -5,15 +5,21 @@ use std::hash::BuildHasher;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::files::Files;
+use super::past_process::{Origin, PastProcess};
 use crate::model::{FileId, Region};
 use crate::pipeline::host::{Host, LastRoot, MappedRegion, System};
 use crate::runtime::target::{LocalTarget, Target};
 
 #[derive(Clone)]
-pub struct Recorded(Arc<Mutex<Files>>);
+pub struct Recorded {
+    files: Arc<Mutex<Files>>,
+    origin: Origin,
+    /// When each process started its program.
+    starts: Arc<Mutex<FxHashMap<u32, u64>>>,
+}
 
 /// The pipeline tells files apart by device and inode, which holds only while they are open. The
 /// recorded device says nothing about this host, so its place takes what else sets a file apart.
@@ -23,13 +29,21 @@ pub fn make_unique(region: &mut Region) {
 }
 
 impl Recorded {
-    pub fn new(files: Files) -> Self {
-        Self(Arc::new(files.into()))
+    pub fn new(files: Files, origin: Origin) -> Self {
+        Self { files: Arc::new(files.into()), origin, starts: Arc::default() }
     }
 
     pub fn files(&self) -> MutexGuard<'_, Files> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.files)
     }
+
+    pub fn started(&self, pid: u32, time_ns: u64) {
+        lock(&self.starts).insert(pid, time_ns);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Host for Recorded {
@@ -50,6 +64,11 @@ impl System for Recorded {
     }
 
     fn target(&self, pid: u32, _tid: u32) -> io::Result<Arc<dyn Target>> {
-        Ok(Arc::new(LocalTarget::past(pid)?))
+        Ok(Arc::new(PastProcess {
+            local: LocalTarget::past(pid)?,
+            sysroot: self.files().sysroot.clone(),
+            origin: self.origin.clone(),
+            started_ns: lock(&self.starts).get(&pid).copied().unwrap_or(0),
+        }))
     }
 }

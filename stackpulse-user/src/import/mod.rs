@@ -3,9 +3,11 @@
 mod address_spaces;
 mod files;
 mod host;
+mod past_process;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ use crate::sys::root::Root;
 use crate::sys::worker::Workers;
 use files::Files;
 use host::Recorded;
+use past_process::Origin;
 
 /// A batch holds this many items. The first is small, so that naming starts while we read.
 const BATCH: u64 = 8192;
@@ -46,9 +49,17 @@ pub enum Error {
 
 struct Import {
     pipeline: Pipeline<Recorded>,
+    host: Recorded,
     /// The time of the latest sample, once there has been one.
     latest_ns: Option<u64>,
-    /// The samples whose stacks perf could have recorded more of.
+    /// By stream.
+    tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    samples: u64,
+    /// Those whose stacks perf could have recorded more of.
     shortened: u64,
 }
 
@@ -61,16 +72,19 @@ pub fn import<S: Sink>(
     let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
     let files = Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone());
     let kernel = KernelLayout::recorded(reader.facts.release.clone(), options.kernel_file.clone());
-    let host = Recorded::new(files);
+    let host = Recorded::new(files, Origin::new(&reader.facts));
+    let streams = reader.streams();
+    let routes = Streams::direct(streams.len());
     let mut import = Import {
-        pipeline: Pipeline::new(host.clone(), kernel, debug_files.clone(), Streams::direct(1)),
+        pipeline: Pipeline::new(host.clone(), kernel, debug_files.clone(), routes),
+        host,
         latest_ns: None,
-        shortened: 0,
+        tallies: vec![Tally::default(); streams.len()],
     };
     // The header has the time of the first sample.
     while import.latest_ns.is_none() && import.read(&mut reader, 1)? {}
     let start_ns = import.pipeline.start_ns();
-    let sink = open_sink(&header(&reader, options, start_ns)).map_err(Error::Output)?;
+    let sink = open_sink(&header(&reader, options, streams, start_ns)).map_err(Error::Output)?;
     let mut output = Output::start(sink, &options.symbols, debug_files, Workers::inline())
         .map_err(Error::Output)?;
 
@@ -80,9 +94,8 @@ pub fn import<S: Sink>(
         count = BATCH.min(2 * count);
     }
     let progress = import.pipeline.progress();
-    let advice = (import.shortened * 20 > progress.samples)
-        .then(|| format!("{} stacks are truncated: {}", import.shortened, reader.advice()));
-    for note in reader.notes().into_iter().chain(advice).chain(host.files().notes()) {
+    let notes = [reader.notes(), import.advice(&reader), import.host.files().notes()];
+    for note in notes.concat() {
         import.pipeline.note(note);
     }
     let end_ns = import.latest_ns.unwrap_or(start_ns);
@@ -97,7 +110,10 @@ impl Import {
             match reader.next().map_err(Error::Input)? {
                 None => return Ok(false),
                 Some((time_ns, Item::Sample(sample))) => {
-                    sample.with_raw(|sample| self.sample(time_ns, sample));
+                    if self.latest_ns.replace(time_ns).is_none() {
+                        self.pipeline.start_at(time_ns);
+                    }
+                    sample.for_each_raw(|sample| self.sample(time_ns, sample));
                 }
                 Some((time_ns, Item::Event(event))) => self.event(time_ns, event),
                 Some((_, Item::Data { .. } | Item::Other)) => {}
@@ -117,8 +133,11 @@ impl Import {
         if let Event::Map { pid, .. } | Event::Rename { pid, .. } = event {
             self.meet(time_ns, pid);
         }
-        if let Event::Map { region, .. } = &mut event {
-            host::make_unique(region);
+        match event {
+            Event::Map { ref mut region, .. } => host::make_unique(region),
+            Event::Exec { pid, .. } => self.host.started(pid, time_ns),
+            Event::Fork { pid, tid, .. } if pid == tid => self.host.started(pid, time_ns),
+            _ => {}
         }
         // Until the first sample, the recording has no start.
         if self.latest_ns.is_none() {
@@ -128,9 +147,6 @@ impl Import {
     }
 
     fn sample(&mut self, time_ns: u64, sample: &RawSample<'_>) {
-        if self.latest_ns.replace(time_ns).is_none() {
-            self.pipeline.start_at(time_ns);
-        }
         self.meet(time_ns, sample.pid);
         let complete = self.pipeline.progress().complete;
         let used = self.pipeline.sample(sample);
@@ -139,15 +155,32 @@ impl Import {
             UserStack::Missing(reason) => reason == Truncation::NotRecorded,
             _ => true,
         };
-        self.shortened += u64::from(is_for_perf && self.pipeline.progress().complete == complete);
+        let tally = &mut self.tallies[sample.trigger];
+        tally.samples += 1;
+        tally.shortened += u64::from(is_for_perf && self.pipeline.progress().complete == complete);
+    }
+
+    /// For the streams with many stacks that perf could have recorded more of. Each may have had its
+    /// own kind of call graph.
+    fn advice(&self, reader: &Reader) -> Vec<String> {
+        let mut counts = BTreeMap::<String, u64>::new();
+        for (stream, &Tally { samples, shortened }) in self.tallies.iter().enumerate() {
+            if shortened * 20 > samples
+                && let Some(advice) = reader.advice(stream)
+            {
+                *counts.entry(advice).or_default() += shortened;
+            }
+        }
+        let note = |(advice, count)| format!("{count} stacks are truncated: {advice}");
+        counts.into_iter().map(note).collect()
     }
 }
 
-fn header(reader: &Reader, options: &Options, start_ns: u64) -> Header {
-    let (facts, counter) = (&reader.facts, reader.counter());
+fn header(reader: &Reader, options: &Options, streams: Vec<Stream>, start_ns: u64) -> Header {
+    let facts = &reader.facts;
     let labels = [
         ("target", Some(options.path.display().to_string())),
-        ("event", Some(counter.name.clone())),
+        ("event", Some(reader.event_names().join(","))),
         ("host", facts.host.clone()),
         ("kernel", facts.release.clone()),
         ("version", Some(env!("CARGO_PKG_VERSION").into())),
@@ -156,7 +189,7 @@ fn header(reader: &Reader, options: &Options, start_ns: u64) -> Header {
         id: RecordingId::random(),
         arch: reader.arch,
         start_unix_ns: facts.unix_at(start_ns),
-        streams: vec![Stream::of_perf_event(counter.unit(), counter.period())],
+        streams,
         labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
     }
 }

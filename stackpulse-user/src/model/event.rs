@@ -127,6 +127,8 @@ pub enum UserStack<'a> {
     /// Unwound already, the innermost first. If it stops short of a root, `end` is the reason.
     Chain {
         addresses: &'a [u64],
+        /// The callers' addresses are those of their calls, and not return addresses.
+        are_calls: bool,
         end: Truncation,
     },
 }

@@ -72,6 +72,13 @@ impl Stream {
         self
     }
 
+    /// For samples that each have a weight of their own, so that their number says nothing.
+    #[must_use]
+    pub fn without_ordinary_sample(mut self) -> Self {
+        self.attributes.retain(|(key, _)| key != Self::COUNTS);
+        self
+    }
+
     pub fn attribute(&self, key: &str) -> Option<&str> {
         self.attributes.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
     }

@@ -53,8 +53,9 @@ impl Unwinder {
         let (mut outcome, used) = match sample.user {
             UserStack::None => (Ok(()), StackUse::default()),
             UserStack::Missing(reason) => (Err(reason), StackUse::default()),
-            UserStack::Chain { addresses, end: reason } => {
-                (follow(addresses, reason, &mut code, |found| end = found.end), StackUse::default())
+            UserStack::Chain { addresses, are_calls, end: reason } => {
+                let visit = |found: Found| end = found.end;
+                (follow(addresses, are_calls, reason, &mut code, visit), StackUse::default())
             }
             UserStack::Copied(context) => walk(context, &mut code, |found, sp| {
                 end = found.end;

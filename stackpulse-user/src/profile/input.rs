@@ -43,7 +43,7 @@ impl Input {
     ) -> Result<(Vec<Self>, Range<u64>), Error> {
         let (mut inputs, mut unopened) = (Vec::new(), Vec::new());
         for Source { path, file } in sources {
-            if !path.is_dir() {
+            if file.is_some() || !path.is_dir() {
                 inputs.push(Self::new(&path, file).map_err(unreadable(&path))?);
                 continue;
             }

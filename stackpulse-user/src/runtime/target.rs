@@ -123,7 +123,7 @@ impl Target for LocalTarget {
 }
 
 /// A little before the process started, for the clocks' coarseness.
-fn start_time(pid: u32) -> Option<SystemTime> {
+pub fn start_time(pid: u32) -> Option<SystemTime> {
     let ticks = procfs::stat(pid, 22)?;
     let started = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
     let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(started);

@@ -6,9 +6,11 @@ use super::walk::Code;
 use crate::model::{Abi, REGISTERS, RuntimeAddress, Truncation, UserContext};
 
 /// Shows `visit` each frame, from the leaf on, up to the first address that is in no code. A chain
-/// that does not stop at a root is truncated, for the reason `end`.
+/// that does not stop at a root is truncated, for the reason `end`. Unless they `are_calls`, the
+/// callers' addresses are return addresses.
 pub fn follow<C: Code>(
     addresses: &[u64],
+    are_calls: bool,
     end: Truncation,
     code: &mut C,
     mut visit: impl FnMut(C::Frame),
@@ -17,7 +19,8 @@ pub fn follow<C: Code>(
     let nothing = UserContext::new(Abi::X86_64, 0, [0; REGISTERS]);
     let (mut machine, mut is_root) = (Machine::new(&nothing), false);
     for (depth, &address) in addresses.iter().enumerate() {
-        let Some((frame, step)) = code.at(RuntimeAddress(address), depth > 0, &mut machine) else {
+        let is_return = depth > 0 && !are_calls;
+        let Some((frame, step)) = code.at(RuntimeAddress(address), is_return, &mut machine) else {
             return Err(if depth == 0 { Truncation::Unmapped } else { end });
         };
         visit(frame);

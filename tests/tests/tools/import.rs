@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use stackpulse_tests::perf_data::PerfData;
-use stackpulse_tests::{Folded, Running, Session, fail, succeed, wait_until};
+use stackpulse_tests::{Folded, Running, Session, fail, python, succeed, wait_until};
 
 const RECORD: &str = "perf record -qN -o perf.data -e cpu-clock -F 999 --call-graph dwarf";
 const WHOLE: &str = "^run;_start;([^;]+;){1,3}main;outer;middle;leaf";
@@ -68,18 +68,99 @@ fn no_privilege_is_needed() {
 }
 
 #[test]
-fn the_events_to_choose_from_are_told() {
+fn each_event_is_a_stream_unless_one_is_chosen() {
     let session = recorded("musl", "-e page-faults/period=2/");
-    assert!(fail(&mut session.command("import"), 0).contains("can choose page-faults/period=2/"));
+    import(&session, "");
+    assert!(fail(&mut session.command("report"), 0).contains("--stream can choose page-faults"));
+    let faults = Folded::parse(&session.run("export -f folded --stream page-faults perf.data"));
     assert_eq!(
         (&session.info()["unit"], &session.info()["period"]),
         (&"nanoseconds".into(), &1_001_001.into())
     );
     let (total, info) = (import(&session, "-e page-faults").0.total(), session.info());
     assert_eq!((&info["unit"], &info["weight"]), (&"page-faults".into(), &(2 * total).into()));
+    assert_eq!(faults.total(), total);
     assert!(
         fail(&mut session.command("import -e cycles"), 1).contains("from cpu-clock, page-faults")
     );
+}
+
+#[test]
+fn a_first_event_without_samples_hides_no_other() {
+    let session = Session::with("pie");
+    let record = RECORD.replace("-e ", "-e alignment-faults,");
+    let script = format!("{record} -o - ./run 0.3 | $SP export -f folded -");
+    Folded::parse(&succeed(&mut session.shell(&script))).at_least(80.0, WHOLE);
+}
+
+#[test]
+fn readers_take_the_folder_of_threads() {
+    let session = recorded("pie", "--threads");
+    let (stacks, notes) = import(&session, "");
+    stacks.at_least(80.0, WHOLE);
+    assert_eq!(Folded::parse(&session.run("export -f folded perf.data")).total(), stacks.total());
+    assert!(!notes.contains("cut"), "{notes}");
+    assert!(fail(&mut session.command("import -o perf.data/data.0"), 1).contains("is the input"));
+    succeed(&mut session.shell("rm perf.data/data.*"));
+    assert!(import(&session, "").1.contains("is cut"));
+}
+
+#[test]
+fn lbr_call_stacks_give_the_callers() {
+    let session = Session::with("lbr-stacks");
+    succeed(&mut session.shell("./run >perf.data"));
+    let (stacks, notes) = import(&session, "");
+    stacks.at_least(100.0, r"^lbr-stacks;\[truncated\];main;outer;middle;leaf$");
+    assert!(stacks.total() == 100 && notes.contains("LBR"), "{notes}");
+}
+
+#[test]
+fn pythons_trampolines_are_unwound_by_its_jitdump() {
+    let (session, python) = (Session::empty(), python::installed("python-3.13/bin/python3"));
+    let program =
+        "import os\ndef spin():\n for _ in range(5000000): pass\nspin()\nprint(os.getpid())";
+    fs::write(session.path("work.py"), program).unwrap();
+    let record = format!("{RECORD},16384 -k monotonic {} -S -X perf_jit work.py", python.display());
+    let dump = format!("/tmp/jit-{}.dump", succeed(&mut session.tool(&record)).trim());
+    let _removed = tempfile::TempPath::try_from_path(dump).unwrap();
+    let spinning = import(&session, "").0.only(r"spin\b.*work\.py");
+    assert!(spinning.total() >= 10, "{spinning}");
+    spinning.at_least(90.0, "^python3;_start;.*<module>");
+}
+
+#[test]
+fn a_local_perf_map_counts_only_if_its_host_and_time_fit() {
+    // No process can have this id.
+    let (session, pid) = (Session::empty(), 1 << 30 | std::process::id());
+    let map = format!("/tmp/perf-{pid}.map");
+    let _removed = tempfile::TempPath::try_from_path(&map).unwrap();
+    let uptime = fs::read_to_string("/proc/uptime").unwrap();
+    let now_ns = uptime.split('.').next().unwrap().parse::<u64>().unwrap() * 1_000_000_000;
+    let own_host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    for (host, started_ns, written, refusal) in [
+        (own_host.trim(), now_ns, "now", None),
+        ("elsewhere", now_ns, "now", Some("of the host elsewhere")),
+        (own_host.trim(), now_ns, "10 minutes ago", Some("older than the process")),
+        (own_host.trim(), now_ns, "10 minutes", Some("written after the recording")),
+        // It ran before perf did, and has gone on adding to its map.
+        (own_host.trim(), 0, "10 minutes", None),
+    ] {
+        succeed(
+            &mut session.shell(&format!("echo 1000 10 named >{map}; touch -d '{written}' {map}")),
+        );
+        let mut data = PerfData::new("x86_64", 1 << 8);
+        data.host(host).at(started_ns).exec(pid, "vm").map(
+            pid,
+            0x1000..0x2000,
+            0,
+            "//anon".as_ref(),
+        );
+        data.at(now_ns).sample(pid, 2, &[0x1004], &[]).save(&session.path("perf.data"));
+        let (stacks, notes) = import(&session, "");
+        stacks.at_least(100.0, if refusal.is_some() { r";\[jit\]\+0x1004" } else { ";named" });
+        assert!(refusal.map_or(!notes.contains("ignored"), |it| notes.contains(it)), "{notes}");
+        import(&session, "--sysroot /").0.at_least(100.0, ";named");
+    }
 }
 
 #[test]
@@ -233,7 +314,7 @@ fn what_cannot_be_imported_is_explained_and_nothing_is_written() {
     let session = Session::empty();
     PerfData::new("riscv64", 0).save(&session.path("riscv"));
     PerfData::new("x86_64", 0).record(70, 0, &[0; 8]).save(&session.path("trace"));
-    let script = "echo text >text; printf 2ELIFREP >swapped; printf PERFILE2 >short
+    let script = "mkdir empty; echo text >text; printf 2ELIFREP >swapped; printf PERFILE2 >short
         perf stat record -e cpu-clock -o counts true; perf record -qN -o perf.data -e cpu-clock --threads -o folder true";
     succeed(&mut session.shell(script));
     for (name, message) in [
@@ -243,8 +324,8 @@ fn what_cannot_be_imported_is_explained_and_nothing_is_written() {
         ("trace", "hardware trace"),
         ("short", "header is cut"),
         ("counts", "not `perf stat`"),
-        ("folder", "--threads"),
-        ("folder/data", "--threads"),
+        ("empty", "without a file `data`"),
+        ("folder/data", "name the whole folder"),
         ("absent", "No such file"),
     ] {
         let error = fail(&mut session.command(&format!("import {name}")), 1);

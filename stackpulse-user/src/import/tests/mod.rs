@@ -2,22 +2,28 @@
 
 mod address_spaces;
 mod privileged;
-
-use std::fs::File;
+mod synthetic;
 
 use stackpulse_tests::Session;
 
 use super::{Error, Options, import};
-use crate::model::{Sample, Tables};
+use crate::model::{Sample, Stream, Tables};
 use crate::pipeline::MemorySink;
 use crate::source::perf_data::Reader;
 
-fn imported(session: &Session, event: Option<&str>) -> Result<(Tables, Vec<Sample>), Error> {
-    let file = File::open(session.path("perf.data")).unwrap();
-    let (mut options, sink) = (Options::default(), MemorySink::default());
+struct Imported {
+    streams: Vec<Stream>,
+    tables: Tables,
+    samples: Vec<Sample>,
+}
+
+fn imported(session: &Session, event: Option<&str>) -> Result<Imported, Error> {
+    let reader = Reader::open(&session.path("perf.data"), event).map_err(Error::Input)?;
+    let (mut options, sink, streams) =
+        (Options::default(), MemorySink::default(), reader.streams());
     options.symbols.no_lines = true;
-    import(Reader::open(&[], file, event).map_err(Error::Input)?, &options, |_| Ok(sink.clone()))?;
+    import(reader, &options, |_| Ok(sink.clone()))?;
     let (mut all, mut tables) = (sink.take(), Tables::default());
     tables.absorb(&mut all);
-    Ok((tables, all.samples))
+    Ok(Imported { streams, tables, samples: all.samples })
 }

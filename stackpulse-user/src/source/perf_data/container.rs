@@ -34,9 +34,6 @@ const MAX_SECTION: u64 = 64 << 20;
 /// `head` is what has been read from `input` already, 16 bytes at most.
 pub fn open(head: &[u8], mut input: File) -> Result<(Facts, Records), Error> {
     let metadata = input.metadata()?;
-    if metadata.is_dir() {
-        return Err(Error::Folder);
-    }
     let mut head = head.to_vec();
     input.by_ref().take((STREAM_HEADER - head.len()) as u64).read_to_end(&mut head)?;
     if head.starts_with(SWAPPED_MAGIC) {

@@ -2,7 +2,7 @@
 
 use byteorder::LittleEndian;
 use linux_perf_data::linux_perf_event_reader::{
-    AttrFlags, HardwareEventId, PerfEventAttr, PerfEventType, SamplingPolicy,
+    AttrFlags, HardwareEventId, PerfEventAttr, PerfEventType, SampleFormat, SamplingPolicy,
     SoftwareCounterType as Software,
 };
 use stackpulse_common::FromBytes;
@@ -43,8 +43,30 @@ impl Counter {
 
     /// perf adds a dummy event to hear of mappings, and a group's members may only count.
     pub fn takes_samples(&self) -> bool {
-        !matches!(self.attributes.type_, PerfEventType::Software(Software::Dummy))
-            && !matches!(self.attributes.sampling_policy, SamplingPolicy::NoSampling)
+        !self.is_dummy() && !matches!(self.attributes.sampling_policy, SamplingPolicy::NoSampling)
+    }
+
+    /// Whether it takes samples, or has its count in those of its group's leader.
+    pub fn has_weights(&self) -> bool {
+        self.takes_samples() || (!self.is_dummy() && self.layout.has_group_counts())
+    }
+
+    fn is_dummy(&self) -> bool {
+        matches!(self.attributes.type_, PerfEventType::Software(Software::Dummy))
+    }
+
+    /// Whether the two count the same thing, each on its own kind of core. perf opens an event once
+    /// for each kind: <https://github.com/torvalds/linux/blob/v6.12/tools/perf/Documentation/intel-hybrid.txt>.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        let modes = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL;
+        let pmu = |counter: &Self| match counter.attributes.type_ {
+            PerfEventType::Hardware(_, pmu) | PerfEventType::HwCache(.., pmu) => Some(pmu.0),
+            PerfEventType::DynamicPmu(pmu, ..) => Some(pmu),
+            _ => None,
+        };
+        pmu(self).zip(pmu(other)).is_some_and(|(own, others)| own != others)
+            && self.attributes.flags & modes == other.attributes.flags & modes
+            && self.event_name() == other.event_name()
     }
 
     pub fn is_clock(&self) -> bool {
@@ -57,9 +79,27 @@ impl Counter {
         let is_modifiers = |text: &str| text.chars().all(|letter| "ukhIGHpPSDWeb".contains(letter));
         let name = self.name.rsplit_once(':').filter(|(_, tail)| is_modifiers(tail));
         let name = name.map_or(&*self.name, |(name, _)| name);
+        let is_event = |term: &str| {
+            term.split_once('=').is_none_or(|(key, _)| ["event", "config"].contains(&key))
+        };
         let has_pmu = !matches!(self.attributes.type_, PerfEventType::Software(_))
-            && name.split('/').nth(1).is_some_and(|inside| !inside.contains('='));
+            && name.split(['/', ',']).nth(1).is_some_and(is_event);
         if has_pmu { name } else { name.split('/').next().unwrap_or(name) }
+    }
+
+    /// The name without its PMU either: `cycles` for `cpu_atom/cycles/P` or `cpu_atom/cycles:P/`.
+    /// One that is only a code, which means something else to each PMU, keeps its PMU.
+    pub fn event_name(&self) -> &str {
+        let inside = self.name.split('/').nth(1).and_then(|it| it.split([',', ':']).next());
+        let is_software = matches!(self.attributes.type_, PerfEventType::Software(_));
+        inside
+            .filter(|it| !is_software && !it.is_empty() && !it.contains('='))
+            .unwrap_or(self.plain_name())
+    }
+
+    /// As `cpu_atom/cycles`.
+    pub fn pmu_and_event(&self) -> String {
+        format!("{}/{}", self.name.split('/').next().unwrap_or_default(), self.event_name())
     }
 
     /// What its weights count.
@@ -77,6 +117,31 @@ impl Counter {
             }
             _ => 1,
         }
+    }
+
+    /// How perf could have recorded more of each stack.
+    pub fn advice(&self) -> String {
+        /// A record holds 64 KiB at most.
+        const MAX_COPY: u32 = 65528;
+        let has = |part| self.attributes.sample_format.contains(part);
+        let lack = match self.attributes.sample_stack_user {
+            MAX_COPY.. if has(SampleFormat::STACK_USER) => {
+                return "perf cannot copy more than 64 KiB of a stack; `stackpulse-user record` can".into();
+            }
+            copied if has(SampleFormat::STACK_USER) => {
+                return format!(
+                    "perf copied only {copied} bytes of each stack; use `perf record --call-graph dwarf,{MAX_COPY}`"
+                );
+            }
+            _ if self.layout.has_call_stack() => {
+                "the processor's LBR holds only the innermost 32 calls at most, and none from before the recording"
+            }
+            _ if has(SampleFormat::CALLCHAIN) => {
+                "perf's call chains stop at code without frame pointers"
+            }
+            _ => "perf recorded no callers",
+        };
+        format!("{lack}; use `perf record --call-graph dwarf`")
     }
 }
 

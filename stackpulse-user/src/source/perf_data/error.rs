@@ -21,11 +21,14 @@ pub enum Error {
         "it holds a hardware trace; turn that into samples with `perf inject --itrace=i100usg --strip`"
     )]
     HardwareTrace,
-    /// Its samples are in other files.
+    /// It is a folder, but not one of perf's.
     #[error(
-        "it is a folder, or a part of the folder form of perf.data; name a file that perf has recorded without --threads or --kcore"
+        "it is a folder without a file `data`; name a perf.data, or what --threads has written"
     )]
     Folder,
+    /// Its samples are in the files beside it.
+    #[error("it is a part of what `perf record --threads` has written; name the whole folder")]
+    PartOfFolder,
     /// None of its events takes samples.
     #[error("none of its events takes samples; make it with `perf record`, not `perf stat`")]
     NoSampling,

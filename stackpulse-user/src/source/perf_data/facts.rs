@@ -29,6 +29,8 @@ pub struct Facts {
     pub(super) counters: Vec<Counter>,
     /// perf was killed, or the file has lost its end.
     pub(super) is_unfinished: bool,
+    /// Its samples are in other files.
+    pub(super) is_part_of_folder: bool,
     by_id: FxHashMap<u64, usize>,
     machine: Option<String>,
     /// `None` for a path that had several files, as in different containers.
@@ -61,7 +63,7 @@ impl Facts {
         let bytes = &mut bytes;
         match feature {
             Feature::AUXTRACE if !bytes.is_empty() => return Err(Error::HardwareTrace),
-            Feature::DIR_FORMAT if !bytes.is_empty() => return Err(Error::Folder),
+            Feature::DIR_FORMAT => self.is_part_of_folder = u64::take(bytes) > Some(0),
             Feature::HOSTNAME => self.host = take_text(bytes),
             Feature::OSRELEASE => self.release = take_text(bytes),
             Feature::ARCH => self.machine = take_text(bytes),
@@ -137,11 +139,16 @@ impl Facts {
         }
     }
 
+    /// The index of the event that has this id on some CPU or thread.
+    pub(super) fn counter_of(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+
     /// The index of the event that made a record of the kernel's, and the record's time.
     pub(super) fn origin(&self, record: &Record<'_>) -> (usize, u64) {
         // perf puts the id in the same place for all events. What it makes up itself has the id 0.
         let id = (self.counters.len() > 1).then(|| self.counters[0].layout.id(record)).flatten();
-        let index = id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0);
+        let index = id.and_then(|id| self.counter_of(id)).unwrap_or(0);
         (index, self.counters[index].layout.time_ns(record).unwrap_or(0))
     }
 

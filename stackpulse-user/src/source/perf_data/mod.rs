@@ -1,4 +1,4 @@
-//! Reads perf.data, from a file or a pipe, and yields what live capture would, in time order.
+//! Reads perf.data, from a file, a folder or a pipe, and yields what live capture would.
 //!
 //! `linux-perf-data` decodes the events' attributes. The container is read here, because that crate's
 //! reader allocates whatever a header claims and gives up on a cut file. The format is in
@@ -6,18 +6,23 @@
 
 mod container;
 mod counter;
+mod deferred;
 mod error;
 mod facts;
+mod folder;
 mod item;
 mod order;
 mod reader;
 mod sample;
+mod selection;
 mod sideband;
 mod stream;
 mod thread_names;
+mod weights;
 
 pub use container::is_perf_data;
 pub use error::Error;
 pub use facts::Facts;
+pub use folder::is_perf_folder;
 pub use item::Item;
 pub use reader::Reader;

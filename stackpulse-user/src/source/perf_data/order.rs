@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 256 << 20;
 const OVERHEAD: usize = 96;
 const MAX_SPARE_BYTES: usize = 16 << 20;
 
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Queued {
     pub time_ns: u64,
     /// Keeps the file's order among records of one time.
@@ -66,8 +66,16 @@ impl Order {
 
     /// Whether nothing older than the oldest record can still come.
     pub fn is_ready(&self) -> bool {
+        self.is_full() || self.queue.peek().is_some_and(|oldest| oldest.0.time_ns <= self.newest[2])
+    }
+
+    pub fn is_full(&self) -> bool {
         self.bytes > MAX_BYTES
-            || self.queue.peek().is_some_and(|oldest| oldest.0.time_ns <= self.newest[2])
+    }
+
+    /// The oldest record.
+    pub fn peek(&self) -> Option<Record<'_>> {
+        self.queue.peek().map(|oldest| oldest.0.record())
     }
 
     /// Makes the oldest record the current one, if there is any.

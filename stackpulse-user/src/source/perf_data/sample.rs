@@ -4,15 +4,18 @@ use linux_perf_data::linux_perf_event_reader::{AttrFlags, SampleFormat as Has};
 
 use super::counter::Counter;
 use super::thread_names::ThreadNames;
+use super::weights::Weight;
 use crate::model::{Arch, RawSample, Span, State, Truncation, UserContext, UserStack};
-use crate::source::records::{Chains, CpuMode, Record, SampleFields};
+use crate::source::records::{Chains, CpuMode, SampleFields};
 
 /// Unless the event says otherwise, the kernel ends a call chain here.
 const MAX_CHAIN: usize = 127;
 
 pub struct Sample<'a> {
-    /// All but the user's stack.
+    /// All but the weight and the user's stack.
     raw: RawSample<'a>,
+    /// It has none while it waits for its user frames.
+    weights: &'a [Weight],
     user: User<'a>,
 }
 
@@ -23,25 +26,35 @@ enum User<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn parse(
+    /// `deferred` is the user's part of the chain, if that came in a record of its own.
+    pub(super) fn new(
         (counter, arch): (&Counter, Arch),
-        record: Record<'a>,
+        (mode, fields, deferred): (CpuMode, SampleFields<'a>, Option<&[u8]>),
+        weights: &'a [Weight],
         names: &mut ThreadNames,
         chains: &'a mut Chains,
-    ) -> Option<Self> {
-        let (fields, mode) =
-            (SampleFields::parse(&counter.layout, record.body)?, record.cpu_mode());
+    ) -> Self {
         let attributes = &counter.attributes;
         let has_others = chains.split(fields.chain);
         let limit = Some(attributes.sample_max_stack.into()).filter(|&limit| limit > 0);
         let is_full = chains.kernel.len() + chains.user.len() >= limit.unwrap_or(MAX_CHAIN);
         let has_callers = attributes.sample_format.contains(Has::CALLCHAIN);
-        let has_user_callers =
-            has_callers && !attributes.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER);
+        let has_user_callers = has_callers
+            && !attributes.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+            && (deferred.is_some() || fields.cookie().is_none());
+        if !is_full {
+            chains.add_user(deferred.unwrap_or_default());
+        }
         match mode {
             CpuMode::Kernel if !has_callers => chains.kernel.extend(fields.ip),
             CpuMode::User if chains.user.is_empty() => chains.user.extend(fields.ip),
             _ => {}
+        }
+        // The hardware's calls need no frame pointers, so they take the place of the kernel's walk.
+        let mut calls = fields.calls(&counter.layout).peekable();
+        let are_calls = !chains.user.is_empty() && calls.peek().is_some();
+        if are_calls {
+            chains.user.splice(1.., calls);
         }
 
         let thread = names.thread(fields.tid);
@@ -49,7 +62,7 @@ impl<'a> Sample<'a> {
         let has_copies = attributes.sample_format.contains(Has::REGS_USER | Has::STACK_USER);
         let missing = |reason| User::Ready(UserStack::Missing(reason));
         let user = match fields.registers.filter(|_| has_copies).map(|it| it.decode(arch)) {
-            // A guest's or a hypervisor's code, or a user's part that comes in a later record.
+            // A guest's or a hypervisor's code.
             _ if has_others || !matches!(mode, CpuMode::Kernel | CpuMode::User) => {
                 missing(Truncation::NotRecorded)
             }
@@ -68,9 +81,9 @@ impl<'a> Sample<'a> {
                 User::Copied(context, Span { address: registers.sp, bytes: fields.stack })
             }
             _ if !chains.user.is_empty() => {
-                let is_walked = has_user_callers && !is_full;
+                let is_walked = has_user_callers && !is_full && !are_calls;
                 let end = if is_walked { Truncation::NoRule } else { Truncation::NotRecorded };
-                User::Ready(UserStack::Chain { addresses: &chains.user, end })
+                User::Ready(UserStack::Chain { addresses: &chains.user, are_calls, end })
             }
             _ if has_user_callers || (has_copies && has_callers) => User::Ready(UserStack::None),
             _ => missing(Truncation::NotRecorded),
@@ -84,23 +97,24 @@ impl<'a> Sample<'a> {
             cgroup: 0,
             state: State::Running,
             trigger: 0,
-            // A late tick of a clock claims two periods. It is still one sample, as in live capture.
-            weight: fields
-                .period
-                .filter(|_| !counter.is_clock())
-                .unwrap_or_else(|| counter.period()),
+            weight: 0,
             kernel: &chains.kernel,
             user: UserStack::None,
         };
-        Some(Self { raw, user })
+        Self { raw, weights, user }
     }
 
-    pub fn with_raw<T>(self, consume: impl FnOnce(&RawSample<'_>) -> T) -> T {
+    /// Shows `consume` the sample once for each stream in which it has a weight.
+    pub fn for_each_raw(self, mut consume: impl FnMut(&RawSample<'_>)) {
+        let mut each = |user: UserStack<'_>| {
+            for &Weight { stream: trigger, amount: weight } in self.weights {
+                consume(&RawSample { trigger, weight, user, ..self.raw });
+            }
+        };
         match self.user {
-            User::Ready(user) => consume(&RawSample { user, ..self.raw }),
+            User::Ready(user) => each(user),
             User::Copied(context, stack) => {
-                let context = UserContext { memory: &[stack], ..context };
-                consume(&RawSample { user: UserStack::Copied(&context), ..self.raw })
+                each(UserStack::Copied(&UserContext { memory: &[stack], ..context }));
             }
         }
     }

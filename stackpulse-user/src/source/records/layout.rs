@@ -33,6 +33,22 @@ impl Layout {
         self.sample_type & u64::from(field) != 0
     }
 
+    /// Whether samples have the count and the id of each event of their group.
+    pub fn has_group_counts(&self) -> bool {
+        let needed = u64::from(abi::PERF_FORMAT_GROUP | abi::PERF_FORMAT_ID);
+        self.has(abi::PERF_SAMPLE_READ) && self.read_format & needed == needed
+    }
+
+    /// Whether the branches in a sample are the calls that have not returned.
+    pub fn has_call_stack(&self) -> bool {
+        self.has(abi::PERF_SAMPLE_BRANCH_STACK)
+            && self.branch_sample_type & u64::from(abi::PERF_SAMPLE_BRANCH_CALL_STACK) != 0
+    }
+
+    pub fn tid(&self, record: &Record<'_>) -> Option<u32> {
+        self.word(record, TID).map(|ids| (ids >> 32) as u32)
+    }
+
     pub fn time_ns(&self, record: &Record<'_>) -> Option<u64> {
         self.word(record, TIME)
     }

@@ -34,6 +34,13 @@ impl<'a> Record<'a> {
         Some(Self { kind, misc, body })
     }
 
+    /// The cookie and the addresses of a `PERF_RECORD_CALLCHAIN_DEFERRED`.
+    pub fn deferred_chain(&self) -> Option<(u64, &'a [u8])> {
+        let body = &mut { self.body };
+        let [cookie, count] = <[u64; 2]>::take(body)?;
+        Some((cookie, body.get(..count.checked_mul(8)? as usize)?))
+    }
+
     pub fn has_flag(&self, flag: u32) -> bool {
         u32::from(self.misc) & flag != 0
     }

@@ -14,7 +14,7 @@ fn any_layout(rng: &mut Rng) -> Layout {
     Layout {
         sample_type: rng.u64(..),
         read_format: rng.u64(..32),
-        branch_sample_type: 0,
+        branch_sample_type: abi::PERF_SAMPLE_BRANCH_CALL_STACK.into(),
         sample_regs_user: rng.u64(..),
         sample_id_all: true,
         build_id: true,
@@ -116,7 +116,7 @@ fn sample(layout: &Layout) -> Vec<u8> {
             (abi::PERF_SAMPLE_READ, &counts),
             (abi::PERF_SAMPLE_CALLCHAIN, &[4, -128_i64 as u64, 5, -512_i64 as u64, 6]),
             (abi::PERF_SAMPLE_RAW, &[12, 0]),
-            (abi::PERF_SAMPLE_BRANCH_STACK, &[1, 0, 0, 0]),
+            (abi::PERF_SAMPLE_BRANCH_STACK, &[1, 40, 0, 0]),
             (abi::PERF_SAMPLE_REGS_USER, &registers),
             (abi::PERF_SAMPLE_STACK_USER, &[16, u64::from_le_bytes(*b"the copy"), 0, 8]),
         ],
@@ -163,6 +163,7 @@ fn every_layout_gives_a_samples_fields() {
             (abi::PERF_SAMPLE_CPU, fields.cpu == 3),
             (abi::PERF_SAMPLE_PERIOD, fields.period == Some(4)),
             (abi::PERF_SAMPLE_CALLCHAIN, chains.kernel == [5] && chains.user == [6]),
+            (abi::PERF_SAMPLE_BRANCH_STACK, fields.calls(&layout).eq([40])),
             (abi::PERF_SAMPLE_STACK_USER, fields.stack == b"the copy" && !fields.is_cut),
         ];
         assert!(found.iter().all(|&(field, is_right)| is_right == layout.has(field)), "{seed}");

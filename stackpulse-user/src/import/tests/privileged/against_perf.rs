@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use stackpulse_tests::{Running, Session, succeed, wait_until};
 
-use crate::import::tests::imported;
+use crate::import::tests::{Imported, imported};
 use crate::model::{Frame, FrameKind};
 
 #[derive(Debug)]
@@ -52,7 +52,7 @@ fn kernel_text() -> u64 {
 
 /// Ours and perf's, once their counts, order, threads and weights have been found equal.
 fn both(session: &Session, event: &str) -> Vec<(Seen, Seen)> {
-    let (tables, samples) = imported(session, Some(event)).unwrap();
+    let Imported { tables, samples, .. } = imported(session, Some(event)).unwrap();
     let (perfs, text) = (perfs(session, event), kernel_text());
     assert!(perfs.len() >= 10, "perf has only {} samples", perfs.len());
     assert_eq!(samples.len(), perfs.len());
@@ -121,6 +121,14 @@ fn so_they_do_in_every_form_of_file() {
 }
 
 #[test]
+fn so_they_do_in_a_folder_with_a_file_for_each_cpu() {
+    for form in ["--threads", "--threads -z"] {
+        let arguments = format!("-e cpu-clock -F 999 --call-graph dwarf {form} ./run 0.4");
+        check_whole_stacks(&record("threads-named", &arguments), "cpu-clock");
+    }
+}
+
+#[test]
 fn so_they_do_in_a_process_that_ran_before_perf() {
     let session = Session::with("threads-named");
     let target = Running::start(&mut session.tool("./run 100"));
@@ -139,8 +147,10 @@ fn each_of_several_events_has_its_own_samples_and_weights() {
         "pie",
         &format!("{events} --call-graph dwarf sh -c 'for i in 1 2 3 4 5 6; do ./run 0.1; done'"),
     );
-    for event in ["cpu-clock", "page-faults", "task-clock"] {
-        both(&session, event);
+    let all = imported(&session, None).unwrap();
+    for (index, event) in ["cpu-clock", "page-faults", "task-clock"].into_iter().enumerate() {
+        let own = all.samples.iter().filter(|it| usize::from(it.stream.0) == index);
+        assert_eq!((&*all.streams[index].name, own.count()), (event, both(&session, event).len()));
     }
 }
 
@@ -148,9 +158,20 @@ fn each_of_several_events_has_its_own_samples_and_weights() {
 fn counts_in_a_sample_do_not_hide_its_stack() {
     let events = "-e '{cpu-clock,page-faults}:S' -c 700000";
     let session = record("pie", &format!("{events} --call-graph dwarf ./run 0.4"));
-    let (tables, samples) = imported(&session, None).unwrap();
+    let Imported { tables, samples, .. } = imported(&session, Some("cpu-clock")).unwrap();
     let deep = samples.iter().filter(|sample| tables.walk(sample.stack).count() >= 6);
     assert!(deep.count() * 10 > samples.len() * 8 && samples.len() > 10);
+}
+
+#[test]
+fn a_member_of_a_group_has_perfs_weights_and_the_true_total() {
+    let events = "-e '{cpu-clock,page-faults}:S' -c 1000000 --per-thread";
+    let session = record("page-faults", &format!("{events} --call-graph dwarf,512 ./run"));
+    both(&session, "page-faults");
+    let all = imported(&session, None).unwrap();
+    let faults: u64 = all.samples.iter().filter(|it| it.stream.0 == 1).map(|it| it.weight).sum();
+    // The start of the program has some more.
+    assert!((51_200..51_700).contains(&faults), "{faults}");
 }
 
 #[test]

@@ -1,13 +1,14 @@
-//! Real files, with seeded damage.
+//! Real and synthetic files, with seeded damage.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use stackpulse_tests::{Session, succeed};
 
 use crate::import::AddressSpaces;
-use crate::import::tests::imported;
+use crate::import::tests::{imported, synthetic};
 
 const SEEDS: u64 = 150;
 
@@ -31,26 +32,37 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut fastrand::Rng) {
     }
 }
 
-/// A panic fails the test, and so does a hang.
 fn survive(arguments: &str) {
     let session = Session::with("musl");
     succeed(
         &mut session.shell(&format!("perf record -qN -o perf.data -F 499 {arguments} ./run 0.1")),
     );
-    let original = fs::read(session.path("perf.data")).unwrap();
+    survive_in(session, arguments);
+}
+
+/// A panic fails the test, and so does a hang.
+fn survive_in(session: Session, label: &str) {
+    let mut paths: Vec<PathBuf> = match fs::read_dir(session.path("perf.data")) {
+        Ok(folder) => folder.map(|entry| entry.unwrap().path()).collect(),
+        Err(_) => vec![session.path("perf.data")],
+    };
+    paths.retain(|path| path.metadata().unwrap().len() > 0);
+    paths.sort();
     let (results, received) = channel();
     let worker = std::thread::spawn(move || {
-        for seed in 0..SEEDS {
+        for (seed, path) in (0..SEEDS).zip(paths.iter().cycle()) {
+            let original = fs::read(path).unwrap();
             let mut bytes = original.clone();
             mutate(&mut bytes, &mut fastrand::Rng::with_seed(seed));
-            fs::write(session.path("perf.data"), bytes).unwrap();
+            fs::write(path, bytes).unwrap();
             let _ = AddressSpaces::open(session.path("perf.data"));
-            results.send(imported(&session, None).is_ok_and(|(_, it)| !it.is_empty())).unwrap();
+            results.send(imported(&session, None).is_ok_and(|it| !it.samples.is_empty())).unwrap();
+            fs::write(path, original).unwrap();
         }
     });
     let outcome = |seed| {
         let outcome = received.recv_timeout(Duration::from_mins(2));
-        outcome.unwrap_or_else(|error| panic!("seed {seed} of `{arguments}`: {error}"))
+        outcome.unwrap_or_else(|error| panic!("seed {seed} of `{label}`: {error}"))
     };
     let with_samples = (0..SEEDS).filter(|&seed| outcome(seed)).count() as u64;
     worker.join().unwrap();
@@ -70,4 +82,18 @@ fn of_a_compressed_file() {
 #[test]
 fn of_a_stream_with_chains_of_two_events() {
     survive("-e cpu-clock:u,page-faults:u -g -o - >perf.data");
+}
+
+#[test]
+fn of_a_folder() {
+    survive("-e cpu-clock:u -g --threads");
+}
+
+#[test]
+fn of_group_counts_branch_stacks_and_deferred_chains() {
+    for (index, bytes) in synthetic::files().into_iter().enumerate() {
+        let session = Session::empty();
+        fs::write(session.path("perf.data"), bytes).unwrap();
+        survive_in(session, &format!("synthetic file {index}"));
+    }
 }

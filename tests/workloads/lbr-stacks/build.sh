@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+gcc -O1 -no-pie main.c -o run
