@@ -5,13 +5,13 @@ mod draw;
 mod terminal;
 mod window;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use ratatui::crossterm::event::{self, Event};
+use ratatui::crossterm::event::Event;
 
 use app::App;
-use terminal::Screen;
+use terminal::{Screen, read_events};
 pub use window::SharedWindow;
 
 use crate::profile::Filter;
@@ -20,21 +20,22 @@ const REFRESH: Duration = Duration::from_secs(1);
 /// How long a key is waited for, and so how soon the end of the recording is seen.
 const TICK: Duration = Duration::from_millis(100);
 
-/// Shows the window that `current` returns, until it returns none or the user quits.
+/// Shows the window that `current` returns, until it returns none, the user quits or the terminal closes.
 pub fn run(filter: &Filter, current: impl Fn() -> Option<SharedWindow>) -> io::Result<()> {
     let Some(first) = current() else { return Ok(()) };
     let mut screen = Screen::enter()?;
     let (mut app, mut refreshed) =
         (App::new(first.profiles(filter), filter.stream.as_deref()), Instant::now());
     drop(first);
-    while let Some(window) = current() {
+    let events = read_events(TICK)?;
+    // One that has hung up is no terminal any more.
+    while let Some(window) = current().filter(|_| io::stdin().is_terminal()) {
         if !app.is_paused && (refreshed.elapsed() >= REFRESH || app.has_no_samples()) {
             app.show(window.profiles(filter));
             refreshed = Instant::now();
         }
         screen.draw(|frame| draw::draw(&mut app, frame))?;
-        if event::poll(TICK)?
-            && let Event::Key(key) = event::read()?
+        if let Some(Event::Key(key)) = events.recv_timeout(TICK).unwrap_or(Ok(None))?
             && app.on_key(key).is_break()
         {
             break;

@@ -131,6 +131,16 @@ fn it_switches_streams_and_starts_on_the_one_that_is_asked_for() {
 }
 
 #[test]
+fn it_ends_when_its_terminal_closes() {
+    let terminal = Terminal::start("", "heavy");
+    let pid = fs::read_to_string(terminal.scene.path("top.pid")).unwrap();
+    terminal.ask("kill-server");
+    // A process that has exited has no program, even before it is reaped.
+    let has_ended = || fs::read_link(format!("/proc/{}/exe", pid.trim())).is_err();
+    stackpulse_tests::wait_until("top has ended", has_ended);
+}
+
+#[test]
 fn it_restores_the_terminal_however_it_ends() {
     let endings: [fn(&mut Terminal); 3] = [
         |terminal| drop(terminal.ask("send-keys C-c")),
