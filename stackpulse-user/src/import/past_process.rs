@@ -106,4 +106,8 @@ impl Target for PastProcess {
     fn options(&self, _variable: &str) -> Option<String> {
         None
     }
+
+    fn real_path(&self, path: &Path) -> io::Result<std::path::PathBuf> {
+        self.local.real_path(path)
+    }
 }
