@@ -85,6 +85,10 @@ fn frames<C: Code>(
                 Next { caller: Caller::Inferred, ..offsets(rule, machine)? }
             }
             Rule::Offsets(rule) => offsets(rule, machine)?,
+            // The stack pointer may be too low, so what the rule finds must prove to follow a call.
+            Rule::General(rule) if was_bound && rule.caller == Caller::Called => {
+                Next { caller: Caller::Inferred, ..general(rule, machine)? }
+            }
             Rule::General(rule) => general(rule, machine)?,
             Rule::FramePointer => frame_pointer(machine)?,
             Rule::GoSwitch(kind, plain) => {
