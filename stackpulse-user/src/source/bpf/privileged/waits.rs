@@ -24,13 +24,16 @@ fn a_cpu_without_a_ring_counts_losses_and_keeps_time() {
     let (mut capture, _) = Capture::open_on(&[], &settings).unwrap();
     capture.targets().add(std::process::id());
     let mut events = Events::default();
-    // This thread runs during scans, so only the hooks could have sampled it.
-    let check = |sample: &RawSample<'_>| assert_ne!(sample.tid, own_tid());
+    let own_samples = std::cell::Cell::new(0);
+    let check =
+        |sample: &RawSample<'_>| own_samples.update(|it| it + u32::from(sample.tid == own_tid()));
     capture.start(&mut events.and(check)).unwrap();
     for _ in 0..SLEEPS {
         std::thread::sleep(Duration::from_millis(2));
     }
     capture.stop(&mut events.and(check)).unwrap();
+    // This thread waits for the two scans, which may find it. Any more would be the hooks'.
+    assert!(own_samples.get() <= 2, "{own_samples:?}");
     assert!(events.lost >= SLEEPS / 2, "{}", events.lost);
     let (_, last) = events.times.iter().rfind(|(_, times)| times.tid == own_tid()).unwrap();
     assert!(last.totals.iter().sum::<u64>() >= SLEEPS * 2_000_000, "{last:?}");
