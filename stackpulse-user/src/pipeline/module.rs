@@ -1,6 +1,6 @@
 //! One mapped file, with the frame and the rule for each of its addresses that samples have hit.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::interner::Interner;
 use super::loader::LoadedFile;
 use super::rule_cache::{CachedRule, Place, RuleCache};
-use crate::model::{ElfAddress, FrameId, FrameKind, LoadBias, Truncation};
+use crate::model::{ElfAddress, FrameId, FrameKind, ImageId, LoadBias, Truncation};
 use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::sys::nowait;
 use crate::sys::worker::{Caller, Lane, Pending, Task, Unready};
@@ -54,6 +54,7 @@ pub struct Module {
     pub loaded: Arc<LoadedFile>,
     pub rules: RefCell<RuleCache>,
     pub last_mapped_ns: Cell<u64>,
+    image: OnceCell<ImageId>,
     lane: Lane,
     /// Where its stacks end if it has no table, and why, until the user is told.
     no_table: Truncation,
@@ -69,8 +70,8 @@ pub const STALLED: &str = "it does not answer; look for a mount that hangs";
 impl Module {
     pub fn new(loaded: Arc<LoadedFile>, lane: Lane, no_table: Truncation, problem: String) -> Self {
         let problem = Cell::new(loaded.table.is_none().then_some(problem));
-        let (rules, last_mapped_ns, compiling, stalled) = Default::default();
-        Self { loaded, rules, last_mapped_ns, lane, no_table, problem, compiling, stalled }
+        let (rules, last_mapped_ns, image, compiling, stalled) = Default::default();
+        Self { loaded, rules, last_mapped_ns, image, lane, no_table, problem, compiling, stalled }
     }
 
     /// If so, that worker may hold a lock in its table, and only this module knows to keep away.
@@ -155,7 +156,8 @@ impl Module {
         interner: &mut Interner,
     ) -> FrameId {
         let file = &self.loaded.file;
-        let image = interner.image(&file.path.to_string_lossy(), file.build_id.clone());
+        let new_image = || interner.image(&file.path.to_string_lossy(), file.build_id.clone());
+        let image = *self.image.get_or_init(new_image);
         let frame = interner.frame(kind, image, address.0, is_return);
         if self.loaded.table.is_some() {
             let query = Query { frame, address, is_return, function };

@@ -64,7 +64,7 @@ impl Namesakes {
             let others = numbers
                 .take(MAX_COMPARED)
                 .filter_map(|&(_, number)| elf.symbols().other_than(elf, number, function.address));
-            function.name_among(&others.collect::<Vec<_>>(), file_at)
+            function.name_among(others, file_at)
         });
         name.clone()
     }
@@ -91,14 +91,22 @@ fn key(symbol: &[u8]) -> u32 {
 }
 
 impl Sampled {
-    fn name_among(&self, others: &[elf::Symbol], file_at: &mut FileAt<'_>) -> Arc<str> {
+    /// Each of `others` can cost a read of the file, so they are only taken as far as needed.
+    fn name_among(
+        &self,
+        others: impl Iterator<Item = elf::Symbol> + Clone,
+        file_at: &mut FileAt<'_>,
+    ) -> Arc<str> {
         let is_overloaded = Overload::of(self.symbol.as_bytes()).is_some_and(|own| {
-            let mut others = others.iter().filter_map(|other| Overload::of(other.name.as_bytes()));
-            others.any(|other| own.competes_with(&other))
+            let competes =
+                |other: &[u8]| Overload::of(other).is_some_and(|it| own.competes_with(&it));
+            others.clone().any(|other| competes(other.name.as_bytes()))
         });
         let name = is_overloaded.then(|| with_parameters(&self.symbol)).flatten();
         let name = name.map_or_else(|| self.name.clone(), Into::into);
-        match self.telling_file(others, file_at) {
+        let others: Vec<_> =
+            others.take(if self.file.is_some() { MAX_COMPARED } else { 0 }).collect();
+        match self.telling_file(&others, file_at) {
             Some(file) => format!("{name} ({file})").into(),
             None => name,
         }
