@@ -14,14 +14,21 @@
 )))]
 compile_error!("stackpulse supports only 64-bit little-endian Linux, on x86-64 and AArch64");
 
+pub mod choice;
 pub mod config;
+pub mod heap;
+pub mod legacy;
+pub mod probe;
 pub mod record;
+pub mod resident;
 pub mod ring;
 pub mod runtime;
 pub mod sparse_stack;
 pub mod stack_hint;
 pub mod symbol;
 pub mod wait;
+pub mod wake;
+pub mod x86_64;
 
 /// Reads plain values from a run of bytes, one after another.
 pub trait FromBytes: bytemuck::Pod {

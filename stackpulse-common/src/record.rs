@@ -7,13 +7,27 @@ use crate::runtime::Kinds;
 /// The values of [`RecordHead::kind`].
 pub mod kind {
     /// The records continue at the start of the ring.
-    pub const WRAP: u16 = 0;
+    pub const WRAP: u8 = 0;
     /// A [`SampleHead`](super::SampleHead) and chunks: a thread on a CPU.
-    pub const SAMPLE: u16 = 1;
+    pub const SAMPLE: u8 = 1;
     /// The same, without a kernel stack: a thread off the CPU.
-    pub const WAITING: u16 = 2;
+    pub const WAITING: u8 = 2;
     /// A [`Report`](crate::wait::Report) and kernel addresses.
-    pub const REPORT: u16 = 3;
+    pub const REPORT: u8 = 3;
+    /// A [`Wake`](crate::wake::Wake) and kernel addresses.
+    pub const WAKE: u8 = 4;
+    /// As [`WAITING`]: the thread behind the [`WAKE`] before it.
+    pub const WAKER: u8 = 5;
+    /// As [`WAITING`]: a thread that has just come out of a long wait.
+    pub const RESUMED: u8 = 6;
+    /// A [`Moved`](crate::resident::Moved).
+    pub const MOVED: u8 = 16;
+    /// The id of a process that is killed for lack of memory, in 8 bytes.
+    pub const KILLED: u8 = 17;
+    /// An [`EndedCall`](crate::probe::EndedCall).
+    pub const CALL: u8 = 12;
+    /// A [`Block`](crate::heap::Block) that was freed.
+    pub const FREE: u8 = 8;
 }
 
 /// What is known of a sample's user context and stack.
@@ -39,6 +53,8 @@ bitflags::bitflags! {
         const NEWBORN = 1 << 6;
         /// Of the outer frames, only the words of a [sparse stack](crate::sparse_stack) were copied.
         const SPARSE = 1 << 7;
+        /// The byte before the instruction pointer is x86's breakpoint.
+        const AFTER_BREAKPOINT = 1 << 15;
     }
 }
 
@@ -50,8 +66,14 @@ pub mod chunk {
     pub const MEMORY: u32 = 1;
     /// A [`GoContext`](crate::runtime::GoContext).
     pub const GO: u32 = 2;
-    /// The frames of an interpreter, as [`python`](crate::runtime::python) describes them.
+    /// The frames of an interpreter, as [`interpreter`](crate::runtime::interpreter) has them.
     pub const INTERPRETED: u32 = 3;
+    /// V8's [`Activation`](crate::runtime::v8::Activation)s.
+    pub const V8: u32 = 4;
+    /// A goroutine's labels, as [`Text`](crate::runtime::go::Text)s.
+    pub const GO_LABELS: u32 = 16;
+    /// OpenTelemetry's [record of a thread's span](crate::runtime::otel).
+    pub const SPAN: u32 = 17;
 }
 
 /// The general registers in DWARF's order, then the instruction pointer.
@@ -71,9 +93,11 @@ pub struct RecordHead {
     /// The record's length, with this head.
     pub len: u32,
     /// One of [`kind`].
-    pub kind: u16,
+    pub kind: u8,
     /// [`Config::trigger`](crate::config::Config::trigger) of the program that wrote it.
-    pub trigger: u16,
+    pub trigger: u8,
+    /// Where that program ran.
+    pub cpu: u16,
     /// On `CLOCK_MONOTONIC`.
     pub time_ns: u64,
 }

@@ -4,16 +4,21 @@
 //! the kernel's ring buffer it takes no lock, lets a record grow in place while a stack is copied
 //! into it, and starts over whenever it is empty, so that a light load stays in the CPU's cache.
 //!
-//! The array holds the thread scan's ring, if threads are scanned, and then the rings of each CPU:
+//! The array holds the thread scan's ring, if threads are scanned, and then a group for each CPU:
 //!
 //! - The first is for programs that run with interrupts off and not in an NMI. Two of those cannot
 //!   overlap on a CPU, so they write it with no more ado.
 //! - [`CLAIMED_RINGS`] more follow if a trigger fires in any other context. Its program may be
 //!   interrupted or preempted by another, so it takes the first ring whose [`RingHead::claim`] it
-//!   can set. It never waits: if all are taken, it counts a lost sample.
+//!   can set. It never waits: if all are taken, it counts a lost sample. One is enough if all such
+//!   programs run in tasks, with preemption off.
+//!
+//! A ring must hold the deepest stack, however seldom one comes. So under a slow timer several CPUs
+//! share a group, all of whose rings are claimed.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::choice::Taken;
 use crate::runtime;
 
 /// Enough for a preempted task, the task that runs, and an interrupt or NMI in that.
@@ -57,7 +62,7 @@ pub struct RingHead {
     pub restart: Position,
     /// How many samples found no room.
     pub lost: u64,
-    /// The time that writers have spent on their records.
+    /// The time that writers have spent on their records, but for the stacks of waits and counted events.
     pub busy_ns: u64,
     /// Not 0 while a program has claimed the ring.
     pub claim: u64,
@@ -66,10 +71,16 @@ pub struct RingHead {
     /// The writer's own variables. The verifier does not track map memory, so loops that keep
     /// their state here are checked once, not once for each turn.
     pub scratch: Scratch,
-    _before_tail: [u64; 4],
+    /// The time that writers have spent on those stacks.
+    pub wait_busy_ns: u64,
+    /// Only in the legacy objects: its place in the array, by which a loop finds it again.
+    pub index: u64,
+    _before_tail: [u64; 6],
     /// The end of what was read. It has a cache line of its own.
     pub tail: Position,
-    _after_tail: [u64; 7],
+    /// The reader asks for this many times fewer samples of counted events. 0 is 1.
+    pub stride: u64,
+    _after_tail: [u64; 6],
     /// The variables of the runtimes' code.
     pub runtime_scratch: runtime::Scratch,
 }
@@ -94,14 +105,32 @@ pub struct Scratch {
     pub windows: [[u64; 2]; 3],
     /// Not 0 if the stack has no hint yet, so that the reader should see it soon.
     pub needs_hint: u64,
-    /// When such a stack last woke the reader.
-    pub hint_wakeup_ns: u64,
+    /// From when on such a stack may wake the reader.
+    pub next_hint_wakeup_ns: u64,
+    /// Only in the legacy objects: the next node in a search of the tree of mappings.
+    pub node: u64,
+    /// What will end the record of a counted event.
+    pub taken: Taken,
+    /// The mean length of the last such records.
+    pub mean_len: u64,
 }
 
 /// Wakes the reader, through a small BPF ring buffer.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 pub struct Wakeup {
-    /// When a kernel module was loaded, or 0 if there is other work.
-    pub module_loaded_ns: u64,
+    /// One of [`cause`], or 0 if the rings need a visit.
+    pub cause: u64,
+    /// When it happened.
+    pub time_ns: u64,
+}
+
+/// The values of [`Wakeup::cause`].
+pub mod cause {
+    /// A kernel module was loaded.
+    pub const MODULE: u64 = 1;
+    /// A CPU is on its way online or offline.
+    pub const CPU: u64 = 2;
+    /// A process has become a target.
+    pub const TARGET: u64 = 3;
 }

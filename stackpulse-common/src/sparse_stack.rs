@@ -11,7 +11,7 @@ pub const SLOTS: u32 = 64;
 pub const MAX_WORDS: usize = 255;
 /// A sparse stack stands for this much stack at least.
 pub const LEAST_OUTER: u64 = 32 << 10;
-/// It is used while no more than this lies below it.
+/// It is used while no more than this lies below it, or a quarter of what it stands for.
 pub const MOST_INNER: u64 = 32 << 10;
 
 /// One thread's. It fills a page.
@@ -21,7 +21,7 @@ pub struct SparseStack {
     pub state: u64,
     /// The thread's [`key`].
     pub key: u64,
-    /// Addresses and their values, the lowest address first.
+    /// Addresses and their values. The first is the floor: all below it is copied.
     pub words: [[u64; 2]; MAX_WORDS],
 }
 
@@ -37,8 +37,9 @@ pub fn slot(key: u64) -> u32 {
     key as u32 % SLOTS
 }
 
-/// Whether a sparse stack whose lowest word is at `floor` suits the stack from `bottom` to `top`.
+/// Whether a sparse stack with that `floor` suits the stack from `bottom` to `top`.
 #[must_use]
 pub fn suits(bottom: u64, floor: u64, top: u64) -> bool {
-    floor.wrapping_sub(bottom) <= MOST_INNER && top.saturating_sub(floor) >= LEAST_OUTER
+    let outer = top.saturating_sub(floor);
+    floor.wrapping_sub(bottom) <= MOST_INNER.max(outer / 4) && outer >= LEAST_OUTER
 }

@@ -1,7 +1,8 @@
 //! The BPF programs. `cargo xtask build-ebpf` builds them; for any other target this crate is empty.
 //!
 //! `triggers` has the programs that fire samples. Each takes a `ring` and has `sample` fill a record,
-//! with the stack's `window`s and what each `runtime` adds.
+//! with the stack's `window`s and what each `runtime` adds. With the feature `legacy`, the same source
+//! builds the objects for older kernels.
 #![cfg(target_arch = "bpf")]
 #![no_std]
 #![feature(asm_experimental_arch)]
@@ -10,9 +11,13 @@
 
 mod arch;
 mod instruction;
+#[cfg(feature = "legacy")]
+mod legacy;
+mod machine;
 mod maps;
 mod memory;
-mod modules;
+mod probe;
+mod repeat;
 mod ring;
 mod runtime;
 mod sample;

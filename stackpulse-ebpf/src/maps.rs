@@ -4,7 +4,7 @@
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, RingBuf};
-use stackpulse_common::config::{Config, PID_LIMIT};
+use stackpulse_common::config::{Config, TargetFlags};
 use stackpulse_common::ring::RingHead;
 use stackpulse_common::runtime::{MAX_PROCESSES, Runtime};
 use stackpulse_common::sparse_stack::{self, SparseStack};
@@ -33,9 +33,14 @@ pub static RINGS: Array<RingHead> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static WAKEUPS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
-/// A bit for each process id. It cannot fill up, and needs no care when a process ends.
+pub const TARGET_FLAGS: TargetFlags =
+    if cfg!(feature = "legacy") { TargetFlags::Bytes } else { TargetFlags::Bits };
+
+/// Holds [`TARGET_FLAGS`]. It cannot fill up, and needs no care when a process ends. In a cgroup's
+/// recording the flags are only for user space, and each task is checked itself.
 #[map]
-pub static TARGETS: Array<u64> = Array::with_max_entries(PID_LIMIT / 64, BPF_F_MMAPABLE);
+pub static TARGETS: Array<u64> =
+    Array::with_max_entries(TARGET_FLAGS.cgroup_word() + 1, BPF_F_MMAPABLE);
 
 #[map]
 pub static STACK_HINTS: Array<Hint> = Array::with_max_entries(stack_hint::SLOTS, BPF_F_MMAPABLE);
@@ -44,10 +49,12 @@ pub static STACK_HINTS: Array<Hint> = Array::with_max_entries(stack_hint::SLOTS,
 pub static SPARSE_STACKS: Array<SparseStack> =
     Array::with_max_entries(sparse_stack::SLOTS, BPF_F_MMAPABLE);
 
-/// By process id.
+/// By process id. Before Linux 6.1 a sampler can use only a table that is allocated whole.
 #[map]
-pub static RUNTIMES: HashMap<u32, Runtime> =
-    HashMap::with_max_entries(MAX_PROCESSES, BPF_F_NO_PREALLOC);
+pub static RUNTIMES: HashMap<u32, Runtime> = HashMap::with_max_entries(
+    MAX_PROCESSES,
+    if cfg!(feature = "legacy") { 0 } else { BPF_F_NO_PREALLOC },
+);
 
 #[map]
 pub static LOOKUP: Array<Lookup> = Array::with_max_entries(1, BPF_F_MMAPABLE);

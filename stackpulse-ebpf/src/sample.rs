@@ -3,17 +3,20 @@
 use stackpulse_common::record::{ChunkHead, MAX_KERNEL_FRAMES, SampleFlags, SampleHead, chunk};
 use stackpulse_common::sparse_stack;
 
-use crate::arch;
 use crate::maps::config;
 use crate::memory::Memory;
 use crate::ring::Ring;
 use crate::runtime::Runtimes;
 use crate::window::{ThreadStack, Windows};
+use crate::{arch, probe};
 
 pub type KernelStack = [u64; MAX_KERNEL_FRAMES];
 
+/// The most that a trigger may push after [`write`].
+pub const MAX_TRAILER: usize = 64;
+
 /// The most that a record holds besides user memory and the runtimes' chunks.
-const FIXED_LEN: usize = size_of::<(SampleHead, ChunkHead, KernelStack)>();
+const FIXED_LEN: usize = size_of::<(SampleHead, ChunkHead, KernelStack)>() + MAX_TRAILER;
 
 /// Fills a record, which the caller commits. `kernel_stack` returns how many bytes it wrote.
 ///
@@ -52,6 +55,7 @@ pub fn write(
     }
     (head.pid, head.tid, head.space, head.flags) = (pid, tid, space, flags);
     (head.comm, head.cgroup, head.missing_runtimes) = (task.comm(), cgroup, runtimes.missing());
+    probe::leave_copy(head, memory);
     if config!(kernel_stacks) != 0 {
         ring.open_chunk(chunk::KERNEL_STACK, 0)?;
         let len = kernel_stack(ring.at(ring.scratch().cursor)?);

@@ -4,9 +4,11 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use stackpulse_common::config::scope;
+use stackpulse_common::ring::{Wakeup, cause};
 
-use crate::instruction::set_bits;
-use crate::maps::{RUNTIMES, TARGETS, config};
+use crate::instruction::set_flag;
+use crate::maps::{RUNTIMES, TARGET_FLAGS, TARGETS, config};
+use crate::ring::{now_ns, wake_reader};
 use crate::task::{Kernel, Task};
 
 /// How many levels below the target cgroup a task is still found.
@@ -34,14 +36,16 @@ pub fn may_include(task: Task) -> bool {
 
 #[inline(always)]
 fn is_listed(pid: u32) -> bool {
-    TARGETS.get(pid / 64).is_some_and(|word| word >> (pid % 64) & 1 == 1)
+    let (index, bit) = TARGET_FLAGS.place(pid);
+    TARGETS.get(index).is_some_and(|word| word >> bit & 1 == 1)
 }
 
 #[inline(always)]
 fn in_cgroup(task: Task) -> bool {
-    let mut cgroup = task.cgroup();
+    let (mut cgroup, id) =
+        (task.cgroup(), TARGETS.get(TARGET_FLAGS.cgroup_word()).copied().unwrap_or(u64::MAX));
     for _ in 0..CGROUP_DEPTH {
-        if cgroup.id() == config!(cgroup) {
+        if cgroup.id() == id {
             return true;
         }
         let Some(parent) = cgroup.parent() else { break };
@@ -50,19 +54,41 @@ fn in_cgroup(task: Task) -> bool {
     false
 }
 
+/// The reader hears of a new target at once, so that it sees its files before they can go away.
+#[inline(always)]
+fn set_listed(pid: u32, is_target: bool) {
+    let (index, bit) = TARGET_FLAGS.place(pid);
+    if let Some(word) = TARGETS.get_ptr_mut(index) {
+        // SAFETY: `word` is a map's value.
+        unsafe { set_flag(word, bit, is_target) };
+    }
+    if is_target {
+        wake_reader(Wakeup { cause: cause::TARGET, time_ns: now_ns() });
+    }
+}
+
+/// Runs when a task has moved to another cgroup.
+#[btf_tracepoint(function = "cgroup_attach_task")]
+fn on_cgroup_move(context: BtfTracePointContext) {
+    let task = Task(Kernel(context.arg(2)));
+    set_listed(task.pid(), in_cgroup(task));
+}
+
 /// Runs before a new process does. It also wipes what an earlier owner of the id has left.
 #[btf_tracepoint(function = "sched_process_fork")]
 fn on_fork(context: BtfTracePointContext) {
     let parent = Task(Kernel(context.arg(0))).pid();
-    let child = Task(Kernel(context.arg(1))).pid();
+    let task = Task(Kernel(context.arg(1)));
+    let child = task.pid();
     if child == parent {
         return;
     }
-    let follow = config!(scope) == scope::DESCENDANTS && is_listed(parent);
-    if let Some(word) = TARGETS.get_ptr_mut(child / 64) {
-        // SAFETY: `word` is a map's value.
-        unsafe { set_bits(word, 1 << (child % 64), follow) };
-    }
+    let follow = match config!(scope) {
+        scope::DESCENDANTS => is_listed(parent),
+        scope::CGROUP => in_cgroup(task),
+        _ => false,
+    };
+    set_listed(child, follow);
     if follow {
         debug!(&context, "following process {}, a child of {}", child, parent);
     }

@@ -1,17 +1,36 @@
 //! The kernel's `task_struct`, read at the offsets that the loader found.
 
-use aya_ebpf::helpers::{bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs};
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::{bpf_probe_read_kernel, generated as helpers};
 
 use crate::maps::config;
 
 /// A kernel pointer whose type the verifier knows. It checks each read against BTF, and a read
 /// that faults gives zero, so these plain loads are as safe as a helper and much cheaper.
+///
+/// Before Linux 5.15 no such pointer leads to a thread's registers, so the legacy objects call the helper.
 #[derive(Clone, Copy)]
 pub struct Kernel(pub *const u8);
 
 impl Kernel {
     #[inline(always)]
     pub fn read<T: Copy>(self, offset: u32) -> T {
+        if !cfg!(feature = "legacy") {
+            return self.load(offset);
+        }
+        let (mut value, len) = (MaybeUninit::<T>::uninit(), size_of::<T>() as u32);
+        let from = self.0.wrapping_add(offset as usize).cast();
+        // SAFETY: the helper writes all of it, zeros if it fails, and `T` is an integer or a pointer.
+        unsafe {
+            helpers::bpf_probe_read_kernel(value.as_mut_ptr().cast(), len, from);
+            value.assume_init()
+        }
+    }
+
+    /// A plain load, which is the only way to read a program's context.
+    #[inline(always)]
+    pub fn load<T: Copy>(self, offset: u32) -> T {
         // SAFETY: see the type.
         unsafe { self.0.add(offset as usize).cast::<T>().read_volatile() }
     }
@@ -23,7 +42,7 @@ impl Kernel {
 
     /// A read that BTF does not describe.
     #[inline(always)]
-    fn probe<T: Copy>(self, offset: u32) -> Option<T> {
+    pub fn probe<T: Copy>(self, offset: u32) -> Option<T> {
         // SAFETY: the helper fails on a bad address, and `T` is an integer or a pointer.
         unsafe { bpf_probe_read_kernel(self.0.add(offset as usize).cast::<T>()) }.ok()
     }
@@ -35,8 +54,14 @@ pub struct Task(pub Kernel);
 impl Task {
     #[inline(always)]
     pub fn current() -> Self {
-        // SAFETY: the helper has no preconditions.
-        Self(Kernel(unsafe { bpf_get_current_task_btf() }.cast()))
+        // SAFETY: the helpers have no preconditions.
+        Self(Kernel(unsafe {
+            if cfg!(feature = "legacy") {
+                helpers::bpf_get_current_task() as *const u8
+            } else {
+                helpers::bpf_get_current_task_btf().cast()
+            }
+        }))
     }
 
     /// The process's id as the profiler sees it. 0 for the idle task, and outside our namespace.
@@ -98,6 +123,15 @@ impl Task {
         self.0.read::<u8>(config!(offsets.task_on_cpu)) != 0
     }
 
+    /// Whether it is an idle task that, with this stack pointer, serves an interrupt. That
+    /// work, softirqs included, runs on the CPU's interrupt stack and not on the task's own.
+    #[inline(always)]
+    pub fn is_idle_in_interrupt(self, sp: u64) -> bool {
+        // The saved user registers end a task's stack.
+        let own = self.0.read(config!(offsets.task_stack))..self.user_registers().0 as u64;
+        self.0.read::<u32>(config!(offsets.task_pid)) == 0 && !own.contains(&sp)
+    }
+
     #[inline(always)]
     pub fn is_exiting(self) -> bool {
         const PF_EXITING: u32 = 4;
@@ -123,8 +157,12 @@ impl Task {
 
     #[inline(always)]
     pub fn user_registers(self) -> Kernel {
+        if cfg!(feature = "legacy") {
+            let stack = self.0.follow(config!(offsets.task_stack));
+            return Kernel(stack.0.wrapping_add(config!(legacy.stack_registers) as usize));
+        }
         // SAFETY: the verifier checks that this is a task.
-        Kernel(unsafe { bpf_task_pt_regs(self.0.0.cast_mut().cast()) } as *const u8)
+        Kernel(unsafe { helpers::bpf_task_pt_regs(self.0.0.cast_mut().cast()) } as *const u8)
     }
 
     #[inline(always)]

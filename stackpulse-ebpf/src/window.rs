@@ -1,15 +1,16 @@
 //! Which parts of a thread's stacks to copy, and the copy.
 
-use aya_ebpf::helpers::bpf_loop;
 use stackpulse_common::record::{ChunkHead, SampleFlags, chunk};
+use stackpulse_common::runtime::Kinds;
 use stackpulse_common::stack_hint::{ANY_STACK, Hint, Key, PAGE};
 
-use crate::arch::RED_ZONE;
+use crate::arch::{self, RED_ZONE};
 use crate::instruction::opaque;
 use crate::maps::{STACK_HINTS, config};
 use crate::memory::Memory;
+use crate::repeat::Step;
 use crate::ring::Ring;
-use crate::sparse_stack;
+use crate::{probe, sparse_stack};
 
 /// A stack pointer this close below a thread's control block is taken to be on that thread's stack.
 /// It is also how much is copied when nothing at all says where a stack ends.
@@ -79,8 +80,10 @@ impl Windows {
             (sp & !(PAGE - 1)) + u64::from(own.bytes)
         } else if stack.holds(sp) {
             stack.top
+        } else if let top @ 1.. = early_goroutine_top(memory, sp) {
+            top
         } else {
-            match memory.mapping_end(sp) {
+            match memory.mapping_end(self.0, sp) {
                 0 if stack.top.wrapping_sub(sp) <= config!(max_stack).into() => stack.top,
                 end if sp < stack.top && stack.top <= end => stack.top,
                 end => {
@@ -90,10 +93,14 @@ impl Windows {
                     if own.tag == 0 && (shared.tag == 0 || shared.link != 0) {
                         link = stack.top.saturating_sub(THREAD_STACK_GUESS);
                     }
-                    let end = if end == 0 { sp.wrapping_add(NEAR) } else { end };
-                    // Leave budget for the thread's own stack.
-                    let most = if shared.tag == 0 { config!(max_stack) / 2 } else { shared.bytes };
-                    end.min(sp.wrapping_add(most.into()))
+                    let most = match (shared.tag, end) {
+                        (0, 0) => NEAR,
+                        // Leave budget for the thread's own stack.
+                        (0, _) => (config!(max_stack) / 2).into(),
+                        _ => shared.bytes.into(),
+                    };
+                    // A lookup fails now and then, and that must not cut a stack that is known to be deep.
+                    sp.wrapping_add(most).min(if end == 0 { u64::MAX } else { end })
                 }
             }
         };
@@ -135,17 +142,21 @@ impl Windows {
 
     /// Copies page by page, because one absent page fails a whole read.
     #[inline(always)]
-    pub fn copy<M: Memory>(self, memory: M) {
-        extern "C" fn step<M: Memory>(_turn: u64, &(ring, memory): &(Ring, M)) -> i64 {
-            i64::from(copy_page(ring, memory).is_none())
-        }
+    pub fn copy(self, memory: impl Memory) {
         self.0.scratch().address = 0;
         self.0.scratch().end = 0;
-        let mut context = (self.0, memory);
-        let turns = config!(max_stack) / PAGE as u32 + 8;
-        // SAFETY: `step` has the signature that the helper calls, and `context` outlives the call.
-        unsafe { bpf_loop(turns, step::<M> as *mut _, (&raw mut context).cast(), 0) };
+        CopyPage::repeat(config!(max_stack) / PAGE as u32 + 8, self.0, memory, &());
     }
+}
+
+/// Until the reader has seen that a program is Go's, a goroutine's stack would be copied with much of the
+/// heap around it. A few events would then fill a ring; the timer is too slow for that.
+#[inline(always)]
+fn early_goroutine_top(memory: impl Memory, sp: u64) -> u64 {
+    if config!(claims_ring) == 0 {
+        return 0;
+    }
+    probe::goroutine_top(memory, arch::register(memory.task().user_registers(), arch::GO_G), sp)
 }
 
 /// All zeros if there is none. The compiler may compute with the unset fields of a `None`, and
@@ -158,30 +169,36 @@ fn hint(key: Key) -> Hint {
     }
 }
 
-/// Copies the next page of the windows. `None` after the last.
-#[inline(always)]
-fn copy_page(ring: Ring, memory: impl Memory) -> Option<()> {
-    let scratch = ring.scratch();
-    if scratch.address >= scratch.end {
-        let [[from, to], second, third] = scratch.windows;
-        (scratch.address, scratch.end, scratch.windows) = (from, to, [second, third, [0; 2]]);
-        if from >= to {
-            return (second[1] | third[1] != 0).then_some(());
+/// Copies the next page of the windows.
+struct CopyPage;
+
+impl Step<()> for CopyPage {
+    const RUNTIME: Kinds = Kinds::empty();
+
+    #[inline(always)]
+    fn run(_turn: u64, ring: Ring, memory: impl Memory, (): &()) -> Option<()> {
+        let scratch = ring.scratch();
+        if scratch.address >= scratch.end {
+            let [[from, to], second, third] = scratch.windows;
+            (scratch.address, scratch.end, scratch.windows) = (from, to, [second, third, [0; 2]]);
+            if from >= to {
+                return (second[1] | third[1] != 0).then_some(());
+            }
         }
-    }
-    let address = scratch.address;
-    let len = (PAGE - address % PAGE).min(scratch.end - address);
-    scratch.address += len;
-    let head = if address == scratch.chunk_end { 0 } else { size_of::<ChunkHead>() as u64 };
-    let page = ring.at::<[u8; PAGE as usize]>(scratch.cursor + head)?;
-    let len = opaque(len);
-    // SAFETY: the length is checked against the page's.
-    if len <= PAGE && unsafe { memory.copy(page.as_mut_ptr(), len as u32, address) } {
-        if head != 0 {
-            ring.open_chunk(chunk::MEMORY, address)?;
+        let address = scratch.address;
+        let len = (PAGE - address % PAGE).min(scratch.end - address);
+        scratch.address += len;
+        let head = if address == scratch.chunk_end { 0 } else { size_of::<ChunkHead>() as u64 };
+        let page = ring.at::<[u8; PAGE as usize]>(scratch.cursor + head)?;
+        let len = opaque(len);
+        // SAFETY: the length is checked against the page's.
+        if len <= PAGE && unsafe { memory.copy(page.as_mut_ptr(), len as u32, address) } {
+            if head != 0 {
+                ring.open_chunk(chunk::MEMORY, address)?;
+            }
+            ring.grow_chunk(len)?;
+            ring.scratch().chunk_end = address + len;
         }
-        ring.grow_chunk(len)?;
-        ring.scratch().chunk_end = address + len;
+        Some(())
     }
-    Some(())
 }

@@ -6,19 +6,77 @@ use crate::task::Kernel;
 
 /// DWARF's number for the stack pointer.
 pub const SP: usize = 31;
+/// The system calls `futex` and `futex_wait`.
+pub const FUTEX_CALLS: [i32; 2] = [98, 455];
+/// Those in which YJIT's code keeps Ruby's control frame, and the top of its operands.
+pub const YJIT_FRAME: usize = 19;
+pub const YJIT_OPERANDS: usize = 21;
+pub const FP: usize = 29;
+pub const PC: usize = 32;
+/// The register in which V8 passes a callee its own closure.
+pub const V8_CALLEE: usize = 1;
 /// The register in which Go code keeps the running `g`.
 pub const GO_G: usize = 28;
+/// `ZEND_VM_IP_GLOBAL_REG`, in which PHP keeps the running instruction.
+pub const PHP_OPLINE: usize = 28;
 /// The ABI has no red zone, but Go saves the frame pointer just below the stack pointer.
 pub const RED_ZONE: u64 = 16;
 
 /// Words of `struct pt_regs`, which starts with the registers in DWARF's order.
 const PSTATE: u32 = 33;
+const ORIG_X0: u32 = 34;
 const SYSCALLNO: u32 = 35;
 
+/// Of the code that a program's `context` has interrupted.
 #[inline(always)]
-pub fn is_in_kernel(pt_regs: Kernel) -> bool {
+pub fn is_in_kernel(context: Kernel) -> bool {
     const EXCEPTION_LEVEL: u64 = 0xf;
-    pt_regs.read::<u64>(PSTATE * 8) & EXCEPTION_LEVEL != 0
+    context.load::<u64>(PSTATE * 8) & EXCEPTION_LEVEL != 0
+}
+
+#[inline(always)]
+pub fn interrupted_sp(context: Kernel) -> u64 {
+    context.load(SP as u32 * 8)
+}
+
+/// It follows the registers in the `context` of a perf event, a `bpf_perf_event_data`.
+#[inline(always)]
+pub fn sample_period(context: Kernel) -> u64 {
+    context.load((PSTATE + 1) * 8)
+}
+
+/// And this follows that.
+#[inline(always)]
+pub fn sample_address(context: Kernel) -> u64 {
+    context.load((PSTATE + 2) * 8)
+}
+
+/// The address and the two lengths of the call of `mremap` that is in progress.
+#[inline(always)]
+pub fn mremap_arguments(pt_regs: Kernel) -> Option<[u64; 3]> {
+    const MREMAP: i32 = 216;
+    (pt_regs.read::<i32>(SYSCALLNO * 8) == MREMAP)
+        .then(|| [register(pt_regs, 0), register(pt_regs, 1), register(pt_regs, 2)])
+}
+
+/// The first argument of the call of `bpf` that is in progress.
+#[cfg(feature = "legacy")]
+#[inline(always)]
+pub fn bpf_command(pt_regs: Kernel) -> Option<u64> {
+    const BPF: i32 = 280;
+    (pt_regs.read::<i32>(SYSCALLNO * 8) == BPF).then(|| register(pt_regs, 0))
+}
+
+/// The number of the thread's system call. It is negative if the thread entered the kernel otherwise.
+#[inline(always)]
+pub fn syscall_number(pt_regs: Kernel) -> i32 {
+    pt_regs.read(SYSCALLNO * 8)
+}
+
+/// That call's first argument, or with `INDEX` 1 its second. The result takes the first one's register.
+#[inline(always)]
+pub fn syscall_argument<const INDEX: usize>(pt_regs: Kernel) -> u64 {
+    pt_regs.read([ORIG_X0, 1][INDEX] * 8)
 }
 
 #[inline(always)]

@@ -1,16 +1,21 @@
 //! What language runtimes add to a sample.
 //!
-//! Every sampler is compiled with all of them, but the verifier removes as dead code those that
-//! `Config::runtimes` does not name (`opt_remove_dead_code` in `kernel/bpf/verifier.c`). When a
-//! target brings another, user space loads the samplers again.
+//! Every sampler is compiled with all of them, but the loader removes as dead code those that
+//! `Config::runtimes` does not name. When a target brings another, user space loads the samplers again.
 
 mod collector;
 mod go;
+mod interpreter;
+mod otel;
+mod php;
 mod python;
+mod ruby;
+mod v8;
 
 use stackpulse_common::record::SampleFlags;
 use stackpulse_common::runtime::{Kinds, Runtime};
 
+use crate::instruction::opaque;
 use crate::maps::{RUNTIMES, config};
 use crate::memory::Memory;
 use crate::ring::Ring;
@@ -20,12 +25,15 @@ use collector::Collector;
 /// The list of runtimes. Runs `$body` for each that the process has and the sampler was loaded with.
 macro_rules! for_each_runtime {
     ($runtimes:expr, |$collector:ident, $process:ident| $body:expr) => {
-        for_each_runtime!($runtimes, $collector, $process, $body, [go::Go, python::Python])
+        for_each_runtime!(
+            $runtimes, $collector, $process, $body,
+            [go::Go, otel::Otel, php::Php, python::Python, ruby::Ruby, v8::V8]
+        )
     };
     ($runtimes:expr, $collector:ident, $process:ident, $body:expr, [$($type:ty),*]) => {$({
         type $collector = $type;
         if config!(runtimes).contains($collector::KIND)
-            && $runtimes.kinds.contains($collector::KIND)
+            && $runtimes.has($collector::KIND)
             && let Some($process) = $runtimes.process
         {
             $body;
@@ -48,6 +56,12 @@ impl Runtimes {
         // SAFETY: if the value is replaced while we read it, it is still a `Runtime`.
         let process = unsafe { RUNTIMES.get(pid) };
         Self { process, kinds: process.map_or(Kinds::empty(), |process| process.kinds) }
+    }
+
+    /// The compiler would merge a plain test with that of the settings, which the loader then cannot decide.
+    #[inline(always)]
+    fn has(self, runtime: Kinds) -> bool {
+        opaque(self.kinds.bits().into()) & u64::from(runtime.bits()) != 0
     }
 
     /// Those whose code this sampler lacks.

@@ -7,9 +7,11 @@ use aya_ebpf::helpers::bpf_get_stack;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::warn;
+use stackpulse_common::config::scope;
 use stackpulse_common::record::kind;
 
 use super::sampler;
+use crate::maps::config;
 use crate::memory::Current;
 use crate::ring::{Ring, now_ns};
 use crate::sample::{self, KernelStack};
@@ -27,7 +29,12 @@ fn on_event(context: PerfEventContext) -> u32 {
 fn sample_event(context: PerfEventContext) -> u32 {
     let task = Task::current();
     let pid = task.pid();
-    if target::includes(task, pid) && Ring::with(|ring| record(ring, &context, pid)).is_none() {
+    let sp = || arch::interrupted_sp(Kernel(context.ctx.cast()));
+    let is_wanted = target::includes(task, pid)
+        || config!(scope) == scope::ALL
+            && config!(pid_level) == 0
+            && task.is_idle_in_interrupt(sp());
+    if is_wanted && Ring::with(|ring| record(ring, &context, pid)).is_none() {
         warn!(&context, "no room for a sample of process {}", pid);
     }
     0

@@ -1,13 +1,18 @@
 //! Go threads, which move between a goroutine's stack and their own system stack.
 
+mod labels;
+
 use stackpulse_common::record::{ChunkHead, SampleFlags, chunk};
+use stackpulse_common::runtime::go::{MAX_LABELS, Text};
 use stackpulse_common::runtime::{GoContext, Kinds, Runtime};
 
 use super::collector::Collector;
 use crate::arch::{self, RED_ZONE};
 use crate::memory::Memory;
+use crate::repeat::Step;
 use crate::ring::Ring;
 use crate::window::{ThreadStack, Windows};
+use labels::AddLabel;
 
 /// Offsets in the runtime's `g` and `m`, the same since Go 1.18 (`src/runtime/runtime2.go`).
 /// `g.stack` and `m.g0` are at 0.
@@ -51,6 +56,7 @@ impl Collector for Go {
         } else {
             0
         };
+        ring.runtime_scratch().go_labels.goroutine = goroutine;
         if goroutine != 0 {
             context.goroutine_stack = memory.words(goroutine);
             [context.goroutine_sp, context.goroutine_pc] = memory.words(goroutine + G_SCHED);
@@ -90,18 +96,22 @@ impl Collector for Go {
 
     #[inline(always)]
     fn max_len() -> u64 {
-        size_of::<(ChunkHead, GoContext)>() as u64
+        size_of::<([ChunkHead; 2], GoContext, [[Text; 2]; MAX_LABELS as usize])>() as u64
     }
 
     #[inline(always)]
-    fn write(ring: Ring, _memory: impl Memory, _runtime: &Runtime, _pid: u32) -> Option<()> {
+    fn write(ring: Ring, memory: impl Memory, runtime: &Runtime, _pid: u32) -> Option<()> {
         let context = &ring.runtime_scratch().go;
         if context.system_sp == 0 {
             return None;
         }
         ring.open_chunk(chunk::GO, 0)?;
         *ring.at(ring.scratch().cursor)? = *context;
-        ring.grow_chunk(size_of::<GoContext>() as u64)
+        ring.grow_chunk(size_of::<GoContext>() as u64)?;
+        if runtime.go.labels != 0 && ring.runtime_scratch().go_labels.goroutine != 0 {
+            AddLabel::repeat(AddLabel::TURNS, ring, memory, runtime);
+        }
+        Some(())
     }
 }
 

@@ -1,68 +1,29 @@
 //! Follows the frames of a CPython thread. `stackpulse_common::runtime::python` describes the result.
 
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
-use aya_ebpf::helpers::bpf_loop;
+mod gil;
+
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::Array;
-use stackpulse_common::record::{ChunkHead, chunk};
-use stackpulse_common::runtime::python::{
-    self, Layout, Link, LinkFlags, MEMO_SLOTS, Text, memo_slot,
-};
+use stackpulse_common::runtime::interpreter::{LinkFlags, memo_slot};
+use stackpulse_common::runtime::python::Layout;
 use stackpulse_common::runtime::{Kinds, Runtime};
 
 use super::collector::Collector;
-use crate::instruction::opaque;
-use crate::maps::config;
+use super::interpreter::{self, MAX_STRING, MAX_TEXT, Memo, Workspace, add_text, mix};
 use crate::memory::Memory;
+use crate::repeat::Step;
 use crate::ring::Ring;
+use gil::FindGil;
 
 /// Of all interpreters of a process.
 const MAX_THREADS: u32 = 8192;
 /// `pthread_self()` is the thread pointer on x86-64, and a little below it on AArch64.
 const CONTROL_BLOCK: u64 = 4096;
-/// No further code is described in a sample once this much has been.
-const DESCRIPTIONS: u64 = 24 << 10;
-const MAX_STRING: u64 = 4096;
-const MAX_LINES: u64 = 32 << 10;
-/// The members that we need of a code object lie within this.
-const CODE_LEN: u32 = 144;
 /// A thread state that holds a `cframe` is shorter than this.
 const THREAD_LEN: u64 = 512;
 
 /// The code objects that user space knows, and where each thread's state was last found.
 #[map]
-static PYTHON_MEMO: Array<u64> = Array::with_max_entries(MEMO_SLOTS, BPF_F_MMAPABLE);
-
-/// The start of an object. Any `u8` is the offset of a word in it.
-struct Object([u8; 256 + 8]);
-
-#[expect(clippy::cast_ptr_alignment, reason = "the ring aligns it, and C has aligned its fields")]
-impl Object {
-    #[inline(always)]
-    fn word(&self, offset: u8) -> u64 {
-        // SAFETY: see the type.
-        unsafe { self.0.as_ptr().add(offset.into()).cast::<u64>().read_volatile() }
-    }
-
-    #[inline(always)]
-    fn half(&self, offset: u8) -> u32 {
-        // SAFETY: see the type.
-        unsafe { self.0.as_ptr().add(offset.into()).cast::<u32>().read_volatile() }
-    }
-}
-
-/// The link that is being made, and after it the memory that it is made from.
-#[repr(C, align(8))]
-struct Workspace {
-    link: Link,
-    object: Object,
-}
-
-/// The chain takes about as much as the evaluator's native frames would, at most.
-#[inline(always)]
-fn max_frames() -> u32 {
-    (config!(max_stack) / 512).max(256)
-}
+static PYTHON_MEMO: Memo = interpreter::memo();
 
 pub struct Python;
 
@@ -71,55 +32,60 @@ impl Collector for Python {
 
     #[inline(always)]
     fn max_len() -> u64 {
-        let fixed = size_of::<(ChunkHead, Workspace, [[Text; 2]; 3])>() as u64;
-        let texts = DESCRIPTIONS + 2 * MAX_STRING + MAX_LINES;
-        fixed + texts + u64::from(max_frames()) * size_of::<Link>() as u64
+        interpreter::max_len([MAX_STRING, MAX_STRING, MAX_TEXT])
     }
 
+    /// Adds the chain of the task's thread, if the interpreter knows that thread.
     #[inline(always)]
     fn write(ring: Ring, memory: impl Memory, process: &Runtime, pid: u32) -> Option<()> {
-        add_chain(ring, memory, &process.python, pid)
+        let python = &process.python;
+        let seed = mix(python.seed, pid.into());
+        let remembered =
+            PYTHON_MEMO.get_ptr_mut(memo_slot(mix(seed, memory.task().thread_pointer())))?;
+        let walk = &mut ring.runtime_scratch().python;
+        walk.interpreter =
+            memory.word(python.runtime + u64::from(python.layout.runtime_interpreters));
+        // SAFETY: it is a map's value.
+        (walk.thread, walk.idle_thread, walk.frame) = (unsafe { *remembered }, 0, 0);
+        TryThread::repeat(MAX_THREADS, ring, memory, process);
+        let walk = &mut ring.runtime_scratch().python;
+        if walk.frame == 0 {
+            // Its chain is empty, but it can still wait for the lock.
+            (walk.thread, walk.cframe) = (walk.idle_thread, walk.idle_thread);
+        }
+        if walk.thread == 0 {
+            return None;
+        }
+        // SAFETY: it is a map's value.
+        unsafe { *remembered = walk.thread };
+
+        FindGil::repeat(FindGil::TURNS, ring, memory, process);
+        interpreter::open(ring, Self::KIND, ring.runtime_scratch().python.gil, seed)?;
+        AddFrame::repeat(interpreter::max_frames(), ring, memory, process);
+        Some(())
     }
 }
 
-type Context<'a, M> = (Ring, M, &'a python::Python);
+struct TryThread;
 
-/// Adds the chain of the task's thread, if that runs Python code.
-#[inline(always)]
-fn add_chain<M: Memory>(ring: Ring, memory: M, python: &python::Python, pid: u32) -> Option<()> {
-    extern "C" fn search<M: Memory>(turn: u64, &(ring, memory, python): &Context<'_, M>) -> i64 {
-        i64::from(try_thread(ring, memory, python, turn == 0).is_none())
-    }
-    extern "C" fn follow<M: Memory>(_turn: u64, &(ring, memory, python): &Context<'_, M>) -> i64 {
-        i64::from(add_frame(ring, memory, &python.layout).is_none())
-    }
-    let seed = mix(python.seed, pid.into());
-    // The memo also remembers where each thread's state was last found.
-    let remembered =
-        PYTHON_MEMO.get_ptr_mut(memo_slot(mix(seed, memory.task().thread_pointer())))?;
-    let walk = &mut ring.runtime_scratch().python;
-    walk.interpreter = memory.word(python.runtime + u64::from(python.layout.runtime_interpreters));
-    // SAFETY: it is a map's value.
-    (walk.thread, walk.frame, walk.seed) = (unsafe { *remembered }, 0, seed);
-    let mut context: Context<'_, M> = (ring, memory, python);
-    // SAFETY: `search` has the signature that the helper calls, and `context` outlives the call.
-    unsafe { bpf_loop(MAX_THREADS, search::<M> as *mut _, (&raw mut context).cast(), 0) };
-    if ring.runtime_scratch().python.frame == 0 {
-        return None;
-    }
-    // SAFETY: it is a map's value.
-    unsafe { *remembered = ring.runtime_scratch().python.thread };
+impl Step for TryThread {
+    const RUNTIME: Kinds = Kinds::PYTHON;
 
-    (ring.scratch().budget, ring.runtime_scratch().python.described) = (DESCRIPTIONS, 0);
-    ring.open_chunk(chunk::INTERPRETED, 0)?;
-    // SAFETY: as for `search`.
-    unsafe { bpf_loop(max_frames(), follow::<M> as *mut _, (&raw mut context).cast(), 0) };
-    Some(())
+    #[inline(always)]
+    fn run(turn: u64, ring: Ring, memory: impl Memory, process: &Runtime) -> Option<()> {
+        try_thread(ring, memory, &process.python.layout, turn == 0)
+    }
 }
 
-#[inline(always)]
-fn mix(hash: u64, word: u64) -> u64 {
-    (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+struct AddFrame;
+
+impl Step for AddFrame {
+    const RUNTIME: Kinds = Kinds::PYTHON;
+
+    #[inline(always)]
+    fn run(_turn: u64, ring: Ring, memory: impl Memory, process: &Runtime) -> Option<()> {
+        add_frame(ring, memory, &process.python.layout)
+    }
 }
 
 /// Looks at the next thread state. `None` when that is the task's and has frames, or was the last.
@@ -127,13 +93,8 @@ fn mix(hash: u64, word: u64) -> u64 {
 /// The interpreter's own lists need no knowledge of the C library or of the architecture, as its
 /// thread-local variables would. The first state that is tried `is_remembered`, and may be anything.
 #[inline(always)]
-fn try_thread(
-    ring: Ring,
-    memory: impl Memory,
-    python: &python::Python,
-    is_remembered: bool,
-) -> Option<()> {
-    let (walk, layout) = (&mut ring.runtime_scratch().python, &python.layout);
+fn try_thread(ring: Ring, memory: impl Memory, layout: &Layout, is_remembered: bool) -> Option<()> {
+    let walk = &mut ring.runtime_scratch().python;
     let (thread, interpreter) = (walk.thread, walk.interpreter);
     if thread == 0 {
         walk.thread = memory.word(interpreter + u64::from(layout.interpreter_threads));
@@ -149,8 +110,15 @@ fn try_thread(
             0 => memory.word(walk.cframe + u64::from(layout.cframe_frame)),
             offset => member(offset),
         };
-        if walk.frame != 0 {
+        walk.base_frame =
+            if layout.thread_base_frame == 0 { 0 } else { member(layout.thread_base_frame) };
+        if walk.frame != 0 && walk.frame != walk.base_frame {
             return None;
+        }
+        walk.frame = 0;
+        // What is remembered may have been freed.
+        if !is_remembered {
+            walk.idle_thread = thread;
         }
     }
     walk.thread = if is_remembered { 0 } else { member(layout.thread_next) };
@@ -160,19 +128,14 @@ fn try_thread(
 /// Adds the next frame. `None` after the last.
 #[inline(always)]
 fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
-    let Workspace { link, object } = ring.at(ring.scratch().cursor)?;
+    let Workspace { link, object } = interpreter::next_link(ring)?;
     let walk = &mut ring.runtime_scratch().python;
-    let frame = walk.frame;
-    *link = Link { flags: LinkFlags::BROKEN, ..Link::default() };
-    ring.grow_chunk(size_of::<Link>() as u64)?;
-    // A frame can be the last thing in its page, so no more is read than is needed.
-    let len = u32::from(layout.frame_instruction.max(layout.frame_entry) | 7) + 1;
-    // SAFETY: the object has room for 256 bytes.
-    let is_read = unsafe { memory.copy(object.0.as_mut_ptr(), len, frame) };
-    if frame != 0 && !is_read {
+    let frame = if walk.frame == walk.base_frame { 0 } else { walk.frame };
+    let last = layout.frame_instruction.max(layout.frame_entry);
+    if object.read(memory, frame, last).is_none() && frame != 0 {
         return None;
     }
-    let is_entry = object.0[usize::from(layout.frame_entry)] >= layout.least_entry;
+    let is_entry = object.byte(layout.frame_entry) >= layout.least_entry;
     walk.frame = object.word(layout.frame_previous);
     if layout.entry_is_shim == 0 && (is_entry || frame == 0) {
         // The last `cframe` is a part of the thread state, and in 3.10 its link is not even set.
@@ -193,20 +156,22 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
     // From 3.14 on, the low bits say who owns the reference.
     let code = object.word(layout.frame_code) & !7;
     let instruction = object.word(layout.frame_instruction);
+    let copy = if layout.frame_copy == 0 { 0 } else { u64::from(object.half(layout.frame_copy)) };
+    object.read(memory, code, layout.code_lines.max(layout.code_copies))?;
+    let bytecode = match copy {
+        0 => code.wrapping_add(layout.code_bytecode.into()),
+        _ => memory.word(object.word(layout.code_copies).wrapping_add(8 + 8 * copy)),
+    };
     link.instruction = match layout.code_bytecode {
         0 => instruction as i32,
-        offset => instruction.wrapping_sub(code + u64::from(offset)) as i32 >> 1,
+        _ => instruction.wrapping_sub(bytecode) as i32 >> 1,
     };
-    // SAFETY: as above.
-    if !unsafe { memory.copy(object.0.as_mut_ptr(), CODE_LEN, code) } {
-        return None;
-    }
     link.flags = LinkFlags::FUNCTION | if is_entry { LinkFlags::ENTRY } else { LinkFlags::empty() };
     link.first_line = object.half(layout.code_first_line);
     let (name, file) = (object.word(layout.code_name), object.word(layout.code_file));
     let lines = object.word(layout.code_lines);
     let size = object.word(layout.object_length);
-    link.key = mix(mix(mix(mix(mix(walk.seed, code), name), file), lines), size);
+    link.key = mix(mix(mix(mix(mix(interpreter::seed(ring), code), name), file), lines), size);
     link.key = mix(link.key, link.first_line.into());
     link.key = match layout.code_version {
         // The allocator is quick to give new strings the addresses of freed ones.
@@ -214,20 +179,15 @@ fn add_frame(ring: Ring, memory: impl Memory, layout: &Layout) -> Option<()> {
         offset => mix(link.key, object.half(offset).into()),
     };
 
-    let key = link.key;
-    if *PYTHON_MEMO.get(memo_slot(key))? == key
-        || walk.described == key
-        || ring.scratch().budget == 0
-    {
+    if !interpreter::wants_texts(ring, &PYTHON_MEMO, link) {
         return Some(());
     }
-    walk.described = key;
-    link.flags |= LinkFlags::DESCRIBED;
-    add_text(ring, memory, Span::of_string(memory, layout, name))?;
-    add_text(ring, memory, Span::of_string(memory, layout, file))?;
-    let len = memory.word(lines.wrapping_add(layout.object_length.into())).min(MAX_LINES);
-    let start = lines.wrapping_add(layout.bytes_data.into());
-    add_text(ring, memory, Span { start, len, unit: 1, hash: 0 })
+    for string in [name, file] {
+        let Span { start, len, unit, .. } = Span::of_string(memory, layout, string);
+        add_text(ring, memory, start, len, unit as u32)?;
+    }
+    let len = memory.word(lines.wrapping_add(layout.object_length.into())).min(MAX_TEXT);
+    add_text(ring, memory, lines.wrapping_add(layout.bytes_data.into()), len, 1)
 }
 
 /// The characters of a string.
@@ -245,7 +205,8 @@ impl Span {
     #[inline(always)]
     fn of_string(memory: impl Memory, layout: &Layout, string: u64) -> Self {
         let [length, hash, state] = memory.words(string.wrapping_add(layout.object_length.into()));
-        let (kind, compact, ascii) = (state >> 2 & 7, state >> 5 & 1, state >> 6 & 1);
+        let state = state >> (layout.string_kind_bit & 31);
+        let (kind, compact, ascii) = (state & 7, state >> 3 & 1, state >> 4 & 1);
         let data = if ascii == 1 { layout.ascii_data } else { layout.unicode_data };
         let (start, unit) = (string.wrapping_add(data.into()), kind * compact);
         Self { start, len: length.wrapping_mul(unit).min(MAX_STRING), unit, hash }
@@ -260,23 +221,4 @@ fn digest(memory: impl Memory, layout: &Layout, key: u64, string: u64) -> u64 {
         return mix(key, span.hash);
     }
     memory.words::<4>(span.start.wrapping_add(span.len).wrapping_sub(32)).into_iter().fold(key, mix)
-}
-
-#[inline(always)]
-fn add_text(ring: Ring, memory: impl Memory, span: Span) -> Option<()> {
-    #[repr(C)]
-    struct Room(Text, [u8; MAX_LINES as usize]);
-    let Room(text, bytes) = ring.within(ring.scratch().cursor)?;
-    let len = opaque(span.len);
-    // SAFETY: the length is checked against the room's.
-    let is_read =
-        len <= MAX_LINES && unsafe { memory.copy(bytes.as_mut_ptr(), len as u32, span.start) };
-    *text = if is_read {
-        Text { len: len as u32, unit: span.unit as u32 }
-    } else {
-        Text { len: 0, unit: 0 }
-    };
-    let taken = size_of::<Text>() as u64 + u64::from(text.len).next_multiple_of(8);
-    ring.scratch().budget = ring.scratch().budget.saturating_sub(taken);
-    ring.grow_chunk(taken)
 }

@@ -3,22 +3,28 @@
 //!
 //! <https://docs.kernel.org/bpf/bpf_iterators.html>
 
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use stackpulse_common::record::kind;
-use stackpulse_common::wait::{Clock, occasion, state};
+use stackpulse_common::wait::{Clock, occasion, stack, state, user_stack};
 
 use super::clock;
 use super::sampling_rate::{SCAN_REQUEST, request_scan};
 use crate::memory::Other;
-use crate::ring::{Ring, now_ns};
+use crate::ring::{self, Ring};
 use crate::task::{Kernel, Task};
 use crate::{sample, target};
 
-/// Returns 1 if the ring is full. The `read` then fails with `EAGAIN`, the reader drains the ring,
-/// and the same task comes again: see `bpf_iter_run_prog` in `kernel/bpf/bpf_iter.c`.
+/// The copy of the scanned thread's clock. On the stack, it would take the room of the runtimes' loops.
+#[map]
+static SCANNED_CLOCK: Array<Clock> = Array::with_max_entries(1, 0);
+
+/// Returns 1 if the ring is full, or a page is not at hand. The `read` then fails with `EAGAIN`, the reader
+/// helps, and the same task comes again: see `bpf_iter_run_prog` in `kernel/bpf/bpf_iter.c`.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
 extern "C" fn scan_thread(context: *const u8) -> u32 {
-    let task = Task(Kernel(context).follow(8));
+    let task = Task(Kernel(Kernel(context).load(8)));
     u32::from(!task.0.0.is_null() && scan(task).is_none())
 }
 
@@ -28,44 +34,78 @@ fn scan(task: Task) -> Option<()> {
     if !target::includes(task, pid) {
         return Some(());
     }
-    let (now_ns, ring, request) = (now_ns(), Ring::of_thread_scan()?, *SCAN_REQUEST.get(0)?);
-    let Some(live) = clock::find(task).or_else(|| open(task, now_ns)) else {
-        return Some(());
-    };
-    let copy = clock::snapshot(live);
+    let (now_ns, request) = (ring::now_ns(), SCAN_REQUEST.get(0)?);
+    if clock::find(task).is_none() {
+        open(task, now_ns);
+    }
+    let Some(live) = clock::find(task) else { return Some(()) };
+    let copy = scanned_clock()?;
+    clock::snapshot(live, copy);
     let is_new = copy.state != state::RUNNING
         && (copy.seen_ns != copy.since_ns || request.copies_again != 0);
     let is_due = is_new && now_ns.saturating_sub(copy.since_ns) >= request.least_age_ns;
-    if is_new && !is_due && copy.one_in != 1 {
+    if is_new && !is_due && (copy.one_in != 1 || copy.stack != stack::COPIED) {
         request_scan();
     }
-    // If the thread has run meanwhile, what was read may be torn. The hooks have timed its wait.
-    let commit_if_current = |live: &Clock, kind: u16| {
-        clock::is_current(&copy, live).then(|| ring.commit(kind, now_ns)).is_some()
-    };
-    if is_due {
-        sample::write(ring, Other(task), pid, false, |_| 0)?;
-        if !commit_if_current(live, kind::WAITING) {
-            return Some(());
-        }
+    let memory = if is_due { Other::of(task, copy.since_ns) } else { None };
+    if let Some(memory) = memory {
+        sample::write(Ring::of_thread_scan()?, memory, pid, false, |_| 0)?;
     }
-    if is_due || request.reports_all != 0 {
-        let occasion =
-            if request.reports_all == 0 { occasion::LONG_WAIT } else { occasion::POLLED };
-        clock::report(ring, task, &copy, occasion, is_due)?;
-        if commit_if_current(live, kind::REPORT) && is_due {
-            live.seen_ns = copy.since_ns;
+    report(task, memory, now_ns)
+}
+
+/// Commits the stack, if one was copied from `memory`, and reports the thread's time.
+///
+/// It looks up the maps again. Pointers that were kept during the copy would take the stack that
+/// the runtimes' loops need.
+#[inline(always)]
+fn report(task: Task, memory: Option<Other>, now_ns: u64) -> Option<()> {
+    let (ring, request, copy) = (Ring::of_thread_scan()?, SCAN_REQUEST.get(0)?, scanned_clock()?);
+    let Some(live) = clock::find(task) else { return Some(()) };
+    // If the thread has run meanwhile, what was read may be torn. The hooks have timed its wait.
+    let commit_if_current = |copy: &Clock, live: &Clock, kind: u8, time_ns: u64| {
+        clock::is_current(copy, live).then(|| ring.commit(kind, time_ns)).is_some()
+    };
+    let occasion = if request.reports_all == 0 { occasion::LONG_WAIT } else { occasion::POLLED };
+    if let Some(memory) = memory {
+        // The reader counts all the time of the other scans.
+        if request.reports_all != 0 {
+            ring.charge_wait(now_ns);
         }
+        memory.was_at_hand().then_some(())?;
+        if commit_if_current(copy, live, kind::WAITING, now_ns) {
+            clock::report(ring, task, copy, occasion, user_stack::EARLIER)?;
+            if commit_if_current(copy, live, kind::REPORT, now_ns) {
+                live.seen_ns = copy.since_ns;
+                return Some(());
+            }
+        }
+        // SAFETY: it is a map's value, and the reader runs one scan at a time.
+        unsafe { (*SCAN_REQUEST.get_ptr_mut(0)?).changed += 1 };
+    }
+    // The totals are wanted also of a thread that switches faster than its stack is copied.
+    if request.reports_all != 0 {
+        clock::snapshot(live, copy);
+        clock::report(ring, task, copy, occasion, user_stack::NONE)?;
+        commit_if_current(copy, live, kind::REPORT, ring::now_ns());
     }
     Some(())
 }
 
-/// A task that is exiting may have had its last switch, and then nothing would close its clock.
 #[inline(always)]
-fn open<'a>(task: Task, now_ns: u64) -> Option<&'a mut Clock> {
+fn scanned_clock<'a>() -> Option<&'a mut Clock> {
+    // SAFETY: it is a map's value, and the reader runs one scan at a time.
+    SCANNED_CLOCK.get_ptr_mut(0).map(|copy| unsafe { &mut *copy })
+}
+
+/// A task that is exiting may have had its last switch, and then nothing would close its clock.
+///
+/// The new clock is in a frame of its own, since a chain of calls may take only 512 bytes of stack.
+#[inline(never)]
+fn open(task: Task, now_ns: u64) {
     if task.is_exiting() {
-        return None;
+        return;
     }
     let state = if task.is_on_cpu() { state::RUNNING } else { clock::state_of(task.state()) };
-    clock::open(task, state, now_ns)
+    clock::open(task, state, clock::unchanged_since(now_ns));
 }
