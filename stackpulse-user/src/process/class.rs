@@ -18,19 +18,25 @@ pub enum Class {
 
 impl Class {
     pub fn of(region: &Region) -> Self {
-        const ANONYMOUS: [&[u8]; 7] =
-            [b"//anon", b"[anon", b"[heap]", b"[stack", b"/dev/zero", b"/anon_hugepage", b"/SYSV"];
+        const PRIVATE: [&[u8]; 4] = [b"//anon", b"[anon", b"[heap]", b"[stack"];
         let path = region.path.as_os_str().as_bytes();
         let name = region.path.file_name().unwrap_or_default().as_bytes();
         match path {
             b"[vdso]" => Self::Vdso,
-            _ if path.is_empty() || ANONYMOUS.iter().any(|start| path.starts_with(start)) => {
+            _ if path.is_empty() || PRIVATE.iter().any(|start| path.starts_with(start)) => {
                 Self::Jit
             }
+            _ if Self::may_be_shared(region) => Self::Jit,
             [b'[', ..] => Self::Special,
             _ if name.starts_with(b"jit-") && name.ends_with(b".dump") => Self::JitDump,
             _ => Self::File,
         }
+    }
+
+    /// Whether it is anonymous memory of a kind that other processes can have too.
+    pub fn may_be_shared(region: &Region) -> bool {
+        const NAMES: [&[u8]; 4] = [b"/dev/zero", b"/anon_hugepage", b"/SYSV", b"[anon_shmem"];
+        NAMES.iter().any(|start| region.path.as_os_str().as_bytes().starts_with(start))
     }
 }
 

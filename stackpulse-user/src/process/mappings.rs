@@ -1,5 +1,7 @@
 //! The executable part of an address space.
 
+use std::ops::Range;
+
 use crate::model::RuntimeAddress;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,8 +55,21 @@ impl<T: Clone + PartialEq> Mappings<T> {
             .filter(|mapping| mapping.start <= address)
     }
 
+    /// The parts of mappings that lie in `range`.
+    pub fn within(&self, range: Range<RuntimeAddress>) -> impl Iterator<Item = Mapping<T>> {
+        let later = &self.0[self.0.partition_point(|mapping| mapping.end <= range.start)..];
+        later.iter().take_while(move |mapping| mapping.start < range.end).map(move |mapping| {
+            let (start, end) = (mapping.start.max(range.start), mapping.end.min(range.end));
+            Mapping { start, end, ..mapping.clone() }
+        })
+    }
+
     pub fn contents(&self) -> impl Iterator<Item = &T> + Clone {
         self.0.iter().map(|mapping| &mapping.content)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mapping<T>> {
+        self.0.iter()
     }
 
     pub fn len(&self) -> usize {

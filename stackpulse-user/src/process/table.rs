@@ -37,6 +37,10 @@ impl<T, S: Default> Process<T, S> {
         }
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended_ns.is_some()
+    }
+
     /// A child, whose state is still the default.
     pub fn fork(&self, pid: u32) -> Self {
         Self {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn};
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd};
 
 fn call(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<(i64, bpf_attr)> {
     // SAFETY: `bpf_attr` is a union of structures of integers.
@@ -65,9 +65,8 @@ pub struct ProgramType {
 }
 
 pub struct Program<'a> {
+    /// With the descriptors of its maps.
     pub function: &'a Function,
-    /// Those of `function`, with the descriptors of their maps.
-    pub instructions: &'a [bpf_insn],
     pub license: &'a CStr,
     pub btf: BorrowedFd<'a>,
     pub kind: ProgramType,
@@ -84,8 +83,8 @@ impl Program<'_> {
             (attr.prog_type, attr.prog_flags) = (kind.kind, kind.flags);
             (attr.expected_attach_type, attr.attach_btf_id) =
                 (kind.attach_type, kind.attach_btf_id);
-            attr.insns = self.instructions.as_ptr() as u64;
-            attr.insn_cnt = self.instructions.len() as u32;
+            attr.insns = function.instructions.as_ptr() as u64;
+            attr.insn_cnt = function.instructions.len() as u32;
             attr.license = self.license.as_ptr() as u64;
             attr.prog_btf_fd = self.btf.as_raw_fd() as u32;
             attr.func_info = functions.as_ptr() as u64;
@@ -126,6 +125,20 @@ pub fn link_iterator(program: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     create(bpf_cmd::BPF_LINK_CREATE, |attr| {
         attr.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         attr.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
+    })
+}
+
+/// Attaches to a perf event, with a value for `bpf_get_attach_cookie`, until the result is closed.
+pub fn link_perf_event(
+    program: BorrowedFd<'_>,
+    event: BorrowedFd<'_>,
+    cookie: u64,
+) -> io::Result<OwnedFd> {
+    create(bpf_cmd::BPF_LINK_CREATE, |attr| {
+        attr.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        attr.link_create.__bindgen_anon_2.target_fd = event.as_raw_fd() as u32;
+        attr.link_create.attach_type = bpf_attach_type::BPF_PERF_EVENT as u32;
+        attr.link_create.__bindgen_anon_3.perf_event.bpf_cookie = cookie;
     })
 }
 

@@ -1,12 +1,14 @@
 //! The privileges that recording needs.
 
-use rustix::thread::{CapabilitySet, capabilities};
+use std::io;
+
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
 pub struct Capability {
     pub name: &'static str,
     /// What it is needed for.
     pub purpose: &'static str,
-    /// Whether nothing can be recorded without it.
+    /// Whether BPF cannot be used without it.
     pub essential: bool,
     /// Any one of these will do.
     grants: CapabilitySet,
@@ -16,7 +18,7 @@ const ADMIN: CapabilitySet = CapabilitySet::SYS_ADMIN;
 
 pub const ALL: [Capability; 6] = [
     need("CAP_BPF", "load the BPF programs", true, CapabilitySet::BPF.union(ADMIN)),
-    need("CAP_PERFMON", "sample the CPUs", true, CapabilitySet::PERFMON.union(ADMIN)),
+    need("CAP_PERFMON", "sample the CPUs with BPF", true, CapabilitySet::PERFMON.union(ADMIN)),
     need(
         "CAP_SYS_PTRACE",
         "see the mappings of other users' processes",
@@ -45,6 +47,12 @@ const fn need(
     grants: CapabilitySet,
 ) -> Capability {
     Capability { name, purpose, essential, grants }
+}
+
+/// Leaves this thread, and those that it starts, just these.
+pub fn limit_thread(set: CapabilitySet) -> io::Result<()> {
+    let inheritable = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective: set, permitted: set, inheritable })?)
 }
 
 impl Capability {

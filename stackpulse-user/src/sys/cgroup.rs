@@ -1,4 +1,4 @@
-//! The unified cgroup hierarchy. A cgroup's id is the inode number of its folder.
+//! Cgroups. In the unified hierarchy, a cgroup's id is the inode number of its folder.
 
 use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
@@ -45,9 +45,14 @@ impl Hierarchy {
     }
 
     /// The folder of a process's cgroup.
-    pub fn folder_of(&self, pid: u32) -> Option<PathBuf> {
+    fn folder_of(&self, pid: u32) -> Option<PathBuf> {
         let lines = procfs::text(format!("/proc/{pid}/cgroup")).ok()?;
         Some(self.mount.join(lines.lines().find_map(|line| line.strip_prefix("0::/"))?))
+    }
+
+    /// The path in the hierarchy of a process's cgroup, unless it has ended.
+    pub fn path_of_process(&self, pid: u32) -> Option<PathBuf> {
+        Some(Path::new("/").join(self.folder_of(pid)?.strip_prefix(&self.mount).ok()?))
     }
 
     /// The path in the hierarchy of cgroup `id`, in which process `pid` probably still is.
@@ -84,6 +89,30 @@ fn descendants(top: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::from_fn(next).take(MAX_CGROUPS)
 }
 
+/// Whether the host has hierarchies of version 1, beside the unified one or in its place.
+pub fn has_v1() -> bool {
+    procfs::text("/proc/self/cgroup").is_ok_and(|lines| v1_paths(&lines).next().is_some())
+}
+
+/// A process's path in those: a container's, or else systemd's. `None` if it has ended.
+pub fn v1_path(pid: u32) -> Option<String> {
+    choose_v1_path(&procfs::text(format!("/proc/{pid}/cgroup")).ok()?).map(Into::into)
+}
+
+fn choose_v1_path(lines: &str) -> Option<&str> {
+    // A process that is exiting is shown in the root of each.
+    let inner = || v1_paths(lines).filter(|&(_, path)| path != "/");
+    let chosen = (inner().find(|(_, path)| container_id(path).is_some()))
+        .or_else(|| inner().find(|&(controllers, _)| controllers == "name=systemd"));
+    chosen.map(|(_, path)| path).or_else(|| inner().next().map(|_| ""))
+}
+
+/// Each hierarchy's controllers and path, from the lines of `/proc/PID/cgroup`: see cgroups(7).
+fn v1_paths(lines: &str) -> impl Iterator<Item = (&str, &str)> {
+    let fields = lines.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    fields.filter(|(controllers, _)| !controllers.is_empty())
+}
+
 /// The id that Docker, containerd, CRI-O and Podman put in the path of a container's cgroup.
 pub fn container_id(path: &str) -> Option<&str> {
     let parts = path.rsplit('/').filter(|part| !part.contains("conmon"));
@@ -108,6 +137,17 @@ mod tests {
         }
         assert_eq!(container_id(&format!("/machine.slice/libpod-conmon-{id}.scope")), None);
         assert_eq!(container_id("/system.slice/redis.service"), None);
+    }
+
+    #[test]
+    fn of_version_1_a_containers_path_comes_before_systemds() {
+        let pod = format!("/kubepods/pod1/{}", "0123abcd".repeat(8));
+        let unit = "/system.slice/containerd.service";
+        let lines = |memory| format!("3:name=systemd:{unit}\n2:memory:{memory}\n1:cpu:/\n0::/x");
+        assert_eq!(choose_v1_path(&lines(&*pod)), Some(&*pod));
+        assert_eq!(choose_v1_path(&lines("/other")), Some(unit));
+        assert_eq!(choose_v1_path("1:memory:/other\n0::/"), Some(""));
+        assert_eq!(choose_v1_path("2:name=systemd:/\n1:memory:/\n0::/x"), None);
     }
 
     #[test]

@@ -17,6 +17,12 @@ pub fn unix_at(time_ns: u64) -> u64 {
     read(ClockId::Realtime).wrapping_sub(monotonic()).wrapping_add(time_ns)
 }
 
+/// The same for the clock that goes on while the machine sleeps. It is never later than now.
+pub fn boot_at(time_ns: u64) -> u64 {
+    let age_ns = monotonic().saturating_sub(time_ns);
+    read(ClockId::Boottime).saturating_sub(age_ns)
+}
+
 pub fn process_cpu() -> u64 {
     read(ClockId::ProcessCPUTime)
 }
@@ -31,9 +37,14 @@ pub struct CpuClock(libc::clockid_t);
 
 impl CpuClock {
     pub fn of_this_process() -> Self {
-        let mut id = 0;
+        Self::of(std::process::id())
+    }
+
+    pub fn of(pid: u32) -> Self {
+        // No clock has this id, which stays if the process is gone.
+        let mut id = libc::clockid_t::MAX;
         // SAFETY: the pointer is to a local.
-        unsafe { libc::clock_getcpuclockid(std::process::id() as libc::pid_t, &raw mut id) };
+        unsafe { libc::clock_getcpuclockid(pid as libc::pid_t, &raw mut id) };
         Self(id)
     }
 

@@ -16,9 +16,36 @@ impl FileLimit {
         Self(found)
     }
 
+    pub fn current() -> usize {
+        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+    }
+
     /// A command must get the limit that it would have had without us.
     pub fn restore(self) -> rustix::io::Result<()> {
         setrlimit(Resource::Nofile, self.0)
+    }
+}
+
+/// Holds the limit on locked memory at its most. A command must not inherit that.
+pub struct LockLimit(Rlimit);
+
+impl LockLimit {
+    pub fn raise() -> Self {
+        let found = getrlimit(Resource::Memlock);
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None })
+            .or_else(|_| setrlimit(Resource::Memlock, Rlimit { current: found.maximum, ..found }));
+        Self(found)
+    }
+
+    /// `None` if there is no limit.
+    pub fn current() -> Option<u64> {
+        getrlimit(Resource::Memlock).current
+    }
+}
+
+impl Drop for LockLimit {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::Memlock, self.0);
     }
 }
 

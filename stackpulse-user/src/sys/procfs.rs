@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -56,12 +57,13 @@ pub fn stat(pid: u32, field: usize) -> Option<u64> {
     line.rsplit(')').next()?.split_whitespace().nth(field - 3)?.parse().ok()
 }
 
-pub fn online_cpus() -> io::Result<Vec<u32>> {
-    let list = text("/sys/devices/system/cpu/online")?;
+/// The CPUs that are `online`, `present` or `possible`, in order.
+pub fn cpus(state: &str) -> io::Result<Vec<u32>> {
+    let list = text(format!("/sys/devices/system/cpu/{state}"))?;
     cpu_list(&list).ok_or_else(|| io::Error::other(format!("cannot parse the CPU list {list:?}")))
 }
 
-fn cpu_list(list: &str) -> Option<Vec<u32>> {
+pub fn cpu_list(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in list.split(',') {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
@@ -70,27 +72,85 @@ fn cpu_list(list: &str) -> Option<Vec<u32>> {
     Some(cpus)
 }
 
+/// What `/proc/PID/maps` tells of a process's code.
+#[derive(Default)]
+pub struct Maps {
+    /// The executable mappings.
+    pub regions: Vec<Region>,
+    /// The private mappings from the middle of a file that follow code from elsewhere. They may be
+    /// all that is left of a library whose code was replaced.
+    pub neighbours: Vec<Region>,
+    /// See [`process_context`].
+    pub context: Option<u64>,
+}
+
+/// The code that the kernel maps into our own process.
+pub fn own_vdso() -> Option<Vec<u8>> {
+    let regions = regions(std::process::id()).ok()??;
+    let region = regions.iter().find(|region| region.path.as_os_str() == "[vdso]")?;
+    let mut bytes = vec![0; region.size() as usize];
+    fs::File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, region.start.0).ok()?;
+    Some(bytes)
+}
+
 /// The executable mappings that a thread sees, or `None` if it has no memory any more.
 pub fn regions(tid: u32) -> io::Result<Option<Vec<Region>>> {
-    let maps = fs::read(format!("/proc/{tid}/maps"))?;
-    let mut regions: Vec<Region> = maps.split(|&byte| byte == b'\n').filter_map(region).collect();
+    Ok(maps(tid)?.map(|maps| maps.regions))
+}
+
+pub fn maps(tid: u32) -> io::Result<Option<Maps>> {
+    let text = fs::read(format!("/proc/{tid}/maps"))?;
+    let mut maps = Maps { context: process_context(&text), ..parse_maps(&text) };
     // Here the paths start at our root; the sideband's start at the process's.
     if let Ok(root) = fs::read_link(format!("/proc/{tid}/root")) {
-        for region in &mut regions {
+        for region in maps.regions.iter_mut().chain(&mut maps.neighbours) {
             if let Ok(inside) = region.path.strip_prefix(&root) {
                 region.path = Path::new("/").join(inside);
             }
         }
     }
-    Ok((!maps.is_empty()).then_some(regions))
+    Ok((!text.is_empty()).then_some(maps))
+}
+
+/// Where, by the text of its `maps`, a process publishes OpenTelemetry's process context.
+pub fn process_context(maps: &[u8]) -> Option<u64> {
+    const NAMES: [&[u8]; 3] = [b"/memfd:OTEL_CTX", b"[anon:OTEL_CTX]", b"[anon_shmem:OTEL_CTX]"];
+    let is_named = |line: &&[u8]| {
+        let line = line.strip_suffix(b" (deleted)").unwrap_or(line);
+        NAMES.iter().any(|name| line.ends_with(name))
+    };
+    Some(region(maps.split(|&byte| byte == b'\n').find(is_named)?)?.start.0)
+}
+
+fn parse_maps(text: &[u8]) -> Maps {
+    // The file of the last code, until another file's mapping follows it.
+    let (mut maps, mut last_code) = (Maps::default(), None);
+    for line in text.split(|&byte| byte == b'\n') {
+        let access = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
+        let is_code = access.contains(&b'x');
+        let Some(region) = (is_code || last_code.is_some()).then(|| region(line)).flatten() else {
+            continue;
+        };
+        let follows_other = last_code.take_if(|_| region.file.inode != 0);
+        if follows_other.is_some_and(|file| file != region.file)
+            && region.offset.0 > 0
+            && access.contains(&b'p')
+        {
+            maps.neighbours.push(region.clone());
+        }
+        if is_code {
+            last_code = Some(region.file.clone());
+            maps.regions.push(region);
+        }
+    }
+    maps
 }
 
 fn region(line: &[u8]) -> Option<Region> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
-    let (start, end) = next()?.split_once('-')?;
-    next().filter(|access| access.contains('x'))?;
+    let ((start, end), _access) = (next()?.split_once('-')?, next()?);
     let offset = FileOffset(hex(next()?)?);
     let (major, minor) = next()?.split_once(':')?;
     let device = (hex(major)? as u32, hex(minor)? as u32);
@@ -108,6 +168,17 @@ fn region(line: &[u8]) -> Option<Region> {
 /// A path as the kernel prints it, without the mark of a deleted file.
 pub fn file_path(printed: &[u8]) -> PathBuf {
     OsString::from_vec(printed.strip_suffix(b" (deleted)").unwrap_or(printed).into()).into()
+}
+
+/// The first 16 KiB of a process's arguments. There are none until `exec` has put them in place.
+pub fn arguments(pid: u32) -> Vec<String> {
+    let mut bytes = Vec::new();
+    let file = fs::File::open(format!("/proc/{pid}/cmdline"));
+    let _ = file
+        .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 16 << 10), &mut bytes));
+    // A process that sets its title pads that with NULs.
+    let text = String::from_utf8_lossy(&bytes);
+    text.trim_end_matches('\0').split_terminator('\0').map(Into::into).collect()
 }
 
 pub fn executable(tid: u32) -> Option<PathBuf> {
@@ -144,9 +215,17 @@ mod tests {
     }
 
     #[test]
-    fn only_executable_mappings_count() {
-        assert_eq!(region(b"1000-3000 rw-p 00000000 00:00 0 "), None);
-        assert_eq!(region(b"1000-3000 rwxp 00000000 00:00 0").unwrap().path, Path::new(""));
+    fn only_code_counts_and_the_rest_of_a_file_that_follows_other_code() {
+        let maps = parse_maps(
+            b"1000-2000 r--p 00000000 fd:01 7 /moved\n2000-3000 r-xp 00000000 00:00 0\n\
+              3000-4000 rw-p 00000000 00:00 0 \n4000-5000 r--p 00003000 fd:01 7 /moved\n\
+              5000-6000 rwxp 00000000 00:00 0\n6000-7000 r-xp 00000000 fd:01 8 /whole\n\
+              7000-8000 rw-p 00001000 fd:01 8 /whole\n8000-9000 r--p 00001000 fd:01 9 /data\n",
+        );
+        let starts = |regions: &[Region]| regions.iter().map(|it| it.start.0).collect::<Vec<_>>();
+        assert_eq!(starts(&maps.regions), [0x2000, 0x5000, 0x6000]);
+        assert_eq!(starts(&maps.neighbours), [0x4000]);
+        assert_eq!(maps.regions[0].path, Path::new(""));
     }
 
     #[test]

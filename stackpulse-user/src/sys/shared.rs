@@ -1,6 +1,8 @@
 //! Memory that we share with the kernel.
 
+use std::fs::File;
 use std::io;
+use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::sync::atomic::AtomicU64;
 
@@ -47,5 +49,30 @@ impl Drop for Shared {
     fn drop(&mut self) {
         // SAFETY: this is our mapping, and every reference into it borrows `self`.
         let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// A file of sysfs that never changes, mapped whole.
+pub struct Constant(Shared);
+
+impl Constant {
+    /// `None` unless the kernel can map it.
+    pub fn map(file: &File) -> Option<Self> {
+        const SYSFS_MAGIC: u64 = 0x6265_6572;
+        // A file that was mounted in its place could shrink.
+        (rustix::fs::fstatfs(file).ok()?.f_type as u64 == SYSFS_MAGIC).then_some(())?;
+        let (len, access) = (file.metadata().ok()?.len() as usize, ProtFlags::READ);
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe { mmap(std::ptr::null_mut(), len, access, MapFlags::PRIVATE, file, 0) };
+        Some(Self(Shared { start: start.ok()?.cast(), len }))
+    }
+}
+
+impl Deref for Constant {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: nothing writes it.
+        unsafe { self.0.bytes(0, self.0.len) }
     }
 }

@@ -115,6 +115,14 @@ impl<K: Eq + Hash, T: Send + 'static> Calls<K, T> {
         self.tasks.entry(key).or_insert_with(|| (self.caller.start(lane, job), Instant::now()));
     }
 
+    pub fn contains(&self, key: &K) -> bool {
+        self.tasks.contains_key(key)
+    }
+
+    pub fn count(&self) -> usize {
+        self.tasks.len()
+    }
+
     /// Forgets the abandoned ones.
     pub fn sweep(&mut self) {
         self.tasks.retain(|_, (_, asked)| asked.elapsed() < ABANDONED);

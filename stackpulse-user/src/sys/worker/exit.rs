@@ -1,7 +1,6 @@
 //! What a stalled worker must not keep when the program ends.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::fd::AsRawFd;
 
 use super::pool::is_any_busy;
@@ -11,7 +10,6 @@ use super::pool::is_any_busy;
 /// left alone, since closing one can block.
 pub fn release_descriptors() {
     let Some(null) = is_any_busy().then(|| File::open("/dev/null").ok()).flatten() else { return };
-    let _ = std::io::stdout().flush();
     let entries: Vec<_> = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().collect();
     for entry in entries {
         // Sockets, pipes and BPF objects have names such as `socket:[7]`.

@@ -16,4 +16,5 @@ pub use caller::{Caller, Calls};
 pub use exit::release_descriptors;
 pub use offloaded::Offloaded;
 pub use pool::{Lane, Workers, cpu_ns};
+pub use process::block_signals;
 pub use task::{ClosedByWorker, Pending, Task, Unready};

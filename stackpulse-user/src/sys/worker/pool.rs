@@ -4,15 +4,16 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
 use super::process;
 use super::watchdog::Watchdog;
-use crate::sys::clock;
 use crate::sys::limits::Priority;
+use crate::sys::sync::{lock, unpoisoned};
+use crate::sys::{clock, shortage};
 
 /// A job waits this long for a busy worker before another is started.
 const GROW_AFTER: Duration = Duration::from_millis(5);
@@ -48,6 +49,8 @@ pub enum Lane {
     Process(u32),
     /// The cgroup hierarchy, which has one lock.
     Cgroups,
+    /// The files that name containers.
+    Containers,
     /// The kernel's own files, and its list of threads.
     Kernel,
 }
@@ -183,7 +186,7 @@ impl Workers {
 
 impl Pool {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Starts a worker if a job is ready, and none is about to take it.
@@ -213,9 +216,8 @@ impl Pool {
         if let Err(error) = outcome {
             state.workers -= 1;
             if state.failed.replace(Instant::now()).is_none() {
-                log::warn!(
-                    "cannot start a worker, so files count as stalled: {error}; raise the limit on processes"
-                );
+                let cure = shortage::cure_or(&error, "allow this process to fork");
+                log::warn!("cannot start a worker, so files count as stalled: {error}; {cure}");
             }
         }
         self.has_room.notify_all();
@@ -260,7 +262,6 @@ fn wait<'a, T>(
     guard: MutexGuard<'a, T>,
     time: Duration,
 ) -> (MutexGuard<'a, T>, bool) {
-    let (guard, result) =
-        condition.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner);
+    let (guard, result) = unpoisoned(condition.wait_timeout(guard, time));
     (guard, result.timed_out())
 }

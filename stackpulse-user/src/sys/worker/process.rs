@@ -66,7 +66,7 @@ extern "C" fn enter(start: *mut c_void) -> libc::c_int {
 }
 
 /// The child inherits the mask. Ctrl-C reaches all of a process group, and is the parent's to handle.
-fn block_signals() {
+pub fn block_signals() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises the set, which outlives both calls.
     unsafe {

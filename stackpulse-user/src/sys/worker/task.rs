@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use super::pool::{JobId, Lane, Workers};
 use super::watchdog::DEADLINE;
+use crate::sys::sync::{lock, unpoisoned};
 
 /// How often one who waits for a task checks whether it has stalled.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -50,7 +51,7 @@ impl<T: Send + 'static> Task<T> {
         let theirs = slot.clone();
         let id = workers.submit(lane, move || {
             let result = catch_unwind(AssertUnwindSafe(job));
-            *theirs.result.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+            *lock(&theirs.result) = Some(result);
             theirs.is_filled.notify_one();
         });
         Self { workers: workers.clone(), id, slot, has_ended: false }
@@ -82,9 +83,9 @@ impl<T: Send + 'static> Task<T> {
     }
 
     fn take(&mut self, timeout: Duration) -> Option<T> {
-        let guard = self.slot.result.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = lock(&self.slot.result);
         let waited = self.slot.is_filled.wait_timeout_while(guard, timeout, |it| it.is_none());
-        let result = waited.unwrap_or_else(PoisonError::into_inner).0.take()?;
+        let result = unpoisoned(waited).0.take()?;
         self.has_ended = true;
         Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
     }
