@@ -1,11 +1,14 @@
 //! What a source of samples delivers, before anything is unwound or named.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use stackpulse_common::runtime::{GoContext, Kinds};
 
-use super::{BuildId, FileOffset, LossReason, RuntimeAddress, State, Times, Truncation};
+use super::{
+    BuildId, FileOffset, LabelSet, LossReason, RuntimeAddress, State, Times, Truncation, Wake,
+};
 
 /// Takes a source's events and samples, in time order. Times are on the source's own clock.
 pub trait Consumer {
@@ -13,6 +16,14 @@ pub trait Consumer {
 
     /// `None` if the sample was not unwound, or not yet.
     fn sample(&mut self, sample: &RawSample<'_>) -> Option<StackUse>;
+
+    /// Whether so many samples wait in it that a source should hold back more, if it can.
+    fn is_crowded(&self) -> bool {
+        false
+    }
+
+    /// Goes on with those. It waits a moment at most.
+    fn catch_up(&mut self) {}
 }
 
 /// A change that later samples depend on.
@@ -47,7 +58,29 @@ pub enum Event {
         reason: LossReason,
         count: u64,
     },
+    /// The process has given back what the samples of `trigger` with these tags stood for.
+    Release {
+        pid: u32,
+        trigger: usize,
+        keys: Range<u64>,
+    },
+    /// What those stood for now has the tags from `to` on.
+    Move {
+        pid: u32,
+        trigger: usize,
+        keys: Range<u64>,
+        to: u64,
+    },
+    /// The process has less resident memory than at its last sample of that.
+    Shrunk {
+        pid: u32,
+    },
+    /// The kernel is killing the process for lack of memory.
+    OutOfMemory {
+        pid: u32,
+    },
     ModuleLoaded,
+    Call(super::CallEvent),
     /// Something that the user should know of the source.
     Note(String),
     /// Where the core or a module of a recorded kernel was.
@@ -112,9 +145,50 @@ pub struct RawSample<'a> {
     pub trigger: usize,
     /// In the trigger's unit. 0 for a wait, whose [`Event::Times`] follows.
     pub weight: u64,
+    pub detail: Detail<'a>,
     /// The innermost first. All but the first are return addresses.
     pub kernel: &'a [u64],
     pub user: UserStack<'a>,
+}
+
+/// What only some triggers know of their samples. The fields are those of a [`Sample`](super::Sample).
+#[derive(Clone, Copy, Debug)]
+pub struct Detail<'a> {
+    pub duration_ns: u64,
+    pub count: u32,
+    pub labels: Option<&'a LabelSet>,
+    /// The trigger's own word on the sample, such as an address, for whoever takes it once it is unwound.
+    pub tag: u64,
+    /// The address that a wait sleeps on, if wakers are recorded.
+    pub futex: Option<u64>,
+    /// The sample is in no stream, but is the waker of another thread's wait.
+    pub wake: Option<&'a Wake>,
+    pub leaf: Leaf,
+}
+
+/// Which frame a sample's stack is to end in.
+#[derive(Clone, Copy, Debug)]
+pub enum Leaf {
+    Innermost,
+    /// The caller of this many frames, which are an allocator's.
+    Caller(u8),
+    /// The code for which its runtime allocates an object of the class at this address.
+    Allocating {
+        class: u64,
+    },
+}
+
+impl Detail<'_> {
+    /// One instant, with no labels.
+    pub const NONE: Detail<'static> = Detail {
+        duration_ns: 0,
+        count: 1,
+        labels: None,
+        tag: 0,
+        futex: None,
+        wake: None,
+        leaf: Leaf::Innermost,
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -167,6 +241,11 @@ pub struct UserContext<'a> {
     pub go: Option<GoContext>,
     /// The frames of an interpreter, in a form that only its runtime reads. Mostly empty.
     pub interpreted: &'a [u8],
+    /// The functions that V8's frames pointed to, likewise.
+    pub activations: &'a [u8],
+    /// The labels of its goroutine, and OpenTelemetry's record of its span, likewise.
+    pub go_labels: &'a [u8],
+    pub span: &'a [u8],
     /// The process's runtimes for which the source could not yet collect anything.
     pub missing_runtimes: Kinds,
     /// If the source wants them, unwinding adds each address that it reads, with its value.
@@ -188,6 +267,9 @@ impl UserContext<'_> {
             cut,
             go,
             interpreted,
+            activations: &[],
+            go_labels: &[],
+            span: &[],
             missing_runtimes,
             reads,
         }
@@ -196,7 +278,7 @@ impl UserContext<'_> {
     /// Corrects the outcome of unwinding for [`Self::missing_runtimes`]. Those explain any failure,
     /// and without an interpreter's frames even a stack that reaches its root is not whole.
     pub fn outcome(&self, unwound: Result<(), Truncation>) -> Result<(), Truncation> {
-        let needed = if unwound.is_ok() { Kinds::INTERPRETERS } else { Kinds::all() };
+        let needed = if unwound.is_ok() { Kinds::INTERPRETERS } else { Kinds::all() - Kinds::OTEL };
         if self.missing_runtimes.intersects(needed) {
             Err(Truncation::NotRecorded)
         } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::coded::coded_enum;
 use super::ids::{FrameId, ImageId};
+use super::language::Tier;
 
 /// The contents of an ELF file's `NT_GNU_BUILD_ID` note. It displays as hex.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +41,7 @@ coded_enum! {
         Kernel = 1, "kernel";
         /// Machine code made at run time.
         Jit = 2, "jit";
-        /// A function that an interpreter runs.
+        /// A function of a [`Language`](super::Language), in any tier.
         Interpreted = 3, "interpreted";
         /// An interpreter's own native code, shown only on request.
         Evaluator = 4, "evaluator";
@@ -72,6 +73,16 @@ coded_enum! {
         Stalled = 9, "stalled";
         /// Too many samples were waiting for their files.
         Backlog = 10, "backlog";
+        /// The thread's clock has measured this time, and no stack was taken in it.
+        Unattributed = 11, "unattributed";
+        /// Generated code was freed or replaced between the sample and its reading.
+        CodeChanged = 12, "code-changed";
+        /// The process ended before its generated code could be read.
+        ProcessGone = 13, "process-gone";
+        /// The runtime was rewriting the frames.
+        InTransition = 14, "in-transition";
+        /// The frames of an interpreter, or a goroutine's other stack, which only BPF collects.
+        NeedsBpf = 20, "needs-bpf";
     }
 }
 
@@ -81,7 +92,7 @@ impl Truncation {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::StackLimit => {
-                "the stack is deeper than the copy; raise --max-stack, or the size in perf's --call-graph"
+                "the stack is deeper than the copy; raise --max-stack (past 64K with BPF only), or the size in perf's --call-graph"
             }
             Self::Unreadable => "a part of the stack was swapped out or could not be found",
             Self::NoRule => "code without unwind tables or a frame pointer",
@@ -93,6 +104,13 @@ impl Truncation {
             Self::Damaged => "the spool is damaged",
             Self::Stalled => "a file or the process did not answer in time; look for a hung mount",
             Self::Backlog => "too many samples were waiting for their files; lower the frequency",
+            Self::Unattributed => "time that was measured, and in which no stack was taken",
+            Self::CodeChanged => "the runtime freed the code before it could be read",
+            Self::ProcessGone => "the process ended before its generated code could be read",
+            Self::NeedsBpf => "frames of a runtime that only BPF can collect; see `doctor`",
+            Self::InTransition => {
+                "the runtime was rewriting the frames, as when it deoptimises or switches fibers"
+            }
             Self::Unknown(_) => "a reason that a later stackpulse knows; upgrade to read it",
         }
     }
@@ -109,6 +127,7 @@ pub enum Frame {
         address: u64,
         /// The address follows a call, so the call itself is at `address - 1`.
         is_return: bool,
+        tier: Option<Tier>,
     },
     /// Stands first in a stack that did not reach its root.
     Truncated(Truncation),

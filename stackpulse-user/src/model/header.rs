@@ -22,8 +22,8 @@ impl Arch {
     pub const HOST: Self = Self::Aarch64;
 }
 
-/// Spools with one id hold the same samples, as a spool and its copy with better names do. It
-/// displays as 32 hex digits.
+/// Spools with one id hold the same samples, as a spool and its copy with better names do, or
+/// other events of one perf.data. It displays as 32 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RecordingId(pub u128);
 
@@ -56,6 +56,8 @@ pub struct Header {
 impl Header {
     /// Starts the key of a label that the user chose.
     pub const USER_LABEL: &str = "label.";
+    /// The key of a label that an import has if perf recorded what ran already.
+    pub const ATTACHED: &str = "attached";
 
     pub fn stream_named(&self, name: &str) -> Option<StreamId> {
         self.streams.iter().position(|it| it.name == name).map(|index| StreamId(index as u16))

@@ -8,8 +8,16 @@ use std::sync::Arc;
 pub struct LabelSet(Arc<[(Arc<str>, Arc<str>)]>);
 
 impl LabelSet {
+    /// Stands for the values that a limit has left out.
+    pub const OTHER: &str = "[other]";
+
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().find(|(own, _)| **own == *key).map(|(_, value)| &**value)
+    }
+
+    #[must_use]
+    pub fn with(&self, key: &str, value: &str) -> Self {
+        self.0.iter().cloned().chain([(key.into(), value.into())]).collect()
     }
 
     pub fn pairs(&self) -> &[(Arc<str>, Arc<str>)] {

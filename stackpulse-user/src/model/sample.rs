@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::change::Change;
 use super::coded::coded_enum;
 use super::ids::{FrameId, LabelSetId, LinkId, StackId, StreamId, ThreadId};
+use super::label::LabelSet;
 
 /// A frame and its callers. Stacks share their outer parts, so they form a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +25,53 @@ pub struct Thread {
     pub process: Arc<str>,
     pub executable: Arc<str>,
     pub cgroup: Arc<str>,
+    /// Its container's id, and what else is known of that: its name, pod and so on.
     pub container: Arc<str>,
+    pub labels: LabelSet,
+    /// The name of the link through which the executable was started, unless its own name holds that.
+    pub link: Arc<str>,
+    /// The process's arguments, with spaces between them. Kept only on request: they may hold secrets.
+    pub command: Arc<str>,
+}
+
+impl Thread {
+    /// The kernel cuts a thread's name to this many bytes.
+    pub const MAX_NAME: usize = 15;
+
+    /// The keys of [`Self::deployment`].
+    pub const NAMESPACE: &str = "namespace";
+    pub const POD: &str = "pod";
+    pub const CONTAINER_NAME: &str = "container_name";
+    pub const WORKLOAD: &str = "workload";
+    pub const UNIT: &str = "unit";
+    pub const SERVICE_NAME: &str = "service.name";
+
+    /// Whether it is no thread, but stands for a kind of its process's [tasks](super::task).
+    pub fn is_for_tasks(&self) -> bool {
+        self.tid == 0 && self.pid != 0
+    }
+
+    /// The labels that say what it was deployed as: its container's, and its unit.
+    pub fn deployment(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.labels.pairs().iter().map(|(key, value)| (&**key, &**value));
+        labels.chain(self.unit().map(|unit| (Self::UNIT, unit)))
+    }
+
+    /// Its innermost systemd service or scope, unless that only holds a container or runs pods.
+    pub fn unit(&self) -> Option<&str> {
+        let is_unit = |name: &&str| matches!(name.rsplit_once('.'), Some((_, "service" | "scope")));
+        let unit = self.cgroup.rsplit('/').find(is_unit)?;
+        let is_container = !self.container.is_empty() && unit.contains(&*self.container);
+        (!is_container && !self.cgroup.contains("kubepods")).then_some(unit)
+    }
+
+    /// The process's name, and all of it if its link or its executable tells what was cut.
+    pub fn program(&self) -> &str {
+        let file = self.executable.rsplit('/').next().unwrap_or_default();
+        let is_cut =
+            |name: &&str| self.process.len() == Self::MAX_NAME && name.starts_with(&*self.process);
+        [&*self.link, file].into_iter().find(is_cut).unwrap_or(&self.process)
+    }
 }
 
 coded_enum! {
@@ -37,6 +85,10 @@ coded_enum! {
         DiskWait = 2, "disk-wait";
         /// Ready, and waiting for a CPU.
         Runnable = 3, "runnable";
+        /// Off the CPU until it gets its interpreter's global lock.
+        GilWait = 4, "gil-wait";
+        /// Ready, but its cgroup has used up its quota of CPU time.
+        Throttled = 5, "throttled";
     }
 }
 
@@ -75,10 +127,13 @@ pub struct Sample {
     pub state: State,
     /// What the sample stands for, in its stream's unit.
     pub weight: u64,
-    /// How many events or objects it stands for. Mostly 1.
+    /// How many events or objects it stands for. Mostly 1, and 0 for a snapshot of tasks, whose
+    /// duration is only the time since the one before.
     pub count: u32,
     pub labels: Option<LabelSetId>,
     pub link: Option<LinkId>,
+    /// Only, and always, in a live stream.
+    pub change: Option<Change>,
 }
 
 const _: () = assert!(size_of::<Sample>() == 56, "queues and windows hold many samples");
@@ -106,6 +161,7 @@ impl Sample {
             count,
             labels,
             link,
+            change: None,
         }
     }
 }
@@ -133,6 +189,8 @@ coded_enum! {
         Sideband = 3, "sideband";
         /// Samples that found the queue of those that wait for their files full.
         Backlog = 4, "backlog";
+        /// Not samples: stacks that changed while they were read. Their time is counted otherwise.
+        Changed = 5, "changed";
     }
 }
 
@@ -146,8 +204,14 @@ pub struct Loss {
     pub count: u64,
 }
 
+impl LossReason {
+    pub fn is_of_samples(self) -> bool {
+        !matches!(self, Self::Sideband | Self::Changed)
+    }
+}
+
 impl Loss {
     pub fn samples(&self) -> u64 {
-        if self.reason == LossReason::Sideband { 0 } else { self.count }
+        if self.reason.is_of_samples() { self.count } else { 0 }
     }
 }

@@ -7,7 +7,7 @@ use super::label::LabelSet;
 use super::sample::{Link, StackNode, Thread};
 
 /// What ids refer to. It grows with distinct stacks, not with samples.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tables {
     pub images: Vec<Image>,
     pub frames: Vec<Frame>,

@@ -1,7 +1,6 @@
 //! Text that a target chose.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
 
 /// `text` with `?` for each character that a terminal would act on, or that reorders its line.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -11,7 +10,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }
 
 #[cfg(test)]

@@ -43,7 +43,9 @@ impl Packer {
     pub fn pack(&mut self, Block { plain, cuts }: &Block, out: &mut Vec<u8>) -> io::Result<()> {
         let (mut data, mut packed) = (Vec::new(), 0);
         for end in cuts.iter().copied().filter(|&cut| cut < plain.len()).chain([plain.len()]) {
-            data.extend(self.0.compress(&plain[packed..end])?);
+            // With room for any result, zstd can only fail to allocate.
+            let frame = self.0.compress(&plain[packed..end]).or(Err(io::ErrorKind::OutOfMemory));
+            data.extend(frame?);
             packed = end;
         }
         let start = out.len();

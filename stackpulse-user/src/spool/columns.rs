@@ -67,12 +67,13 @@ impl<'a> IdReader<'a> {
 }
 
 /// The length of an interval is often its weight. If not, its last digits are noise that would
-/// take more room than the rest, so it is rounded to microseconds as times are.
+/// take more room than the rest, so it is rounded to microseconds as times are. A short one is not,
+/// since readers count the waits or calls that a sample stands for as its weight over its length.
 pub fn encode_duration(sample: &Sample) -> u64 {
     match sample.duration_ns {
         0 => 0,
         same if same == sample.weight => 1,
-        short @ ..1000 => short << 1,
+        short @ ..100_000 => short << 1,
         long => (long.saturating_add(500) / 1000) << 1 | 1,
     }
 }

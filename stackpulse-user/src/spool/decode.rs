@@ -5,7 +5,9 @@ use super::definitions::Definitions;
 use super::header;
 use super::layout::{MAX_HEADER, tag};
 use super::varint::{Cursor, Malformed};
-use crate::model::{Header, Loss, LossReason, PeriodChange, Sample, State, StreamId, Summary};
+use crate::model::{
+    Change, Header, Loss, LossReason, PeriodChange, Sample, State, StreamId, Summary,
+};
 
 #[derive(Default)]
 pub struct Decoder {
@@ -34,7 +36,9 @@ impl Decoder {
                 tag::NOTE => self.definitions.batch.notes.push(body.text()?.into()),
                 tag::SUMMARY => {
                     let (duration_ns, profiler_cpu_ns) = (body.number()?, body.number()?);
-                    self.definitions.batch.summary = Some(Summary { duration_ns, profiler_cpu_ns });
+                    let is_stopped = body.number_or_zero()? == 1;
+                    self.definitions.batch.summary =
+                        Some(Summary { duration_ns, profiler_cpu_ns, is_stopped });
                 }
                 _ => self.definitions.decode(tag, body)?,
             }
@@ -66,7 +70,7 @@ impl Decoder {
 
     fn samples(&mut self, body: Cursor<'_>) -> Result<(), Malformed> {
         let [mut times, mut threads, stacks, mut cpus, mut states, mut weights, rest @ ..] =
-            body.columns::<12>()?;
+            body.columns::<13>()?;
         let [steps, optional @ ..] = rest;
         let mut stacks = IdReader::new(stacks, steps);
         let (defined, mut time, mut weight) = (&mut self.definitions, 0, 0);
@@ -91,13 +95,13 @@ impl Decoder {
     fn optional_fields(
         &mut self,
         first: usize,
-        mut columns: [Cursor<'_>; 5],
+        mut columns: [Cursor<'_>; 6],
     ) -> Result<(), Malformed> {
         for index in first..self.definitions.batch.samples.len() {
             if columns.iter().all(Cursor::is_empty) {
                 break;
             }
-            let [streams, durations, labels, links, counts] = &mut columns;
+            let [streams, durations, labels, links, counts, changes] = &mut columns;
             let stream = self.stream(streams.number_or_zero()?)?;
             let defined = &mut self.definitions;
             let sample = defined.batch.samples[index];
@@ -107,6 +111,10 @@ impl Decoder {
                 labels: labels.number_or_zero()?.checked_sub(1).map(|id| defined.label_set(id)),
                 link: links.number_or_zero()?.checked_sub(1).map(|id| defined.link(id)),
                 count: counts.small_or_zero()?.wrapping_add(1),
+                change: match changes.number_or_zero()? {
+                    0 => None,
+                    code => Some(Change::from_code(code).ok_or(Malformed)?),
+                },
                 ..sample
             };
         }

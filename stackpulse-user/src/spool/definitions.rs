@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::columns::IdReader;
 use super::id_map::IdMap;
 use super::layout::{MAX_LABELS, MAX_SYMBOLS, TRUNCATED, tag};
 use super::varint::{Cursor, Malformed, unzigzag};
 use crate::model::{
     Batch, BuildId, Frame, FrameId, FrameKind, Image, ImageId, LabelSet, LabelSetId, Link, LinkId,
-    LinkRole, Naming, StackId, StackNode, Symbol, Thread, ThreadId, Truncation,
+    LinkRole, Naming, StackId, StackNode, Symbol, Thread, ThreadId, Tier, Truncation,
 };
 
 /// The name of whatever was defined in a damaged block.
@@ -25,6 +27,9 @@ pub struct Definitions {
     texts: Vec<Arc<str>>,
     /// For each function, a symbol in its own file and with no line.
     symbols: Vec<Symbol>,
+    /// The links, command lines and labels of the threads that are defined next, by their ids in the file.
+    launches: FxHashMap<u64, [Arc<str>; 2]>,
+    thread_labels: FxHashMap<u64, LabelSet>,
     strings: IdMap,
     functions: IdMap,
     images: IdMap,
@@ -43,6 +48,8 @@ impl Definitions {
             tag::IMAGES => Self::images,
             tag::FRAMES => Self::frames,
             tag::STACKS => Self::stacks,
+            tag::LAUNCHES => Self::launches,
+            tag::THREAD_LABELS => Self::thread_labels,
             tag::THREADS => Self::threads,
             tag::LABEL_SETS => Self::label_sets,
             tag::LINKS => Self::links,
@@ -86,10 +93,11 @@ impl Definitions {
 
     fn frames(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {
         let mut id = u64::from(body.small()?);
-        let [mut kinds, mut images, mut addresses] = body.columns()?;
+        let [mut kinds, mut images, mut addresses, mut tiers] = body.columns()?;
         let mut address = 0;
         while !kinds.is_empty() {
             let (kind, image) = (kinds.number()?, images.number()?);
+            let tier = Tier::from_code(tiers.number_or_zero()?).ok_or(Malformed)?;
             let frame = if kind >> 1 == TRUNCATED {
                 Frame::Truncated(Truncation::from_code(image).ok_or(Malformed)?)
             } else {
@@ -98,6 +106,7 @@ impl Definitions {
                     image: self.image(image),
                     address: addresses.delta(&mut address)?,
                     is_return: kind & 1 == 1,
+                    tier: (tier.code() != 0).then_some(tier),
                 }
             };
             self.frames.define(id)?;
@@ -124,9 +133,20 @@ impl Definitions {
         Ok(())
     }
 
+    fn launches(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {
+        while !body.is_empty() {
+            let (thread, link, command) = (body.number()?, body.number()?, body.number()?);
+            let texts = [link, command].map(|id| self.string(id));
+            self.launches.insert(thread, texts);
+            self.burden += ITEM_BURDEN;
+        }
+        Ok(())
+    }
+
     fn threads(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {
         let mut id = u64::from(body.small()?);
         while !body.is_empty() {
+            let [link, command] = self.launches.remove(&id).unwrap_or_default();
             let thread = Thread {
                 pid: body.small()?,
                 tid: body.small()?,
@@ -135,6 +155,9 @@ impl Definitions {
                 executable: self.string(body.number()?),
                 cgroup: self.string(body.number()?),
                 container: self.string(body.number()?),
+                labels: self.thread_labels.remove(&id).unwrap_or_default(),
+                link,
+                command,
             };
             self.threads.define(id)?;
             self.batch.threads.push(thread);
@@ -144,15 +167,31 @@ impl Definitions {
         Ok(())
     }
 
-    fn label_sets(&mut self, mut body: Cursor<'_>) -> Result<(), Malformed> {
+    fn thread_labels(&mut self, body: Cursor<'_>) -> Result<(), Malformed> {
+        self.each_label_set(body, |this, id, set| {
+            this.thread_labels.insert(id, set);
+            Ok(())
+        })
+    }
+
+    fn label_sets(&mut self, body: Cursor<'_>) -> Result<(), Malformed> {
+        self.each_label_set(body, |this, id, set| {
+            this.label_sets.define(id).map(|()| this.batch.label_sets.push(set))
+        })
+    }
+
+    fn each_label_set(
+        &mut self,
+        mut body: Cursor<'_>,
+        add: fn(&mut Self, u64, LabelSet) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
         let mut id = u64::from(body.small()?);
         let [mut sizes, mut keys, mut values] = body.columns()?;
         while !sizes.is_empty() {
             let size = sizes.at_most(MAX_LABELS)?;
             let label = |_| Ok((self.string(keys.number()?), self.string(values.number()?)));
             let set = (0..size).map(label).collect::<Result<_, _>>()?;
-            self.label_sets.define(id)?;
-            self.batch.label_sets.push(set);
+            add(self, id, set)?;
             self.burden += ITEM_BURDEN + 32 * size as u64;
             id += 1;
         }
@@ -250,7 +289,7 @@ impl Definitions {
     fn frame(&mut self, id: u64) -> FrameId {
         FrameId(self.frames.get(id).unwrap_or_else(|| {
             let (kind, image) = (FrameKind::Native, self.image(u64::MAX));
-            let lost = Frame::Code { kind, image, address: 0, is_return: false };
+            let lost = Frame::Code { kind, image, address: 0, is_return: false, tier: None };
             self.frames.stand_in(|| self.batch.frames.push(lost))
         }))
     }

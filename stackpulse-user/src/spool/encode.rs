@@ -48,7 +48,7 @@ impl Encoder {
         batch.images.chunks(128).for_each(|chunk| self.images(chunk));
         batch.frames.chunks(1 << 16).for_each(|chunk| self.frames(chunk));
         batch.stacks.chunks(1 << 16).for_each(|chunk| self.stacks(chunk));
-        batch.threads.chunks(1 << 14).for_each(|chunk| self.threads(chunk));
+        batch.threads.chunks(1 << 10).for_each(|chunk| self.threads(chunk));
         batch.label_sets.chunks(1 << 10).for_each(|chunk| self.label_sets(chunk));
         batch.links.chunks(1 << 16).for_each(|chunk| self.links(chunk));
         batch.namings.chunks(1 << 9).for_each(|chunk| self.namings(chunk));
@@ -68,15 +68,17 @@ impl Encoder {
             self.sections.add(tag::NOTE, &body);
         }
         if let Some(summary) = batch.summary {
-            let fields = [summary.duration_ns, summary.profiler_cpu_ns];
+            let fields = [summary.duration_ns, summary.profiler_cpu_ns, summary.is_stopped.into()];
             self.sections.add_numbers(tag::SUMMARY, &fields);
         }
         self.sections.take_blocks()
     }
 
     fn new_strings(&mut self, batch: &Batch) {
-        let labels = batch.label_sets.iter().flat_map(LabelSet::pairs);
+        let sets = batch.label_sets.iter().chain(batch.threads.iter().map(|it| &it.labels));
+        let labels = sets.flat_map(LabelSet::pairs);
         let texts = (batch.threads.iter().flat_map(thread_texts))
+            .chain(batch.threads.iter().filter_map(launch_texts).flatten())
             .chain(labels.flat_map(|(key, value)| [key, value]))
             .chain(batch.namings.iter().flat_map(|naming| &naming.symbols).flat_map(symbol_texts));
         let mut first = self.strings.len() as u32;
@@ -119,7 +121,7 @@ impl Encoder {
         let mut previous = 0;
         for frame in frames {
             match *frame {
-                Frame::Code { kind, image, address, is_return } => {
+                Frame::Code { kind, image, address, is_return, .. } => {
                     kinds.number(u64::from(kind.code()) << 1 | u64::from(is_return));
                     images.number(image.0);
                     addresses.delta(&mut previous, address);
@@ -130,7 +132,11 @@ impl Encoder {
                 }
             }
         }
-        self.sections.add_columns(tag::FRAMES, body, &[kinds, images, addresses]);
+        let tiers = columns::optional(frames, |frame| match frame {
+            Frame::Code { tier: Some(tier), .. } => tier.code().into(),
+            _ => 0,
+        });
+        self.sections.add_columns(tag::FRAMES, body, &[kinds, images, addresses, tiers]);
     }
 
     fn stacks(&mut self, stacks: &[StackNode]) {
@@ -146,6 +152,20 @@ impl Encoder {
     }
 
     fn threads(&mut self, threads: &[Thread]) {
+        let mut launches = Vec::new();
+        for (id, thread) in (self.written.threads..).zip(threads) {
+            if let Some(texts) = launch_texts(thread) {
+                launches.number(id);
+                texts.into_iter().for_each(|text| launches.number(self.strings[text]));
+            }
+        }
+        if !launches.is_empty() {
+            self.sections.add(tag::LAUNCHES, &launches);
+        }
+        if threads.iter().any(|thread| !thread.labels.pairs().is_empty()) {
+            let sets = threads.iter().map(|thread| &thread.labels);
+            self.add_labels(tag::THREAD_LABELS, self.written.threads, sets);
+        }
         let mut body = definitions(&mut self.written.threads, threads.len());
         for thread in threads {
             body.number(thread.pid);
@@ -156,7 +176,13 @@ impl Encoder {
     }
 
     fn label_sets(&mut self, sets: &[LabelSet]) {
-        let body = definitions(&mut self.written.label_sets, sets.len());
+        self.add_labels(tag::LABEL_SETS, self.written.label_sets, sets.iter());
+        self.written.label_sets += sets.len() as u32;
+    }
+
+    fn add_labels<'a>(&mut self, tag: u64, first: u32, sets: impl Iterator<Item = &'a LabelSet>) {
+        let mut body = Vec::new();
+        body.number(first);
         let [mut sizes, mut keys, mut values]: [Vec<u8>; 3] = Default::default();
         for set in sets {
             sizes.number(set.pairs().len().min(MAX_LABELS) as u64);
@@ -165,7 +191,7 @@ impl Encoder {
                 values.number(self.strings[value]);
             }
         }
-        self.sections.add_columns(tag::LABEL_SETS, body, &[sizes, keys, values]);
+        self.sections.add_columns(tag, body, &[sizes, keys, values]);
     }
 
     fn links(&mut self, links: &[Link]) {
@@ -262,6 +288,7 @@ impl Encoder {
             columns::optional(samples, |it| it.labels.map_or(0, |id| id.index() as u64 + 1)),
             columns::optional(samples, |it| it.link.map_or(0, |id| id.index() as u64 + 1)),
             columns::optional(samples, |it| it.count.wrapping_sub(1).into()),
+            columns::optional(samples, |it| it.change.map_or(0, |change| change.code().into())),
         ];
         self.sections.add_columns(tag::SAMPLES, Vec::new(), &columns);
     }
@@ -277,6 +304,11 @@ fn definitions(next: &mut u32, count: usize) -> Vec<u8> {
 
 fn thread_texts(thread: &Thread) -> [&Arc<str>; 5] {
     [&thread.name, &thread.process, &thread.executable, &thread.cgroup, &thread.container]
+}
+
+/// Most threads have neither.
+fn launch_texts(thread: &Thread) -> Option<[&Arc<str>; 2]> {
+    Some([&thread.link, &thread.command]).filter(|texts| texts.iter().any(|it| !it.is_empty()))
 }
 
 fn symbol_texts(symbol: &Symbol) -> impl Iterator<Item = &Arc<str>> {

@@ -33,6 +33,8 @@ pub mod tag {
     pub const LABEL_SETS: u64 = 16;
     pub const LINKS: u64 = 17;
     pub const PERIOD: u64 = 18;
+    pub const LAUNCHES: u64 = 19;
+    pub const THREAD_LABELS: u64 = 20;
 }
 
 /// Whether a file that starts with `head` is a spool, of any version.

@@ -7,6 +7,7 @@ mod definitions;
 mod encode;
 mod header;
 mod id_map;
+mod kernel_addresses;
 mod layout;
 mod reader;
 mod rotated;
@@ -16,7 +17,9 @@ mod tests;
 mod varint;
 mod writer;
 
+pub use kernel_addresses::hide_in_event_names;
 pub use layout::is_spool;
 pub use reader::{Damage, Error, Reader};
 pub use rotated::Rotated;
+pub use varint::{Cursor, Malformed, Put};
 pub use writer::Writer;

@@ -4,8 +4,9 @@ use std::io::Read;
 
 use super::block::Unpacker;
 use super::decode::Decoder;
+use super::kernel_addresses::{hide_in_event_names, hide_in_frames};
 use super::layout::{MAGIC, VERSION, is_spool};
-use crate::model::{Batch, Header};
+use crate::model::{Batch, Header, PageNumbers};
 
 /// Keeps a reader's memory in proportion to the file. No recording comes near these.
 const FREE_BURDEN: u64 = 64 << 20;
@@ -41,6 +42,8 @@ pub struct Reader<R> {
     decoder: Decoder,
     header: Header,
     malformed: u64,
+    /// For the kernel's addresses in format 1. Spools that are merged must share it.
+    pub kernel_pages: PageNumbers,
 }
 
 impl<R: Read> Reader<R> {
@@ -60,8 +63,10 @@ impl<R: Read> Reader<R> {
         loop {
             let block = blocks.next()?.ok_or(Error::NothingIntact)?;
             malformed += u64::from(decoder.decode(block).is_err());
-            if let Some(header) = decoder.header.clone() {
-                return Ok(Self { blocks, decoder, header, malformed });
+            if let Some(mut header) = decoder.header.clone() {
+                hide_in_event_names(&mut header);
+                let kernel_pages = PageNumbers::default();
+                return Ok(Self { blocks, decoder, header, malformed, kernel_pages });
             }
         }
     }
@@ -80,7 +85,9 @@ impl<R: Read> Reader<R> {
             let Some(block) = self.blocks.next()? else { return Ok(None) };
             self.malformed += u64::from(self.decoder.decode(block).is_err());
         }
-        Ok(Some(std::mem::take(&mut self.decoder.definitions.batch)))
+        let mut batch = std::mem::take(&mut self.decoder.definitions.batch);
+        hide_in_frames(&mut batch.frames, &mut self.kernel_pages);
+        Ok(Some(batch))
     }
 
     pub fn damage(&self) -> Damage {

@@ -60,6 +60,7 @@ fn sample(rng: &mut Rng, n: u32) -> Sample {
         cpu: rng.u32(..),
         state: State::from_code(code(rng)).unwrap(),
         weight: rng.u64(..),
+        change: Change::from_code(rng.u64(..8)).filter(|it| it.code() != 0),
     }
 }
 
@@ -75,8 +76,10 @@ fn recording(rng: &mut Rng) -> Vec<Batch> {
                 kind => Frame::Code {
                     kind: FrameKind::from_code(kind).unwrap(),
                     image: ImageId(rng.u32(..=n)),
-                    address: rng.u64(..),
+                    address: rng.u64(..)
+                        >> u8::from(FrameKind::from_code(kind) == Some(FrameKind::Kernel)),
                     is_return: rng.bool(),
+                    tier: rng.bool().then(|| Tier::from_code(rng.u64(1..8)).unwrap()),
                 },
             })
             .collect(),
@@ -90,6 +93,9 @@ fn recording(rng: &mut Rng) -> Vec<Batch> {
             pid: rng.u32(..),
             name: text(rng),
             cgroup: text(rng),
+            labels: (0..rng.usize(..3)).map(|_| (text(rng), text(rng))).collect(),
+            link: text(rng),
+            command: text(rng),
             ..Thread::default()
         }],
         namings: vec![Naming {
@@ -116,7 +122,11 @@ fn recording(rng: &mut Rng) -> Vec<Batch> {
             count: 3,
         }],
         notes: vec![text(rng).to_string()],
-        summary: (n == 5).then_some(Summary { duration_ns: 1, profiler_cpu_ns: 2 }),
+        summary: (n == 5).then_some(Summary {
+            duration_ns: 1,
+            profiler_cpu_ns: 2,
+            is_stopped: true,
+        }),
     };
     (0..6).map(batch).collect()
 }
@@ -257,10 +267,11 @@ fn a_small_file_cannot_define_millions_of_things() {
 }
 
 #[test]
-fn an_interval_is_kept_exactly_if_it_is_the_weight_and_else_to_the_microsecond() {
+fn an_interval_is_kept_exactly_if_it_is_short_or_the_weight_and_else_to_the_microsecond() {
     let mut batch = recording(&mut Rng::with_seed(1)).swap_remove(0);
-    let lengths = [(12_345, 12_345), (999, 999), (1001, 1000), (12_501, 13_000), (0, 0)];
-    let sample = |(duration_ns, _)| Sample { duration_ns, weight: 12_345, ..batch.samples[0] };
+    let lengths =
+        [(123_456, 123_456), (5432, 5432), (100_001, 100_000), (125_501, 126_000), (0, 0)];
+    let sample = |(duration_ns, _)| Sample { duration_ns, weight: 123_456, ..batch.samples[0] };
     batch.samples = lengths.map(sample).into();
     let kept = read(&write(&[batch])).unwrap().0.swap_remove(0).samples;
     assert_eq!(kept.iter().map(|it| it.duration_ns).collect::<Vec<_>>(), lengths.map(|it| it.1));
@@ -293,8 +304,8 @@ fn what_a_later_release_adds_is_skipped() {
     let section = |tag: u64, body: &[u8]| [&[tag as u8, body.len() as u8], body].concat();
     let first = recording(&mut Rng::with_seed(1)).swap_remove(0);
     let mut bytes = write(std::slice::from_ref(&first));
-    // One sample in columns of one byte each, and a thirteenth column.
-    let columns = [2, 0, 3, 0, 17, 14, 0, 1, 0, 0, 0, 0, 99].map(|value| [1, value]);
+    // One sample in columns of one byte each, and a fourteenth column.
+    let columns = [2, 0, 3, 0, 17, 14, 0, 1, 0, 0, 0, 0, 0, 99].map(|value| [1, value]);
     let later = [
         section(100, b"later"),
         section(tag::SAMPLES, columns.as_flattened()),
