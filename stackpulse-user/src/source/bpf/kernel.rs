@@ -7,7 +7,7 @@ use aya::util::KernelVersion;
 use stackpulse_common::config::Offsets;
 
 use super::error::{During, Error};
-use crate::sys::{bpf, btf::Btf, capability, procfs};
+use crate::sys::{bpf, btf::Btf, capability, perf, procfs};
 
 pub fn check_privileges() -> Result<(), Error> {
     let missing = capability::ALL.iter().filter(|needed| needed.essential && !needed.is_held());
@@ -36,29 +36,67 @@ pub fn check_lockdown() -> Result<(), Error> {
 }
 
 pub fn check_rate(wanted: u32) -> Result<(), Error> {
-    // The clock's timer does not go below 10 µs, whatever the setting.
-    let allowed =
-        procfs::sysctl("kernel/perf_event_max_sample_rate").unwrap_or(i64::MAX).min(100_000);
-    if i64::from(wanted) > allowed { Err(Error::Rate { wanted, allowed }) } else { Ok(()) }
+    let allowed = perf::max_rate();
+    if u64::from(wanted) > allowed { Err(Error::Rate { wanted, allowed }) } else { Ok(()) }
+}
+
+/// Fails unless `/proc` has the ids that the kernel gives us.
+pub fn check_proc() -> Result<(), Error> {
+    let ids = match procfs::numbers("/proc/self/status", "NSpid") {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        ids => ids.during("find our pid namespace")?,
+    };
+    if ids == [std::process::id()] { Ok(()) } else { Err(Error::ForeignProc) }
 }
 
 /// The likely cause behind a failed set-up. An old version is not refused beforehand, because
 /// distributions backport BPF.
 pub fn explain(error: Error) -> Error {
-    match KernelVersion::current() {
-        Ok(version) if version < KernelVersion::new(6, 1, 0) => Error::TooOld(version.to_string()),
-        _ => check_lockdown().err().unwrap_or(error),
+    match (check_lockdown(), KernelVersion::current()) {
+        (Err(lockdown), _) => lockdown,
+        (_, Ok(version)) => blame_age(error, version),
+        _ => error,
     }
+}
+
+/// Only a missing feature is the fault of an old kernel. A newer one would cure no other error.
+fn blame_age(error: Error, version: KernelVersion) -> Error {
+    /// The kernel's own `ENOTSUPP`, which BPF lets out.
+    const NOT_SUPPORTED: i32 = 524;
+    const UNKNOWN: [i32; 5] =
+        [libc::EINVAL, libc::E2BIG, libc::ENOSYS, libc::EOPNOTSUPP, NOT_SUPPORTED];
+    let lack = match &error {
+        _ if version >= KernelVersion::new(5, 10, 0) => return error,
+        Error::NoBtf(cause) if cause.kind() == std::io::ErrorKind::NotFound => "BTF".into(),
+        Error::UnknownKernel(name) => name.clone(),
+        Error::Refused { program, reason } => {
+            format!("what the BPF program {program} uses ({reason})")
+        }
+        Error::System { action, error }
+            if error.raw_os_error().is_some_and(|it| UNKNOWN.contains(&it)) =>
+        {
+            format!("a way to {action} ({error})")
+        }
+        _ => return error,
+    };
+    Error::TooOld { version: version.to_string(), lack }
 }
 
 pub fn offsets(btf: &Btf) -> Result<Offsets, Error> {
     let of = |path: &str| btf.offset(path).ok_or_else(|| Error::UnknownKernel(path.into()));
     let thread_pointer = if cfg!(target_arch = "x86_64") { "fsbase" } else { "uw.tp_value" };
+    let throttled_time = btf.offset("cfs_rq.throttled_clock_pelt_time");
+    let throttled_time = throttled_time.or_else(|| btf.offset("cfs_rq.throttled_clock_task_time"));
+    let throttling =
+        [btf.offset("task_struct.se.cfs_rq"), btf.offset("cfs_rq.throttle_count"), throttled_time];
+    let [task_cfs_rq, cfs_rq_throttle_count, cfs_rq_throttled_time] =
+        if throttling.contains(&None) { [0; 3] } else { throttling.map(Option::unwrap_or_default) };
     Ok(Offsets {
         task_flags: of("task_struct.flags")?,
-        task_state: of("task_struct.__state")?,
+        task_state: of("task_struct.__state").or_else(|_| of("task_struct.state"))?,
+        task_stack: of("task_struct.stack")?,
         task_on_cpu: of("task_struct.on_cpu")?,
-        task_cpu: of("task_struct.thread_info.cpu")?,
+        task_cpu: of("task_struct.thread_info.cpu").or_else(|_| of("task_struct.cpu"))?,
         task_pid: of("task_struct.pid")?,
         task_tgid: of("task_struct.tgid")?,
         task_comm: of("task_struct.comm")?,
@@ -80,6 +118,9 @@ pub fn offsets(btf: &Btf) -> Result<Offsets, Error> {
         cgroup_parent: of("cgroup.self.parent")?,
         css_cgroup: of("cgroup_subsys_state.cgroup")?,
         kernfs_node_id: of("kernfs_node.id")?,
+        task_cfs_rq,
+        cfs_rq_throttle_count,
+        cfs_rq_throttled_time,
     })
 }
 
@@ -89,10 +130,7 @@ pub fn pid_namespace(
 ) -> Result<(u32, u32), Error> {
     /// `PROC_PID_INIT_INO` in `linux/proc_ns.h`.
     const INITIAL: u64 = 0xefff_fffc;
-    let ids = procfs::numbers("/proc/self/status", "NSpid").unwrap_or_default();
-    if ids != [std::process::id()] {
-        return Err(Error::ForeignProc);
-    }
+    check_proc()?;
     let inode = std::fs::metadata("/proc/self/ns/pid").during("find our pid namespace")?.ino();
     if inode == INITIAL {
         return Ok((0, 0));
@@ -105,6 +143,21 @@ pub fn pid_namespace(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_old_kernel_is_blamed_only_for_what_it_lacks() {
+        let system =
+            |code| Error::System { action: "x", error: std::io::Error::from_raw_os_error(code) };
+        let told = |error, major| blame_age(error, KernelVersion::new(major, 4, 0)).to_string();
+        let rate = Error::Rate { wanted: 9, allowed: 1 };
+        for error in [rate, Error::ForeignProc, system(libc::EPERM), system(libc::EMFILE)] {
+            assert_eq!(error.to_string(), told(error, 5));
+        }
+        let old = told(Error::UnknownKernel("task_struct.__state".into()), 5);
+        assert!(old.contains("too old") && old.contains("task_struct.__state"), "{old}");
+        assert!(told(system(libc::EINVAL), 5).contains("too old"));
+        assert!(!told(system(libc::EINVAL), 6).contains("too old"));
+    }
 
     #[test]
     fn exactly_the_unfixed_kernels_can_freeze() {

@@ -11,14 +11,15 @@ use aya_obj::generated::{BPF_DW, BPF_LD, BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE
 use stackpulse_common::config::Config;
 use stackpulse_common::runtime::Kinds;
 
-use super::error::{During, Error};
+use super::error::{CREATE_MAP, During, Error, LOAD_PROGRAM};
 use super::object::{Object, Program, unusable};
+use super::prune::{Settings, prune};
 use super::rings::Layout;
 use crate::sys::shared::Shared;
 use crate::sys::{bpf, procfs};
 
 /// Each program gets its own map of this name, which holds its [`Config`].
-const CONFIG: &str = ".rodata.config";
+pub const CONFIG: &str = ".rodata.config";
 /// Each trigger gets its own map of this name, which holds its sampler.
 const SAMPLER: &str = "SAMPLER";
 
@@ -71,12 +72,12 @@ pub fn cause(error: MapError) -> io::Error {
 }
 
 fn map_error(error: MapError) -> Error {
-    Error::System { action: "create a BPF map", error: cause(error) }
+    Error::System { action: CREATE_MAP, error: cause(error) }
 }
 
 /// Whether it is the 64-bit load of a map or of a map's value.
 /// <https://docs.kernel.org/bpf/standardization/instruction-set.html#bit-immediate-instructions>
-fn names_map(instruction: bpf_insn) -> bool {
+pub fn names_map(instruction: bpf_insn) -> bool {
     u32::from(instruction.code) == BPF_LD | BPF_DW
         && [BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE].contains(&instruction.src_reg().into())
 }
@@ -117,25 +118,26 @@ impl Loader {
         sampler: Option<&MapData>,
     ) -> Result<OwnedFd, Error> {
         let constants = self.find(CONFIG)?.create()?;
-        bpf::set_only_value(constants.fd().as_fd(), bytemuck::bytes_of(config), true)
-            .during("set up a BPF map")?;
-        let mut instructions = program.function.instructions.clone();
-        for instruction in instructions.iter_mut().filter(|it| names_map(**it)) {
+        let bytes = bytemuck::bytes_of(config);
+        bpf::set_only_value(constants.fd().as_fd(), bytes, true).during("set up a BPF map")?;
+        let map = self.maps.iter().take_while(|map| map.name != CONFIG).count() as i32;
+        let mut function = prune(&program.function, Settings { map, bytes });
+        for instruction in function.instructions.iter_mut().filter(|it| names_map(**it)) {
             let lazy = &mut self.maps[instruction.imm as usize];
             let map = match (lazy.name.as_str(), sampler) {
                 (CONFIG, _) => &constants,
                 (SAMPLER, Some(array)) => array,
-                // This code is dead, but the kernel resolves maps before it sees that. Any will do.
-                (name, _) if !config.runtimes.contains(runtime_of(name)) => &constants,
                 _ => lazy.get()?,
             };
             instruction.imm = map.fd().as_fd().as_raw_fd();
         }
-        let Program { function, license, kind } = program;
-        let (instructions, btf) = (&instructions[..], self.btf.as_fd());
-        let program = bpf::Program { function, instructions, license, btf, kind: *kind };
+        let (Program { license, kind, .. }, btf) = (program, self.btf.as_fd());
+        let program = bpf::Program { function: &function, license, btf, kind: *kind };
         // The log slows the verifier down, so we ask for it only after a refusal.
         program.load(&mut []).or_else(|error| {
+            if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) {
+                return Err(error).during(LOAD_PROGRAM);
+            }
             let mut log = vec![0; 16 << 20];
             program.load(&mut log).map_err(|_| refusal(&function.name, error, &log))
         })
@@ -170,7 +172,7 @@ fn refusal(program: &str, error: io::Error, log: &[u8]) -> Error {
     log::debug!("the verifier's log:\n{log}");
     match log.lines().rfind(|line| !line.starts_with("processed ")) {
         Some(reason) => Error::Refused { program: program.into(), reason: reason.into() },
-        None => Error::System { action: "load a BPF program", error },
+        None => Error::System { action: LOAD_PROGRAM, error },
     }
 }
 

@@ -8,7 +8,10 @@ use stackpulse_common::record::{
 };
 use stackpulse_common::runtime::GoContext;
 
-use crate::model::{Abi, REGISTERS, RawSample, Span, State, Truncation, UserContext, UserStack};
+use super::probes::Traps;
+use crate::model::{
+    Abi, Detail, REGISTERS, RawSample, Span, State, Truncation, UserContext, UserStack,
+};
 
 /// What the trigger says of a sample, beyond its record.
 #[derive(Clone, Copy)]
@@ -17,8 +20,16 @@ pub struct SampleMeta<'a> {
     pub cpu: u32,
     pub state: State,
     pub weight: u64,
+    pub detail: Detail<'a>,
     /// The kernel stack of a wait, which comes in a later record.
     pub kernel: Option<&'a [u64]>,
+}
+
+impl SampleMeta<'_> {
+    /// One instant of a thread on a CPU.
+    pub fn running(time_ns: u64, cpu: u32, weight: u64) -> Self {
+        Self { time_ns, cpu, state: State::Running, weight, detail: Detail::NONE, kernel: None }
+    }
 }
 
 pub struct SampleRecord<'a> {
@@ -27,6 +38,9 @@ pub struct SampleRecord<'a> {
     memory: Vec<Span<'a>>,
     go: Option<GoContext>,
     interpreted: &'a [u8],
+    activations: &'a [u8],
+    go_labels: &'a [u8],
+    span: &'a [u8],
 }
 
 impl<'a> SampleRecord<'a> {
@@ -39,6 +53,9 @@ impl<'a> SampleRecord<'a> {
             memory: spare,
             go: None,
             interpreted: &[],
+            activations: &[],
+            go_labels: &[],
+            span: &[],
         };
         while let Some(ChunkHead { len, kind, address }) = ChunkHead::take(&mut bytes) {
             let mut bytes = bytes.split_off(..len as usize)?;
@@ -47,6 +64,9 @@ impl<'a> SampleRecord<'a> {
                 chunk::MEMORY => record.memory.push(Span { address, bytes }),
                 chunk::GO => record.go = GoContext::take(&mut bytes),
                 chunk::INTERPRETED => record.interpreted = bytes,
+                chunk::V8 => record.activations = bytes,
+                chunk::GO_LABELS => record.go_labels = bytes,
+                chunk::SPAN => record.span = bytes,
                 _ => return None,
             }
         }
@@ -57,6 +77,20 @@ impl<'a> SampleRecord<'a> {
         self.memory.clear();
         // Collecting into elements of the same size keeps the allocation.
         self.memory.into_iter().map(|_| Span { address: 0, bytes: &[] }).collect()
+    }
+
+    /// Puts a thread that has just hit a probe's breakpoint back at the start of that instruction.
+    pub fn undo_trap(&mut self, traps: &Traps, state: State) {
+        if !self.head.flags.contains(SampleFlags::AFTER_BREAKPOINT) {
+            return;
+        }
+        let sp = stack_pointer(&self.head);
+        let top = self.memory.iter().find_map(|span| {
+            u64::take(&mut span.bytes.get(sp.checked_sub(span.address)? as usize..)?)
+        });
+        let [general @ .., pc] = &mut self.head.registers;
+        let is_in_kernel = state != State::Running || !self.kernel.is_empty();
+        *pc -= u64::from(traps.is_pending(*pc - 1, general, top, is_in_kernel));
     }
 
     /// How much native stack it holds. A goroutine's does not count.
@@ -71,7 +105,7 @@ impl<'a> SampleRecord<'a> {
         reads: Option<&RefCell<Vec<[u64; 2]>>>,
         consume: impl FnOnce(&RawSample<'_>) -> T,
     ) -> T {
-        let SampleMeta { time_ns, cpu, state, weight, kernel } = meta;
+        let SampleMeta { time_ns, cpu, state, weight, detail, kernel } = meta;
         let (head, kernel) = (&self.head, kernel.unwrap_or(self.kernel));
         let has = |flag| head.flags.contains(flag);
         let context = has(SampleFlags::USER).then(|| registers(head)).flatten().map(
@@ -85,6 +119,9 @@ impl<'a> SampleRecord<'a> {
                 cut: has(SampleFlags::CUT),
                 go: self.go,
                 interpreted: self.interpreted,
+                activations: self.activations,
+                go_labels: self.go_labels,
+                span: self.span,
                 missing_runtimes: head.missing_runtimes,
                 reads,
             },
@@ -106,6 +143,7 @@ impl<'a> SampleRecord<'a> {
             state,
             trigger,
             weight,
+            detail,
             kernel,
             user,
         })

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use stackpulse_common::FromBytes;
 use stackpulse_common::record::{RecordHead, kind};
-use stackpulse_common::ring::{DATA, Position, RingHead, SLACK};
+use stackpulse_common::ring::{CLAIMED_RINGS, DATA, Position, RingHead, SLACK};
 
 use crate::sys::shared::Shared;
 
@@ -16,14 +16,17 @@ pub struct Layout {
     /// 1 if the thread scan's ring comes first, or else 0.
     pub first_cpu_ring: u32,
     pub cpus: u32,
-    pub rings_per_cpu: u32,
+    /// Over how many groups of rings the CPUs are spread. 0 if each has its own.
+    pub shared_groups: u32,
+    pub rings_per_group: u32,
     /// The room for records in each.
     pub bytes: u32,
 }
 
 impl Layout {
     pub fn count(self) -> u32 {
-        self.first_cpu_ring + self.cpus * self.rings_per_cpu
+        let groups = if self.shared_groups == 0 { self.cpus } else { self.shared_groups };
+        self.first_cpu_ring + groups * self.rings_per_group
     }
 
     /// The distance from one ring to the next.
@@ -31,9 +34,9 @@ impl Layout {
         DATA + self.bytes + SLACK
     }
 
-    /// `None` for the thread scan's ring.
-    fn cpu_of(self, ring: u32) -> Option<u32> {
-        Some(ring.checked_sub(self.first_cpu_ring)? / self.rings_per_cpu)
+    /// The CPUs from this one on have no ring.
+    pub fn end_of_cpus(self) -> u32 {
+        if self.shared_groups == 0 { self.cpus } else { u32::MAX }
     }
 }
 
@@ -49,8 +52,9 @@ pub struct Entry {
     pub time_ns: u64,
     ring: u32,
     len: u32,
-    kind: u16,
-    trigger: u16,
+    kind: u8,
+    trigger: u8,
+    cpu: u16,
     position: Position,
 }
 
@@ -59,12 +63,19 @@ pub struct Entry {
 pub struct Record<'a> {
     pub time_ns: u64,
     /// One of [`kind`].
-    pub kind: u16,
+    pub kind: u8,
     pub trigger: usize,
     /// Where it was written. `None` if by the thread scan.
     pub cpu: Option<u32>,
     /// From its [`RecordHead`] on, aligned to 8.
     pub bytes: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// What follows its head.
+    pub fn body(self) -> &'a [u8] {
+        self.bytes.get(size_of::<RecordHead>()..).unwrap_or_default()
+    }
 }
 
 fn prefetch(byte: *const u8) {
@@ -127,6 +138,7 @@ impl Rings {
                             ring,
                             kind: head.kind,
                             trigger: head.trigger,
+                            cpu: head.cpu,
                             len: head.len,
                             position,
                         });
@@ -151,7 +163,8 @@ impl Rings {
     pub fn consume(&self, entry: Entry, read: impl FnOnce(Record<'_>)) {
         // SAFETY: `list` found it in the span, and the tail passes it only below.
         let bytes = unsafe { self.bytes(entry.ring, entry.position, entry.len as usize) };
-        let (Entry { time_ns, kind, .. }, cpu) = (entry, self.layout.cpu_of(entry.ring));
+        let Entry { time_ns, kind, ring, cpu, .. } = entry;
+        let cpu = (ring >= self.layout.first_cpu_ring).then_some(cpu.into());
         read(Record { time_ns, kind, trigger: entry.trigger.into(), cpu, bytes });
         let end = entry.position.0 + u64::from(entry.len);
         self.field(entry.ring, offset_of!(RingHead, tail)).store(end, Ordering::Release);
@@ -163,6 +176,20 @@ impl Rings {
         spans.any(|(start, end)| end.0.saturating_sub(start.0) > 64 << 10)
     }
 
+    /// Whether a trigger fires at the target's pace, and not at ours.
+    pub fn may_have_bursts(&self) -> bool {
+        self.layout.rings_per_group > CLAIMED_RINGS
+    }
+
+    /// The bytes in the fullest ring.
+    pub fn most_unread(&self) -> u64 {
+        let unread = |(start, end): (Position, Position)| {
+            let lap = if start.same_lap(end) { 0 } else { self.layout.bytes.into() };
+            if start < end { (lap + end.offset()).saturating_sub(start.offset()) } else { 0 }
+        };
+        (0..self.layout.count()).map(|ring| unread(self.span(ring))).max().unwrap_or(0)
+    }
+
     /// Over the CPUs' rings. The thread scan runs in our own time, and loses nothing: it waits for room.
     fn sum(&self, offset: usize) -> u64 {
         let rings = self.layout.first_cpu_ring..self.layout.count();
@@ -171,6 +198,20 @@ impl Rings {
 
     pub fn busy_ns(&self) -> u64 {
         self.sum(offset_of!(RingHead, busy_ns))
+    }
+
+    /// On the stacks of waits and counted events: in the triggers' hooks, and in our own thread scans.
+    pub fn wait_busy_ns(&self) -> [u64; 2] {
+        let offset = offset_of!(RingHead, wait_busy_ns);
+        let of_scans = (0..self.layout.first_cpu_ring).map(|ring| self.field(ring, offset));
+        [self.sum(offset), of_scans.map(|it| it.load(Ordering::Relaxed)).sum()]
+    }
+
+    /// Has BPF take this many times fewer samples of counted events.
+    pub fn set_stride(&self, stride: u32) {
+        for ring in 0..self.layout.count() {
+            self.field(ring, offset_of!(RingHead, stride)).store(stride.into(), Ordering::Relaxed);
+        }
     }
 
     /// The samples lost since the last call.

@@ -6,15 +6,17 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use stackpulse_common::config::Config;
 use stackpulse_common::runtime::Kinds;
 
 use super::error::{During, Error};
+use super::features::Abilities;
 use super::loader::{Loader, runtime_of};
 use super::object::{Object, Program};
 use crate::sys::shared::LazyShared;
+use crate::sys::sync::lock;
 
 pub struct Sampler {
     pub program: Program,
@@ -29,6 +31,7 @@ pub struct Samplers {
     status: Mutex<Status>,
     /// The runtimes' own arrays, by name.
     arrays: Vec<(String, Arc<LazyShared>)>,
+    abilities: Abilities,
 }
 
 struct Kernel {
@@ -47,11 +50,6 @@ struct Status {
     failure: Option<Error>,
 }
 
-/// A panic while loading leaves the earlier samplers in place, and nothing half done.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Samplers {
     /// Loads nothing yet.
     pub fn new(object: &Object, loader: Loader, samplers: Vec<Sampler>) -> Self {
@@ -63,6 +61,7 @@ impl Samplers {
             kernel: Kernel { loader, samplers, runtimes: None }.into(),
             status: Mutex::default(),
             arrays: own.map(|(name, _)| (name.clone(), Arc::default())).collect(),
+            abilities: object.abilities,
         }
     }
 
@@ -113,7 +112,12 @@ impl Samplers {
     }
 
     fn load(&self) -> Result<(), Error> {
-        let Kernel { loader, samplers, runtimes: loaded } = &mut *lock(&self.kernel);
+        let mut kernel = lock(&self.kernel);
+        self.abilities.with_room(|| self.load_into(&mut kernel))
+    }
+
+    fn load_into(&self, kernel: &mut Kernel) -> Result<(), Error> {
+        let Kernel { loader, samplers, runtimes: loaded } = kernel;
         let runtimes = lock(&self.status).wanted;
         if *loaded == Some(runtimes) {
             return Ok(());

@@ -1,40 +1,33 @@
 //! The events in one CPU's perf ring.
 
-use perf_event_open_sys::bindings::PERF_SAMPLE_TIME;
-
 use crate::model::{Event, LossReason};
 use crate::source::records::{Layout, Record, Sideband};
 use crate::sys::perf;
 
-/// What [`perf::Sideband`] asks for.
-const LAYOUT: Layout = Layout {
-    sample_type: PERF_SAMPLE_TIME as u64,
-    read_format: 0,
-    branch_sample_type: 0,
-    sample_regs_user: 0,
-    sample_id_all: true,
-    build_id: false,
-};
+const LAYOUT: Layout = Layout::SIDEBAND;
 
 pub struct Reader {
     ring: perf::Sideband,
     buffer: Vec<u8>,
-    pub period_ns: u64,
     throttled_at: Option<u64>,
 }
 
 impl Reader {
-    pub fn new(ring: perf::Sideband, period_ns: u64) -> Self {
-        Self { ring, buffer: Vec::new(), period_ns, throttled_at: None }
+    pub fn new(ring: perf::Sideband) -> Self {
+        Self { ring, buffer: Vec::new(), throttled_at: None }
     }
 
-    pub fn read(&mut self, now: u64, events: &mut Vec<(u64, Event)>) {
+    pub fn is_alive(&self) -> bool {
+        self.ring.is_alive()
+    }
+
+    pub fn read(&mut self, now: u64, period_ns: u64, events: &mut Vec<(u64, Event)>) {
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.clear();
         let was_full = self.ring.read(&mut buffer);
         let (mut rest, known) = (&buffer[..], events.len());
         while let Some(record) = Record::take(&mut rest) {
-            events.extend(self.event(&record));
+            events.extend(self.event(&record, period_ns));
         }
         if was_full {
             let since = events[known..].last().map_or(now, |&(time_ns, _)| time_ns);
@@ -43,14 +36,14 @@ impl Reader {
         self.buffer = buffer;
     }
 
-    fn event(&mut self, record: &Record<'_>) -> Option<(u64, Event)> {
+    fn event(&mut self, record: &Record<'_>, period_ns: u64) -> Option<(u64, Event)> {
         match Sideband::parse(record, &LAYOUT)? {
             Sideband::Throttle { time_ns } => {
                 self.throttled_at = Some(time_ns);
                 None
             }
             Sideband::Unthrottle { time_ns } => {
-                let count = time_ns.saturating_sub(self.throttled_at.take()?) / self.period_ns;
+                let count = time_ns.saturating_sub(self.throttled_at.take()?) / period_ns;
                 Some((time_ns, Event::Lost { reason: LossReason::Throttled, count }))
             }
             // A clock writes to this ring too, with no trailer, and this record may be one of its own.
@@ -74,13 +67,13 @@ mod privileged {
         cpus.set(cpu);
         rustix::thread::sched_setaffinity(None, &cpus).unwrap();
         let before = clock::monotonic();
-        let readers = [(); 3].map(|()| Reader::new(perf::Sideband::open(cpu as u32).unwrap(), 1));
+        let readers = [(); 3].map(|()| Reader::new(perf::Sideband::open(cpu as u32).unwrap()));
         let kind = aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT;
         let _program =
             super::super::privileged::load("on_module_load", kind, &Config::default()).unwrap();
         for mut reader in readers {
             let mut events = Vec::new();
-            reader.read(0, &mut events);
+            reader.read(0, 1, &mut events);
             events.retain(|(_, event)| matches!(event, Event::KernelCode { .. }));
             assert!(!events.is_empty());
             let meanwhile = before..=clock::monotonic();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use stackpulse_common::record::SampleFlags;
 
 use super::parse::{SampleMeta, SampleRecord};
+use super::probes::Traps;
 use super::sparse_stacks::SparseStacks;
 use super::stack_hints::StackHints;
 use crate::model::{Consumer, Span, State};
@@ -14,6 +15,7 @@ use crate::sys::shared::Shared;
 pub struct StackFeedback {
     hints: StackHints,
     sparse_stacks: SparseStacks,
+    traps: Option<Traps>,
     /// Whether any recent sample was at risk of being cut short. `None` if there were none.
     is_risky: Option<bool>,
     /// These two are empty between samples, and only kept for their allocations.
@@ -22,9 +24,16 @@ pub struct StackFeedback {
 }
 
 impl StackFeedback {
-    pub fn new(hints: Shared, sparse_stacks: Shared) -> Self {
+    pub fn new(hints: Shared, sparse_stacks: Shared, traps: Option<Traps>) -> Self {
         let (hints, sparse_stacks) = (StackHints::new(hints), SparseStacks::new(sparse_stacks));
-        Self { hints, sparse_stacks, is_risky: None, spans: Vec::new(), reads: RefCell::default() }
+        Self {
+            hints,
+            sparse_stacks,
+            traps,
+            is_risky: None,
+            spans: Vec::new(),
+            reads: RefCell::default(),
+        }
     }
 
     pub fn deliver(
@@ -34,9 +43,10 @@ impl StackFeedback {
         meta: SampleMeta<'_>,
         to: &mut dyn Consumer,
     ) {
-        let Some(record) = SampleRecord::new(bytes, std::mem::take(&mut self.spans)) else {
+        let Some(mut record) = SampleRecord::new(bytes, std::mem::take(&mut self.spans)) else {
             return;
         };
+        self.traps.iter().for_each(|traps| record.undo_trap(traps, meta.state));
         let wants_reads = meta.state == State::Running
             && SparseStacks::wants_reads(&record.head, record.stack_bytes());
         let reads = wants_reads.then_some(&self.reads);

@@ -1,9 +1,14 @@
 //! Which processes BPF records.
 
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use stackpulse_common::config::{PID_LIMIT, scope};
+use stackpulse_common::config::{PID_LIMIT, TargetFlags, scope};
 
 use crate::sys::shared::Shared;
 use crate::sys::{cgroup, procfs};
@@ -15,7 +20,6 @@ pub enum Scope {
         descendants: bool,
     },
     Cgroup {
-        hierarchy: cgroup::Hierarchy,
         folder: PathBuf,
         id: u64,
     },
@@ -23,12 +27,12 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub(super) fn for_bpf(&self) -> (u32, u64) {
-        match *self {
-            Self::Processes { descendants: false } => (scope::PROCESSES, 0),
-            Self::Processes { descendants: true } => (scope::DESCENDANTS, 0),
-            Self::Cgroup { id, .. } => (scope::CGROUP, id),
-            Self::All => (scope::ALL, 0),
+    pub(super) fn for_bpf(&self) -> u32 {
+        match self {
+            Self::Processes { descendants: false } => scope::PROCESSES,
+            Self::Processes { descendants: true } => scope::DESCENDANTS,
+            Self::Cgroup { .. } => scope::CGROUP,
+            Self::All => scope::ALL,
         }
     }
 }
@@ -36,39 +40,78 @@ impl Scope {
 /// The recorded processes.
 pub struct Targets {
     bitmap: Shared,
+    flags: TargetFlags,
     scope: Scope,
+    /// The socket at which a command waits for its probes.
+    gate: OnceLock<UnixStream>,
+    /// Keeps the bitmap true also after the recording, when a command's descendants are ended.
+    _fork_link: OwnedFd,
 }
 
 impl Targets {
-    pub(super) fn new(bitmap: Shared, scope: Scope) -> Self {
-        Self { bitmap, scope }
+    pub(super) fn new(
+        bitmap: Shared,
+        flags: TargetFlags,
+        scope: Scope,
+        fork_link: OwnedFd,
+    ) -> Self {
+        let targets = Self { bitmap, flags, scope, gate: OnceLock::new(), _fork_link: fork_link };
+        if let Scope::Cgroup { id, .. } = targets.scope {
+            targets.cgroup_id().store(id, Ordering::SeqCst);
+        }
+        targets
+    }
+
+    fn cgroup_id(&self) -> &AtomicU64 {
+        self.bitmap.word(self.flags.cgroup_word() as usize * 8)
+    }
+
+    /// Turns to the cgroup that now has the target's folder, if that is another: systemd makes a new
+    /// one when it restarts a service. Returns the processes that it has already.
+    pub fn follow_cgroup(&self) -> Option<Vec<u32>> {
+        let Scope::Cgroup { folder, .. } = &self.scope else { return None };
+        let id = cgroup::id_of(folder).ok()?;
+        (self.cgroup_id().swap(id, Ordering::SeqCst) != id).then(|| self.attach(&[]))
     }
 
     fn bit(&self, pid: u32) -> (&AtomicU64, u64) {
-        (self.bitmap.word((pid % PID_LIMIT) as usize / 64 * 8), 1 << (pid % 64))
+        let (word, bit) = self.flags.place(pid % PID_LIMIT);
+        (self.bitmap.word(word as usize * 8), 1 << bit)
     }
 
-    /// Makes no system call, so a child can add itself between `fork` and `exec`.
+    /// Has [`Self::add_self`] send its process's id to the returned socket, and wait for a byte.
+    pub(super) fn hold_next_command(&self) -> io::Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // It has both ends, so it would not notice our death.
+        theirs.set_read_timeout(Some(Duration::from_secs(30)))?;
+        let _ = self.gate.set(theirs);
+        Ok(ours)
+    }
+
+    /// It neither allocates nor locks, so a child can call it between `fork` and `exec`.
+    pub fn add_self(&self) {
+        let pid = std::process::id();
+        self.add(pid);
+        if let Some(mut gate) = self.gate.get() {
+            let _ = gate.write_all(&pid.to_ne_bytes()).and_then(|()| gate.read_exact(&mut [0]));
+        }
+    }
+
     pub fn add(&self, pid: u32) {
         let (word, mask) = self.bit(pid);
         word.fetch_or(mask, Ordering::SeqCst);
     }
 
     pub fn contains(&self, pid: u32) -> bool {
-        match &self.scope {
-            Scope::Processes { .. } => {
-                let (word, mask) = self.bit(pid);
-                word.load(Ordering::SeqCst) & mask != 0
-            }
-            Scope::Cgroup { hierarchy, folder, .. } => {
-                hierarchy.folder_of(pid).is_some_and(|own| own.starts_with(folder))
-            }
-            Scope::All => true,
-        }
+        let (word, mask) = self.bit(pid);
+        matches!(self.scope, Scope::All) || word.load(Ordering::SeqCst) & mask != 0
     }
 
-    /// If so, [`Self::contains`] reads `/proc`.
-    pub fn is_cgroup(&self) -> bool {
+    pub(super) fn includes_all(&self) -> bool {
+        matches!(self.scope, Scope::All)
+    }
+
+    pub(super) fn is_cgroup(&self) -> bool {
         matches!(self.scope, Scope::Cgroup { .. })
     }
 
@@ -82,7 +125,9 @@ impl Targets {
         roots.iter().for_each(|&pid| self.add(pid));
         match &self.scope {
             Scope::All => return procfs::processes(),
-            Scope::Cgroup { folder, .. } => return cgroup::members(folder),
+            Scope::Cgroup { folder, .. } => {
+                return cgroup::members(folder).into_iter().inspect(|&pid| self.add(pid)).collect();
+            }
             Scope::Processes { descendants } if !descendants || roots.is_empty() => return found,
             Scope::Processes { .. } => {}
         }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use linux_perf_data::Feature;
+use linux_perf_data::linux_perf_event_reader::AttrFlags;
 use rustc_hash::FxHashMap;
 use stackpulse_common::FromBytes;
 
@@ -38,6 +39,24 @@ pub struct Facts {
     /// The wall clock and the samples' clock at one instant.
     clocks: Option<(u64, u64)>,
     last_sample_ns: Option<u64>,
+}
+
+/// The time of day of a recording.
+#[derive(Clone, Copy)]
+#[expect(clippy::struct_field_names, reason = "names carry their unit")]
+pub struct WallClock {
+    /// At `start_ns`. That and `end_ns` are on the samples' clock.
+    unix_ns: u64,
+    start_ns: u64,
+    /// The end of a pipe is not known, and counts as its start.
+    end_ns: u64,
+}
+
+impl WallClock {
+    /// The latest time that the recording is known to have reached, if it has an event at `time_ns`.
+    pub fn reached_unix_ns(self, time_ns: u64) -> u64 {
+        self.unix_ns.saturating_add(time_ns.max(self.end_ns) - self.start_ns)
+    }
 }
 
 impl Facts {
@@ -137,6 +156,31 @@ impl Facts {
             (None, mask) => records::arch_of(mask)
                 .ok_or_else(|| Error::Architecture("an unknown architecture".into())),
         }
+    }
+
+    /// Whether perf recorded what ran already, as with `-p` or `-a`. For a command of its own, it has
+    /// the `exec` enable an event: see `evsel__config` in
+    /// <https://github.com/torvalds/linux/blob/v6.12/tools/perf/util/evsel.c>.
+    pub fn is_attached(&self) -> bool {
+        !self.counters.iter().any(|it| it.attributes.flags.contains(AttrFlags::ENABLE_ON_EXEC))
+    }
+
+    pub fn has_build_ids(&self) -> bool {
+        !self.build_ids.is_empty()
+    }
+
+    /// Only `perf record -k` records the time of day.
+    pub fn wall_clock(&self) -> Option<WallClock> {
+        let (unix_ns, start_ns) = self.clocks?;
+        Some(WallClock {
+            unix_ns,
+            start_ns,
+            end_ns: self.last_sample_ns.unwrap_or(0).max(start_ns),
+        })
+    }
+
+    pub(super) fn event_ids(&self) -> Vec<u64> {
+        self.by_id.keys().copied().collect()
     }
 
     /// The index of the event that has this id on some CPU or thread.

@@ -12,15 +12,15 @@ use super::deferred::{Deferred, Held};
 use super::error::Error;
 use super::facts::Facts;
 use super::folder::Merged;
+use super::identity::Identity;
 use super::item::Item;
 use super::order::Order;
 use super::sample::Sample;
 use super::selection::Selection;
 use super::sideband::Translator;
-use super::thread_names::ThreadNames;
 use super::weights::{Scales, Weight};
-use crate::model::{Arch, Event, Stream};
-use crate::source::records::{Chains, SampleFields, Sideband};
+use crate::model::{Arch, Event, RecordingId, Stream};
+use crate::source::records::{Chains, SampleFields, Sideband, ThreadNames};
 
 /// A folder has no rounds. A ring's records are out of order only where one has interrupted another,
 /// so this many make a round.
@@ -31,6 +31,7 @@ pub struct Reader {
     pub arch: Arch,
     records: Merged,
     records_read: u64,
+    identity: Identity,
     order: Order,
     selection: Selection,
     scales: Scales,
@@ -68,6 +69,7 @@ impl Reader {
         let mut reader = Self {
             selection: Selection::new(&facts.counters, event)?,
             arch: facts.arch()?,
+            identity: Identity::new(facts.event_ids()),
             facts,
             records,
             records_read: 0,
@@ -96,6 +98,11 @@ impl Reader {
         }
         self.selection.lead_with(first.unwrap_or(0));
         Ok(())
+    }
+
+    /// It is final once a sample has been read.
+    pub fn id(&self) -> RecordingId {
+        self.identity.id()
     }
 
     /// By a sample's trigger.
@@ -196,6 +203,7 @@ impl Reader {
             Some(UserRecordType::PERF_HEADER_BUILD_ID) => self.facts.add_build_id(&record),
             Some(_) => {}
             None => {
+                self.identity.add(record.body, record.kind == abi::PERF_RECORD_SAMPLE);
                 let (index, time_ns) = self.facts.origin(&record);
                 let stream = self.selection.stream_of(index);
                 sampled.stream = stream.filter(|_| record.kind == abi::PERF_RECORD_SAMPLE);

@@ -3,10 +3,9 @@
 use linux_perf_data::linux_perf_event_reader::{AttrFlags, SampleFormat as Has};
 
 use super::counter::Counter;
-use super::thread_names::ThreadNames;
 use super::weights::Weight;
-use crate::model::{Arch, RawSample, Span, State, Truncation, UserContext, UserStack};
-use crate::source::records::{Chains, CpuMode, SampleFields};
+use crate::model::{Arch, Detail, RawSample, Span, State, Truncation, UserContext, UserStack};
+use crate::source::records::{Chains, CpuMode, SampleFields, ThreadNames};
 
 /// Unless the event says otherwise, the kernel ends a call chain here.
 const MAX_CHAIN: usize = 127;
@@ -71,13 +70,7 @@ impl<'a> Sample<'a> {
             Some(None) => missing(Truncation::Unsupported),
             // The kernel's workers in a process have registers, which are all 0.
             Some(Some(registers)) if registers.pc != 0 => {
-                let in_syscall = mode == CpuMode::Kernel && registers.follows_syscall;
-                let context = UserContext {
-                    in_syscall,
-                    newborn: thread.is_new && registers.general[0] == 0,
-                    cut: fields.is_cut,
-                    ..UserContext::new(registers.abi, registers.pc, registers.general)
-                };
+                let context = registers.context(mode, thread.is_new, fields.is_cut);
                 User::Copied(context, Span { address: registers.sp, bytes: fields.stack })
             }
             _ if !chains.user.is_empty() => {
@@ -98,6 +91,7 @@ impl<'a> Sample<'a> {
             state: State::Running,
             trigger: 0,
             weight: 0,
+            detail: Detail::NONE,
             kernel: &chains.kernel,
             user: UserStack::None,
         };

@@ -4,9 +4,8 @@ use perf_event_open_sys::bindings::PERF_RECORD_MISC_FORK_EXEC;
 
 use super::facts::Facts;
 use super::item::Item;
-use super::thread_names::ThreadNames;
 use crate::model::{Event, LossReason};
-use crate::source::records::{CpuMode, Record, Sideband};
+use crate::source::records::{CpuMode, Record, Sideband, ThreadNames};
 
 /// Marks samples that `perf record --filter` dropped on purpose.
 const FILTERED: u32 = 1 << 15;

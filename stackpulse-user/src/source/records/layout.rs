@@ -28,6 +28,16 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// That of our own events which report on processes.
+    pub const SIDEBAND: Self = Self {
+        sample_type: TIME as u64,
+        read_format: 0,
+        branch_sample_type: 0,
+        sample_regs_user: 0,
+        sample_id_all: true,
+        build_id: false,
+    };
+
     /// `field` is a `PERF_SAMPLE_*`.
     pub fn has(&self, field: u32) -> bool {
         self.sample_type & u64::from(field) != 0

@@ -11,9 +11,11 @@ mod sample;
 mod sideband;
 #[cfg(test)]
 mod tests;
+mod thread_names;
 
 pub use layout::Layout;
 pub use record::{CpuMode, Record};
 pub use registers::arch_of;
 pub use sample::{Chains, SampleFields};
 pub use sideband::Sideband;
+pub use thread_names::ThreadNames;

@@ -27,11 +27,16 @@ pub enum CpuMode {
 impl<'a> Record<'a> {
     /// Takes a record off the front of `bytes`, if all of it is there.
     pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let rest = &mut &**bytes;
-        let (kind, misc, len) = (u32::take(rest)?, u16::take(rest)?, u16::take(rest)?);
-        let body = bytes.get(HEADER_LEN..len.into())?;
-        *bytes = &bytes[len.into()..];
-        Some(Self { kind, misc, body })
+        let (record, len) = Self::peek(bytes)?;
+        *bytes = bytes.get(len..)?;
+        Some(record)
+    }
+
+    /// As much of a record as `bytes` hold, and its whole length.
+    pub fn peek(bytes: &'a [u8]) -> Option<(Self, usize)> {
+        let rest = &mut { bytes };
+        let (kind, misc, len) = (u32::take(rest)?, u16::take(rest)?, u16::take(rest)?.into());
+        Some((Self { kind, misc, body: bytes.get(HEADER_LEN..bytes.len().min(len))? }, len))
     }
 
     /// The cookie and the addresses of a `PERF_RECORD_CALLCHAIN_DEFERRED`.

@@ -2,7 +2,8 @@
 
 use stackpulse_common::FromBytes;
 
-use crate::model::{Abi, Arch, REGISTERS};
+use super::record::CpuMode;
+use crate::model::{Abi, Arch, REGISTERS, UserContext};
 
 /// perf's number for each DWARF number.
 const X86_64: [usize; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
@@ -41,6 +42,18 @@ pub struct Registers {
     pub general: [u64; REGISTERS],
     /// If the thread is in the kernel, it came there by a system call.
     pub follows_syscall: bool,
+}
+
+impl Registers {
+    /// All but the memory. `is_new` is for a thread that has not been seen in user mode since its birth.
+    pub fn context<'a>(&self, mode: CpuMode, is_new: bool, cut: bool) -> UserContext<'a> {
+        UserContext {
+            in_syscall: mode == CpuMode::Kernel && self.follows_syscall,
+            newborn: is_new && self.general[0] == 0,
+            cut,
+            ..UserContext::new(self.abi, self.pc, self.general)
+        }
+    }
 }
 
 impl Recorded<'_> {

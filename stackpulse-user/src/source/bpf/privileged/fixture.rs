@@ -6,24 +6,27 @@ use aya_obj::generated::bpf_prog_type;
 use stackpulse_common::config::Config;
 
 use crate::model::{Consumer, Event, LossReason, RawSample, StackUse, Times};
+use crate::source::bpf::features::Abilities;
+use crate::source::bpf::kernel_types::KernelTypes;
 use crate::source::bpf::loader::Loader;
 use crate::source::bpf::object::{Hook, Object};
 use crate::source::bpf::rings::Layout;
 use crate::source::bpf::triggers::Trigger;
 use crate::source::bpf::{Capture, Error, Runtimes, Scope, Settings};
-use crate::sys::btf::Btf;
 
 /// Loads a program on its own.
 pub fn load(name: &str, kind: bpf_prog_type, config: &Config) -> Result<OwnedFd, Error> {
-    let object = Object::parse(false)?;
-    let rings = Layout { first_cpu_ring: 0, cpus: 1, rings_per_cpu: 1, bytes: config.ring_bytes };
-    let program = object.program(name, Hook::Any(kind), &Btf::of_kernel().unwrap())?;
+    let types = KernelTypes::find(None)?;
+    let object = Object::parse(Abilities::of(&types), false)?;
+    let bytes = config.ring_bytes;
+    let rings = Layout { first_cpu_ring: 0, cpus: 1, shared_groups: 0, rings_per_group: 1, bytes };
+    let program = object.program(name, Hook::Any(kind), &types.btf)?;
     Loader::new(&object, rings)?.load(&program, config)
 }
 
 pub fn settings(triggers: Vec<Box<dyn Trigger>>) -> Settings {
     let scope = Scope::Processes { descendants: false };
-    Settings { scope, triggers, max_stack: 1 << 20, kernel_stacks: true, verbose: false }
+    Settings { scope, triggers, max_stack: 1 << 20, kernel_stacks: true, btf: None, verbose: false }
 }
 
 /// Starts to record this process.

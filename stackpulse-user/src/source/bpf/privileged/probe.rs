@@ -9,14 +9,14 @@ use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_KPROBE;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
-use crate::model::{RawSample, State, UserStack};
+use crate::model::{RawSample, UserStack};
 use crate::source::bpf::Error;
 use crate::source::bpf::object::Hook;
 use crate::source::bpf::parse::SampleMeta;
 use crate::source::bpf::rings::Record;
-use crate::source::bpf::samplers::lock;
 use crate::source::bpf::triggers::{Context, Loaded, Needs, Output, Setup, Trigger};
 use crate::sys::procfs;
+use crate::sys::sync::lock;
 
 /// Several pages, so that the program spends most of its time in the middle of a record.
 type Pattern = [u64; 2000];
@@ -94,7 +94,6 @@ impl Loaded for LoadedProbe {
     }
 
     fn read(&mut self, Record { time_ns, cpu, bytes, .. }: Record<'_>, output: &mut Output<'_>) {
-        let (cpu, state) = (cpu.unwrap(), State::Running);
-        output.sample(bytes, SampleMeta { time_ns, cpu, state, weight: 1, kernel: None });
+        output.sample(bytes, SampleMeta::running(time_ns, cpu.unwrap(), 1));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use stackpulse_common::ring::{CLAIMED_RINGS, RingHead};
@@ -92,7 +93,7 @@ fn contend(timer: Context, is_enough: impl Fn(&Capture) -> bool) -> (Capture, Ta
 #[test]
 fn every_call_under_a_timer_is_written_whole_or_counted() {
     let (capture, tally, events) = contend(Context::InterruptsOff, |_| true);
-    let cpus = 0..=*crate::sys::procfs::online_cpus().unwrap().iter().max().unwrap();
+    let cpus = 0..=*crate::sys::procfs::cpus("online").unwrap().iter().max().unwrap();
     let timers =
         cpus.map(|cpu| capture.rings.field(cpu * (1 + CLAIMED_RINGS), offset_of!(RingHead, lost)));
     let lost = events.lost - timers.map(|lost| lost.load(SeqCst)).sum::<u64>();
@@ -128,5 +129,73 @@ fn a_sample_is_lost_and_counted_only_if_all_rings_are_claimed() {
 fn the_timer_and_the_scheduler_need_one_ring_on_each_cpu() {
     let timer = || Box::new(Timer { frequency: 99 });
     assert_eq!(settings(vec![timer()]).rings(8).count(), 8);
-    assert_eq!(settings(vec![timer(), Box::new(Scheduler { frequency: 99 })]).rings(8).count(), 9);
+    assert_eq!(settings(vec![timer(), Box::new(Scheduler::new(99))]).rings(8).count(), 9);
+}
+
+#[test]
+fn under_a_slow_timer_many_cpus_share_a_few_rings() {
+    let bytes = |frequency, cpus| {
+        let settings = settings(vec![Box::new(Timer { frequency })]);
+        let rings = settings.shared(settings.rings(cpus));
+        u64::from(rings.count() * rings.stride())
+    };
+    assert!(bytes(19, 192) < 64 << 20);
+    assert_eq!(bytes(19, 2), bytes(99, 2));
+    assert_eq!(bytes(99, 192), 96 * bytes(99, 2));
+}
+
+/// A fast timer that is said to be slow, so that all CPUs contend for one group of rings.
+struct UnderstatedTimer;
+
+impl Trigger for UnderstatedTimer {
+    fn needs(&self) -> Needs {
+        Needs { peak_rate: 1, ..TIMER.needs() }
+    }
+
+    fn load(&self, setup: &mut Setup<'_>) -> Result<Box<dyn Loaded>, Error> {
+        TIMER.load(setup)
+    }
+}
+
+#[test]
+fn in_a_shared_ring_each_sample_has_its_own_cpu_and_stack() {
+    use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
+    let allowed = sched_getaffinity(None).unwrap();
+    let cpus: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&it| allowed.is_set(it)).take(3).collect();
+    let (places, is_done) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let spin = |cpu: usize| {
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        sched_setaffinity(None, &only).unwrap();
+        let tid = gettid().as_raw_nonzero().get() as u32;
+        places.lock().unwrap().push((tid, cpu as u32, &raw const only as u64));
+        while !is_done.load(SeqCst) {
+            std::thread::yield_now();
+        }
+    };
+    let mut seen = Vec::new();
+    std::thread::scope(|scope| {
+        let recorder = scope.spawn(|| {
+            wait_until("the threads are in place", || places.lock().unwrap().len() == cpus.len());
+            let (places, mut events) = (places.lock().unwrap().clone(), Events::default());
+            let settings = settings(vec![Box::new(UnderstatedTimer)]);
+            let (mut capture, _) = start(&settings, &mut events.and(|_| {}));
+            wait_until("each thread has samples", || {
+                capture.drain(&mut events.and(|sample| {
+                    let place = places.iter().find(|(tid, ..)| *tid == sample.tid);
+                    if let (Some(&place), UserStack::Copied(context)) = (place, sample.user) {
+                        seen.push((place, sample.cpu, context.memory[0].address));
+                    }
+                }));
+                places.iter().all(|&place| seen.iter().filter(|it| it.0 == place).count() >= 50)
+            });
+        });
+        cpus.iter().for_each(|&cpu| drop(scope.spawn(move || spin(cpu))));
+        let result = recorder.join();
+        is_done.store(true, SeqCst);
+        result.unwrap();
+    });
+    for ((_, cpu, local), own_cpu, stack) in seen {
+        assert!(own_cpu == cpu && local.abs_diff(stack) < 64 << 10, "{cpu}: {own_cpu}");
+    }
 }

@@ -48,8 +48,10 @@ fn samples_are_marked_until_their_runtime_is_loaded_and_none_is_missed() {
 #[test]
 fn every_sampler_loads_with_every_set_of_runtimes() {
     let triggers =
-        || settings(vec![Box::new(Timer { frequency: 99 }), Box::new(Scheduler { frequency: 99 })]);
-    for kinds in (0..=Kinds::all().bits()).filter_map(Kinds::from_bits) {
+        || settings(vec![Box::new(Timer { frequency: 99 }), Box::new(Scheduler::new(99))]);
+    // OpenTelemetry's code is one step, which is checked apart from the others'.
+    let sets = (0..Kinds::OTEL.bits()).filter_map(Kinds::from_bits);
+    for kinds in sets.chain([Kinds::OTEL, Kinds::all()]) {
         let (capture, _) = crate::source::bpf::Capture::open(&triggers()).unwrap();
         capture.load_samplers(kinds).unwrap();
     }

@@ -20,7 +20,7 @@ fn own_tid() -> u32 {
 fn a_cpu_without_a_ring_counts_losses_and_keeps_time() {
     const SLEEPS: u64 = 20;
     // As if every CPU had come online after the start. The scan's is then the only ring.
-    let settings = settings(vec![Box::new(Scheduler { frequency: 99 })]);
+    let settings = settings(vec![Box::new(Scheduler::new(99))]);
     let (mut capture, _) = Capture::open_on(&[], &settings).unwrap();
     capture.targets().add(std::process::id());
     let mut events = Events::default();
@@ -50,7 +50,7 @@ fn adds_up(time_ns: u64, times: &Times) -> bool {
 #[test]
 fn scanned_totals_add_up_while_threads_switch() {
     let (mut events, is_over) = (Events::default(), AtomicBool::new(false));
-    let settings = settings(vec![Box::new(Scheduler { frequency: 1 })]);
+    let settings = settings(vec![Box::new(Scheduler::new(1))]);
     let (mut capture, _) = start(&settings, &mut events.and(|_| {}));
     let mut scanned = Ok(());
     std::thread::scope(|scope| {
@@ -78,8 +78,7 @@ fn scanned_totals_add_up_while_threads_switch() {
 fn a_scan_leaves_out_a_clock_that_is_being_changed() {
     type Bytes = [u8; size_of::<Clock>()];
     let sleeper = Running::start(std::process::Command::new("sleep").arg("600"));
-    let (mut capture, _) =
-        Capture::open(&settings(vec![Box::new(Scheduler { frequency: 99 })])).unwrap();
+    let (mut capture, _) = Capture::open(&settings(vec![Box::new(Scheduler::new(99))])).unwrap();
     capture.targets().add(sleeper.pid());
     capture.start(&mut Events::default().and(|_| {})).unwrap();
     let mut clocks: HashMap<MapData, u64, Bytes> =

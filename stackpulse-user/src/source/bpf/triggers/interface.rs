@@ -9,11 +9,12 @@ use crate::source::bpf::error::Error;
 use crate::source::bpf::loader::Loader;
 use crate::source::bpf::object::{Hook, Object};
 use crate::source::bpf::parse::SampleMeta;
+use crate::source::bpf::probes::Probes;
 use crate::source::bpf::rings::Record;
 use crate::source::bpf::samplers::Sampler;
 use crate::source::bpf::stack_feedback::StackFeedback;
 use crate::sys::btf::Btf;
-use crate::sys::{bpf, perf};
+use crate::sys::{bpf, clock, perf};
 
 /// Something that fires samples, with its settings.
 pub trait Trigger {
@@ -40,6 +41,8 @@ pub struct Needs {
 pub enum Context {
     /// Always with interrupts off, and never in an NMI.
     InterruptsOff,
+    /// The same, but for one sampler in a task with preemption off, for which it claims a ring itself.
+    PreemptionOff,
     /// Anywhere else: in a task, where it may be interrupted or preempted, or in an NMI.
     Any,
 }
@@ -59,10 +62,14 @@ pub enum ScanPurpose {
 
 /// A trigger whose programs are in the kernel.
 pub trait Loaded {
-    /// Opens, stopped, what it needs on each CPU. A perf event reports throttling to the sideband.
+    /// Opens what it needs on a CPU, which may have come online after the start. A perf event reports
+    /// throttling to the sideband.
     fn open(&mut self, _cpu: u32, _sideband: &perf::Sideband) -> Result<(), Error> {
         Ok(())
     }
+
+    /// The CPU has gone offline.
+    fn close(&mut self, _cpu: u32) {}
 
     fn start(&mut self) -> Result<(), Error>;
 
@@ -71,9 +78,22 @@ pub trait Loaded {
     /// Turns a record that its programs wrote into samples, with their weights, and events.
     fn read(&mut self, record: Record<'_>, output: &mut Output<'_>);
 
+    /// Is called before each wait for samples. Returns when it must be called again at the latest.
+    fn adjust(&mut self, _now_ns: u64) -> Result<Option<u64>, Error> {
+        Ok(None)
+    }
+
     /// Changes its period, if it has one that can change.
     fn set_period(&mut self, _period_ns: u64) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Copies this many times fewer stacks of waits than at first, if it copies any.
+    fn set_wait_stride(&mut self, _stride: u32) {}
+
+    /// The CPU time of its scans for [`ScanPurpose::LongWaits`].
+    fn search_cost_ns(&self) -> u64 {
+        0
     }
 
     /// When it wants a scan for [`ScanPurpose::LongWaits`].
@@ -98,6 +118,7 @@ pub struct Setup<'a> {
     pub btf: &'a Btf,
     pub loader: &'a mut Loader,
     pub samplers: &'a mut Vec<Sampler>,
+    pub probes: &'a mut Probes,
     /// What they are loaded with. The trigger may fill in its own fields first.
     pub config: Config,
 }
@@ -141,11 +162,17 @@ pub struct Output<'a> {
     pub trigger: usize,
     pub feedback: &'a mut StackFeedback,
     pub consumer: &'a mut dyn Consumer,
+    /// Our CPU time for the trigger's samples, if it is measured.
+    pub cost_ns: Option<&'a mut u64>,
 }
 
 impl Output<'_> {
     /// Passes on the sample in a record that BPF's `sample::write` has filled.
     pub fn sample(&mut self, record: &[u8], meta: SampleMeta<'_>) {
+        let cost = self.cost_ns.as_deref_mut().map(|cost_ns| (cost_ns, clock::thread_cpu()));
         self.feedback.deliver(record, self.trigger, meta, self.consumer);
+        if let Some((cost_ns, before_ns)) = cost {
+            *cost_ns += clock::thread_cpu() - before_ns;
+        }
     }
 }
