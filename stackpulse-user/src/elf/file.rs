@@ -42,6 +42,11 @@ impl ElfFile {
         self.source.is_deleted()
     }
 
+    /// A text that no other file has, and that changes with this one. `None` if it is in memory.
+    pub fn identity(&self) -> Option<String> {
+        self.source.identity()
+    }
+
     /// The checksum that `.gnu_debuglink` uses.
     pub fn crc32(&self) -> Result<u32> {
         self.source.crc32()
@@ -85,19 +90,35 @@ impl ElfFile {
     /// Segments can share a page of the file at different addresses, so only an executable one that
     /// overlaps the mapping tells.
     pub fn bias(&self, start: RuntimeAddress, offset: FileOffset, len: u64) -> Option<LoadBias> {
-        let overlap = |segment: &&Segment| {
-            let end = segment
-                .offset
-                .0
-                .saturating_add(segment.file_size)
-                .min(offset.0.saturating_add(len));
-            end.saturating_sub(segment.offset.max(offset).0)
-        };
-        let segment = self
-            .loads()
-            .filter(|segment| segment.is_executable && overlap(segment) > 0)
-            .max_by_key(overlap)?;
-        Some(LoadBias::between(segment.address, start + (segment.offset - offset)))
+        let code = self.mapped(start, offset, len).filter(|(segment, ..)| segment.is_executable);
+        code.max_by_key(|&(_, overlap, _)| overlap).map(|(.., bias)| bias)
+    }
+
+    /// What its bias may be, if that mapping need not be code.
+    pub fn biases(
+        &self,
+        start: RuntimeAddress,
+        offset: FileOffset,
+        len: u64,
+    ) -> impl Iterator<Item = LoadBias> {
+        self.mapped(start, offset, len).map(|(.., bias)| bias)
+    }
+
+    /// Each segment that the mapping overlaps, by how much, and the bias if it was mapped for that.
+    fn mapped(
+        &self,
+        start: RuntimeAddress,
+        offset: FileOffset,
+        len: u64,
+    ) -> impl Iterator<Item = (&Segment, u64, LoadBias)> {
+        let offset = offset - self.source.start();
+        self.loads().filter_map(move |segment| {
+            let end = segment.offset.0.saturating_add(segment.file_size);
+            let end = end.min(offset.0.saturating_add(len));
+            let overlap = end.saturating_sub(segment.offset.max(offset).0);
+            let bias = LoadBias::between(segment.address, start + (segment.offset - offset));
+            (overlap > 0).then_some((segment, overlap, bias))
+        })
     }
 
     pub(super) fn read(&self, offset: FileOffset, len: u64) -> Result<Vec<u8>> {

@@ -43,6 +43,7 @@ fn parse_as<H: FileHeader<Endian = LE>>(source: Source, head: &[u8]) -> Result<E
         address: ElfAddress(segment.p_vaddr(LE).into()),
         file_size: segment.p_filesz(LE).into(),
         memory_size: segment.p_memsz(LE).into(),
+        alignment: segment.p_align(LE).into(),
     });
     let sections = sections(&source, header);
     let mut elf = ElfFile {

@@ -16,6 +16,7 @@ pub struct Segment {
     pub address: ElfAddress,
     pub file_size: u64,
     pub memory_size: u64,
+    pub alignment: u64,
 }
 
 impl Segment {
@@ -46,6 +47,10 @@ impl Section {
 
     pub fn holds(&self, address: ElfAddress) -> bool {
         address - self.address < self.size
+    }
+
+    pub(super) fn may_be_compressed(&self) -> bool {
+        self.flags.contains(abi::SHF_COMPRESSED) || self.name.starts_with(".zdebug_")
     }
 
     /// How `contents` are compressed, their plain length, and where the data starts.

@@ -3,9 +3,12 @@
 //! Files are read, never mapped: one that shrinks gives an error, not a signal. Only the headers
 //! are kept; everything else is read when it is asked for, within the limits in [`source`].
 
+mod code;
+mod contents;
 mod dynamic;
 mod error;
 mod file;
+mod functions;
 pub mod go;
 mod headers;
 mod layout;
@@ -15,22 +18,30 @@ mod raw_symbols;
 mod relocate;
 mod source;
 mod symbols;
+mod usdt;
+mod variables;
+mod zip;
 
 use std::fs::File;
 use std::ops::Deref;
 use std::sync::{LazyLock, OnceLock};
 
+pub use code::Reference;
 pub use error::{Error, Result};
+pub use functions::FunctionSymbol;
 pub use headers::build_id_in;
+pub use layout::Section;
 pub use number::number;
 pub use plt::Plt;
-pub use source::{Compression, inflate};
+pub use relocate::Relocation;
+pub use source::{Compression, inflate, open_files};
 pub use symbols::Symbol;
+pub use variables::Variables;
+pub use zip::Member;
 
 use crate::model::ElfAddress;
 use crate::sys::nowait::lazy;
 use file::ElfFile;
-use layout::Section;
 use source::Source;
 use symbols::SymbolTable;
 
@@ -46,28 +57,16 @@ impl Elf {
         Self::new(Source::file(file)?)
     }
 
+    pub fn open_member(archive: File, member: &Member) -> Result<Self> {
+        Self::new(Source::part(archive, member.bytes.clone())?)
+    }
+
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
         Self::new(Source::Bytes(bytes))
     }
 
     fn new(source: Source) -> Result<Self> {
         Ok(Self { file: headers::parse(source)?, symbols: OnceLock::new(), go: OnceLock::new() })
-    }
-
-    /// A section's contents, decompressed and relocated.
-    pub fn contents(&self, section: &Section) -> Result<Vec<u8>> {
-        let mut bytes = self.read(section.offset, section.size)?;
-        if let Some((compression, len, start)) = section.compression(&bytes, self.is_64)? {
-            bytes = inflate(compression, &bytes[start..], Some(len))?;
-        }
-        if self.is_relocatable {
-            relocate::apply(self, section, &mut bytes)?;
-        }
-        Ok(bytes)
-    }
-
-    pub fn named_contents(&self, name: &str) -> Option<Vec<u8>> {
-        self.contents(self.section(name)?).ok()
     }
 
     /// The functions of `.symtab`, or else of the dynamic symbol table.

@@ -41,10 +41,7 @@ impl Plt {
             Abi::X86_64 | Abi::I386 => x86_stub(elf, section, address, dynamic.as_ref())?,
             Abi::Aarch64 => aarch64_stub(elf, address)?,
         };
-        let relocation = self
-            .relocations
-            .get_or_insert_with(|| relocations(elf, dynamic.as_ref()))
-            .get(&slot.0)?;
+        let relocation = self.relocation(elf, dynamic.as_ref(), slot)?;
         let name = match relocation.symbol {
             // The slot is filled by a resolver function, which bears the callee's name.
             0 => {
@@ -54,6 +51,39 @@ impl Plt {
             index => dynamic?.symbols()?.name_by_index(elf, index)?,
         };
         Some(Symbol { name, address: start, size: Some(size), file: None })
+    }
+
+    /// The imported function that the instruction `call`, which ends at `end`, leads to.
+    pub fn callee(&mut self, elf: &ElfFile, call: &[u8], end: ElfAddress) -> Option<String> {
+        let operand = i32::from_le_bytes(*call.last_chunk()?);
+        let stub = match (elf.abi?, call) {
+            (Abi::Aarch64, _) if operand as u32 >> 26 == 0b10_0101 => {
+                end - 4 + i64::from(operand << 6 >> 4) as u64
+            }
+            (Abi::X86_64 | Abi::I386, [0xe8, ..]) => end + i64::from(operand) as u64,
+            // With `-fno-plt`, a call goes through the slot itself.
+            (Abi::X86_64, [0xff, 0x15, ..]) => {
+                return self.import_in(elf, end + i64::from(operand) as u64);
+            }
+            _ => return None,
+        };
+        Some(self.stub(elf, stub, |_| None)?.name)
+    }
+
+    /// The imported function whose address the dynamic linker puts in `slot`.
+    pub fn import_in(&mut self, elf: &ElfFile, slot: ElfAddress) -> Option<String> {
+        let dynamic = Dynamic::of(elf)?;
+        let index = self.relocation(elf, Some(&dynamic), slot)?.symbol;
+        dynamic.symbols()?.name_by_index(elf, index)
+    }
+
+    fn relocation(
+        &mut self,
+        elf: &ElfFile,
+        dynamic: Option<&Dynamic<'_>>,
+        slot: ElfAddress,
+    ) -> Option<&Relocation> {
+        self.relocations.get_or_insert_with(|| relocations(elf, dynamic)).get(&slot.0)
     }
 }
 

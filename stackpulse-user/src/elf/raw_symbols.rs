@@ -90,6 +90,11 @@ impl Place {
         Ok(entries)
     }
 
+    /// What all its entries would take.
+    pub fn max_bytes(&self) -> u64 {
+        self.count.min(MAX_SYMBOLS) * size_of::<Entry>() as u64
+    }
+
     fn read(&self, elf: &ElfFile, first: u64, count: u64) -> Result<Vec<Entry>> {
         fn convert<S: Sym<Endian = LE>>(elf: &ElfFile, bytes: &[u8]) -> Vec<Entry> {
             let symbols: &[S] = object::pod::slice_from_all_bytes(bytes).unwrap_or_default();

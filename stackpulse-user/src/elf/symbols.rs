@@ -6,6 +6,7 @@ use super::dynamic::Dynamic;
 use super::error::{Error, Result};
 use super::file::ElfFile;
 use super::raw_symbols::{Entry, Place};
+use super::source::check_budget;
 use crate::model::{ElfAddress, until_nul};
 
 /// Up to this size, one read of all names costs less than a few hundred of single ones.
@@ -14,7 +15,7 @@ const MAX_HELD_NAMES: u64 = 512 << 10;
 const LOOK_BACK: usize = 16;
 
 /// `.symtab`, or else the dynamic symbol table.
-fn fullest_table(elf: &ElfFile) -> Option<Place> {
+pub(super) fn fullest_table(elf: &ElfFile) -> Option<Place> {
     elf.section(".symtab")
         .and_then(|table| Place::of(elf, table))
         .or_else(|| Dynamic::of(elf)?.symbols())
@@ -52,6 +53,7 @@ impl SymbolTable {
     }
 
     fn read_at(elf: &ElfFile, place: Place) -> Result<Self> {
+        check_budget(place.max_bytes())?;
         let mut entries = place.entries_where(elf, |entry| entry.is_code(elf))?;
         entries.sort_unstable_by_key(|entry| entry.address);
         entries.shrink_to_fit();
@@ -100,12 +102,12 @@ impl SymbolTable {
         (!is_bounded && (self.is_complete || label.address == address)).then_some(label)
     }
 
-    /// Shows `visit` each function's number, and up to `most` bytes of its name. Names are read in
-    /// pieces, so that they take no memory.
+    /// Shows `visit` each function's number, and up to `most` bytes from the start of its name, which
+    /// a NUL ends. Names are read in pieces, so that they take no memory.
     pub fn each_name(&self, elf: &ElfFile, most: usize, mut visit: impl FnMut(u32, &[u8])) {
         const PIECE: u32 = 64 << 10;
         let mut order: Vec<(u32, u32)> = self.entries.iter().map(|it| it.name).zip(0..).collect();
-        order.sort_unstable();
+        order.sort_unstable_by_key(|&(name, _)| name);
         for group in order.chunk_by(|one, other| one.0 / PIECE == other.0 / PIECE) {
             let start = u64::from(group[0].0);
             let len =
@@ -113,7 +115,7 @@ impl SymbolTable {
             let piece = elf.read(self.place.names + start, len).unwrap_or_default();
             for &(name, number) in group {
                 let rest = piece.get((name - group[0].0) as usize..).unwrap_or_default();
-                visit(number, until_nul(&rest[..rest.len().min(most)]));
+                visit(number, &rest[..rest.len().min(most)]);
             }
         }
     }
@@ -179,8 +181,18 @@ impl SymbolTable {
 
 impl ElfFile {
     /// Shows `visit` the name and the address of each defined symbol, and whether it is code.
-    pub fn each_symbol(&self, mut visit: impl FnMut(&[u8], ElfAddress, bool)) {
-        let Some(place) = fullest_table(self) else { return };
+    pub fn each_symbol(&self, visit: impl FnMut(&[u8], ElfAddress, bool)) {
+        self.each_in(fullest_table(self), visit);
+    }
+
+    /// The same for the dynamic symbols, which may be far fewer.
+    pub fn each_export(&self, mut visit: impl FnMut(&[u8], ElfAddress)) {
+        let table = Dynamic::of(self).and_then(|dynamic| dynamic.symbols());
+        self.each_in(table, |name, address, _| visit(name, address));
+    }
+
+    fn each_in(&self, table: Option<Place>, mut visit: impl FnMut(&[u8], ElfAddress, bool)) {
+        let Some(place) = table else { return };
         let text = self.read(place.names, place.names_len.min(256 << 20)).unwrap_or_default();
         let _ = place.entries_where(self, |entry| {
             if let Some(name) = text.get(entry.name as usize..).filter(|_| entry.section != 0) {

@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::caches::debuginfod_cache;
 use super::code_file::CodeFile;
+use super::debuginfod::{Artifact, Cache};
 use crate::elf::{self, Elf, number};
 use crate::model::{BuildId, until_nul};
 use crate::sys::root::open_regular;
@@ -110,7 +110,8 @@ impl DebugFiles {
             .into_iter()
             .chain(self.symbol_dirs.iter().map(PathBuf::as_path));
         let linked = trees.map(|tree| tree.join(format!(".build-id/{head}/{tail}.debug")));
-        let paths: Vec<PathBuf> = linked.chain(debuginfod_cache(id)).collect();
+        let paths: Vec<PathBuf> =
+            linked.chain([Cache::find().path(id, Artifact::DebugInfo)]).collect();
         let indexed =
             std::iter::once_with(|| self.index().get(id).cloned().unwrap_or_default()).flatten();
         candidates(near, paths.into_iter().chain(indexed))

@@ -78,7 +78,7 @@ impl FileNames {
                 notes.extend(notes::no_supplement(&debug));
             }
             let tell = |error: &_| notes.push(notes::bad_dwarf(&debug.path, error));
-            Dwarf::open(&debug.elf, supplement.as_deref()).inspect_err(tell).ok()
+            Dwarf::open(&debug.elf, supplement.as_ref()).inspect_err(tell).ok()
         });
         Self {
             tables,
@@ -113,7 +113,11 @@ impl FileNames {
                 None => native.push(*query),
             }
         }
-        let addresses: Vec<_> = native.iter().map(Query::instruction).collect();
+        // No unit has a stub, and to find that out takes a look at all of them. None has address 0 either.
+        let is_stub =
+            |&address: &_| file.elf.as_ref().is_some_and(|it| it.plt_at(address).is_some());
+        let addresses = native.iter().map(|it| Some(it.instruction()).filter(|it| !is_stub(it)));
+        let addresses: Vec<ElfAddress> = addresses.map(Option::unwrap_or_default).collect();
         let scopes = self.dwarf.as_mut().map(|it| scopes_at(it, &addresses, file, debug_files));
         let mut scopes = scopes.unwrap_or_default().into_iter();
         for query in &native {
@@ -124,6 +128,7 @@ impl FileNames {
             let naming = stub.or_else(|| self.combine(query, function, scopes, file, debug_files));
             namings.extend(naming.or_else(|| nameless(query)));
         }
+        self.dwarf.iter_mut().for_each(Dwarf::release);
         self.has_unnamed =
             namings.iter().filter(|it| !it.symbols.is_empty()).count() < queries.len();
         namings
@@ -181,6 +186,16 @@ impl FileNames {
         note
     }
 
+    /// The function or the stub around an address, demangled. It reads no DWARF.
+    pub fn symbol_at(&mut self, file: &CodeFile, address: ElfAddress) -> Option<elf::Symbol> {
+        let listed = self.tables.iter().find_map(|elf| elf.symbol(address));
+        let (symbol, suffix) = match listed {
+            Some(symbol) => (symbol, ""),
+            None => (self.stub_at(file, address)?, "@plt"),
+        };
+        Some(elf::Symbol { name: demangle(&symbol.name) + suffix, ..symbol })
+    }
+
     /// Many addresses share a function, whose name is read and demangled once.
     fn function(&mut self, query: &Query, has_dwarf: bool) -> Option<Function> {
         let start = self.tables.first()?.symbols().start(query.instruction());
@@ -219,9 +234,13 @@ impl FileNames {
         Some(elf::Symbol { address: start, ..elf.symbols().only_jumping_to(elf, start)? })
     }
 
-    fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
+    fn stub_at(&mut self, file: &CodeFile, address: ElfAddress) -> Option<elf::Symbol> {
         let (elf, fullest) = (file.elf.as_deref()?, self.tables.first()?);
-        let stub = self.plt.stub(elf, query.instruction(), |address| fullest.symbol(address))?;
+        self.plt.stub(elf, address, |address| fullest.symbol(address))
+    }
+
+    fn stub(&mut self, file: &CodeFile, query: &Query) -> Option<Naming> {
+        let stub = self.stub_at(file, query.instruction())?;
         let symbol = Symbol {
             linkage_name: linkage_name(&stub.name).map(Into::into),
             ..Symbol::named(format!("{}@plt", demangle(&stub.name)))
@@ -236,7 +255,7 @@ impl FileNames {
 
 /// The packed symbol table that Fedora leaves in a stripped file:
 /// <https://sourceware.org/gdb/current/onlinedocs/gdb.html/MiniDebugInfo.html>.
-fn mini_debug_info(elf: &Elf) -> Option<elf::Result<Elf>> {
+pub fn mini_debug_info(elf: &Elf) -> Option<elf::Result<Elf>> {
     let packed = elf.contents(elf.section(".gnu_debugdata")?);
     Some(packed.and_then(|packed| Elf::from_bytes(inflate(Compression::Xz, &packed, None)?)))
 }

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -13,17 +13,22 @@ use super::downloads::{Downloads, MAX_QUERIES};
 use super::file::FileNames;
 use super::kernel::KernelNames;
 use super::query::Query;
-use super::settings::Settings;
+use super::settings::{Debuginfod, Settings};
 use crate::model::Batch;
+use crate::sys::budget;
 use crate::sys::worker::{Lane, Task, Workers};
 
 /// Beyond this, the files that were used longest ago are forgotten, and read again if need be.
-const MEMORY_BUDGET: usize = 1 << 30;
+fn max_bytes() -> usize {
+    budget::limit().map_or(1 << 30, |limit| limit / 2)
+}
 
 /// A worker that has slept for this long no longer holds up the next file.
 const MOVE_ON: Duration = Duration::from_millis(100);
 /// After this many rounds, of about a second each, the user is told of a stalled file.
 const STALLS_TO_TELL: u32 = 5;
+/// How long the end of a recording waits for debuginfod. A short one has only just asked.
+const LAST_DOWNLOADS: Duration = Duration::from_secs(1);
 /// The key of the kernel and all its modules. A file's is its address.
 const KERNEL: usize = 0;
 
@@ -65,6 +70,8 @@ struct Cached {
     file: Weak<CodeFile>,
     names: Names,
     last_used: u64,
+    /// A debug file has come since the names were read.
+    is_stale: bool,
 }
 
 impl Cached {
@@ -79,6 +86,7 @@ pub struct Namer {
     lines: bool,
     cache: FxHashMap<usize, Cached>,
     clock: u64,
+    debuginfod: Debuginfod,
     downloads: Option<Downloads>,
 }
 
@@ -94,8 +102,10 @@ impl Namer {
 
     /// After [`Self::name`], this one needs a call of [`Self::collect_slow`].
     pub fn on_workers(settings: &Settings, debug_files: Arc<DebugFiles>, workers: Workers) -> Self {
-        let (lines, downloads) = (!settings.no_lines, Downloads::start());
-        Self { debug_files, workers, lines, cache: FxHashMap::default(), clock: 0, downloads }
+        let (lines, debuginfod) = (!settings.no_lines, settings.debuginfod);
+        let downloads = (debuginfod != Debuginfod::Off).then(Downloads::start).flatten();
+        let (cache, clock) = Default::default();
+        Self { debug_files, workers, lines, cache, clock, debuginfod, downloads }
     }
 
     /// Adds namings and notes to `out`.
@@ -117,6 +127,7 @@ impl Namer {
             }
             names => std::mem::take(names),
         };
+        let names = if std::mem::take(&mut cached.is_stale) { Names::Unread } else { names };
         let (theirs, queries) = (image.clone(), queries.to_vec());
         let (debug_files, lines) = (self.debug_files.clone(), self.lines);
         let job = move || read_names(&theirs, names, queries, debug_files, lines);
@@ -129,15 +140,15 @@ impl Namer {
         }
     }
 
-    fn accept(&mut self, image: &CodeImage, done: Named, out: &mut Batch) {
+    fn accept(&mut self, image: &CodeImage, mut done: Named, out: &mut Batch) {
         self.cache.entry(key_of(image)).or_default().names = done.names;
-        out.append(done.found);
-        if let (Some(downloads), CodeImage::File(file)) = (&mut self.downloads, image) {
+        if let Some(downloads) = &mut self.downloads {
             if done.wants_debug_file {
-                downloads.request(file);
+                downloads.request(image, &mut done.found.notes);
             }
-            downloads.remember(file, &done.queries);
+            downloads.remember(image, &done.queries);
         }
+        out.append(done.found);
     }
 
     /// Waits for the files that were slow, unless they have stalled. The user is told of one that
@@ -165,19 +176,29 @@ impl Namer {
         self.downloads.as_ref().is_some_and(Downloads::is_busy)
     }
 
-    /// Names again the frames of each file whose debug file has come. With `wait`, waits for one.
-    pub fn collect_downloads(&mut self, mut wait: bool, out: &mut Batch) {
-        while let Some((mut download, queries)) =
-            self.downloads.as_mut().and_then(|it| it.next(wait))
-        {
+    /// Names again the frames of each image whose debug file has come. It waits for one, `timeout` at
+    /// most.
+    pub fn collect_downloads(&mut self, mut timeout: Duration, out: &mut Batch) {
+        while let Some(mut download) = self.downloads.as_mut().and_then(|it| it.next(timeout)) {
             out.notes.append(&mut download.notes);
             if download.has_come {
-                let image = CodeImage::File(download.file);
-                self.cache.remove(&image.key());
-                self.name(&image, &queries, out);
+                self.cache.entry(key_of(&download.image)).or_default().is_stale = true;
+                self.name(&download.image, &download.queries, out);
             }
-            wait = false;
+            timeout = Duration::ZERO;
         }
+    }
+
+    /// Nothing more will be asked. Waits for the downloads as long as the settings allow.
+    pub fn finish_downloads(&mut self, out: &mut Batch) {
+        let (start, is_awaited) = (Instant::now(), self.debuginfod == Debuginfod::Awaited);
+        let patience = if is_awaited { Duration::MAX } else { LAST_DOWNLOADS };
+        while self.is_downloading()
+            && let Some(left) = patience.checked_sub(start.elapsed())
+        {
+            self.collect_downloads(left, out);
+        }
+        out.notes.extend(self.downloads.take().into_iter().flat_map(Downloads::abandon));
     }
 
     /// Forgets the files that are gone, and those beyond the budget.
@@ -186,7 +207,7 @@ impl Namer {
         let mut bytes: usize = self.cache.values().map(Cached::bytes).sum();
         let newest = self.cache.values().filter(|it| it.bytes() > 0).map(|it| it.last_used).max();
         // The newest stays, however large it is.
-        while bytes > MEMORY_BUDGET {
+        while bytes > max_bytes() {
             let others =
                 self.cache.values_mut().filter(|it| it.bytes() > 0 && Some(it.last_used) < newest);
             let Some(oldest) = others.min_by_key(|cached| cached.last_used) else { return };
@@ -232,6 +253,7 @@ fn read_names(
             };
             // One bad module must not cost the core its names.
             let _ = catch_unwind(AssertUnwindSafe(|| names.name(image, &queries, &mut found)));
+            wants_debug_file = std::mem::take(&mut names.wants_debug_file);
             Names::Kernel(names)
         }
     });

@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::demangle::{Overload, original, with_parameters};
 use crate::elf::{self, Elf};
-use crate::model::ElfAddress;
+use crate::model::{ElfAddress, until_nul};
 
 /// How many functions of one name are compared at most.
 const MAX_COMPARED: usize = 16;
@@ -75,10 +75,11 @@ fn index(elf: &Elf) -> Vec<(u32, u32)> {
     elf.symbols().each_name(elf, MAX_HASHED, |number, name| {
         // Rust's names have their whole path.
         if !name.starts_with(b"_R") {
-            index.push((key(name), number));
+            index.push((key(until_nul(name)), number));
         }
     });
-    index.sort_unstable();
+    // As one number, a pair compares without a branch.
+    index.sort_unstable_by_key(|&(key, number)| u64::from(key) << 32 | u64::from(number));
     index.shrink_to_fit();
     index
 }
@@ -91,22 +92,23 @@ fn key(symbol: &[u8]) -> u32 {
 }
 
 impl Sampled {
-    /// Each of `others` can cost a read of the file, so they are only taken as far as needed.
+    /// Each of `others` can cost a read of the file, so they are taken once, and only as far as
+    /// needed.
     fn name_among(
         &self,
-        others: impl Iterator<Item = elf::Symbol> + Clone,
+        mut others: impl Iterator<Item = elf::Symbol>,
         file_at: &mut FileAt<'_>,
     ) -> Arc<str> {
+        let all: Vec<_> = if self.file.is_some() { others.by_ref().collect() } else { Vec::new() };
         let is_overloaded = Overload::of(self.symbol.as_bytes()).is_some_and(|own| {
-            let competes =
-                |other: &[u8]| Overload::of(other).is_some_and(|it| own.competes_with(&it));
-            others.clone().any(|other| competes(other.name.as_bytes()))
+            let competes = |other: &elf::Symbol| {
+                Overload::of(other.name.as_bytes()).is_some_and(|it| own.competes_with(&it))
+            };
+            all.iter().any(competes) || others.any(|other| competes(&other))
         });
         let name = is_overloaded.then(|| with_parameters(&self.symbol)).flatten();
         let name = name.map_or_else(|| self.name.clone(), Into::into);
-        let others: Vec<_> =
-            others.take(if self.file.is_some() { MAX_COMPARED } else { 0 }).collect();
-        match self.telling_file(&others, file_at) {
+        match self.telling_file(&all, file_at) {
             Some(file) => format!("{name} ({file})").into(),
             None => name,
         }

@@ -8,11 +8,11 @@ use super::dwarf::Gap;
 use crate::elf;
 
 pub fn bad_table(path: &Path, table: &str, error: &elf::Error) -> String {
-    format!("the {table} of {} gives no names: {error}; install the file again", path.display())
+    format!("the {table} of {} gives no names: {error}; {}", path.display(), error.cure())
 }
 
 pub fn bad_dwarf(path: &Path, error: &elf::Error) -> String {
-    format!("{} gives no lines or inlined frames: {error}; install it again", path.display())
+    format!("{} gives no lines or inlined frames: {error}; {}", path.display(), error.cure())
 }
 
 pub fn of_own_tables(file: &CodeFile) -> Option<String> {
@@ -48,6 +48,9 @@ pub fn of_gap(file: &CodeFile, gap: Option<&Gap>, has_unnamed: bool) -> Option<S
             "some frames of {path} lack lines: its DWARF is corrupt in the unit at {offset:#x}; \
              build or install it again"
         )),
+        Some(Gap::Unread(error)) => {
+            Some(format!("some frames of {path} lack lines: {error}; {}", error.cure()))
+        }
         Some(Gap::NoSplitFile(split)) => Some(format!(
             "some frames of {path} lack inlined frames: {} is missing or of another build; \
              put the .dwo files or the .dwp in a --symbol-dir",

@@ -1,7 +1,7 @@
 //! Rules from call frame information: `.eh_frame` and `.debug_frame`.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
@@ -10,11 +10,13 @@ use gimli::{
 use object::elf::PT_GNU_EH_FRAME;
 use rustc_hash::FxHashMap;
 
+use super::epilogue::{self, InPlace};
 use super::frames::Frames;
 use super::machine::COLUMNS;
 use super::rule::{CFA, Caller, General, Offsets, Recover, Register, Rule};
 use crate::elf::Elf;
 use crate::model::{Abi, ElfAddress, Truncation};
+use crate::sys::sync::lock;
 
 const MAX_LEN: u64 = 256 << 20;
 const MAX_EXPRESSION: usize = 256;
@@ -47,7 +49,7 @@ pub struct Found {
 macro_rules! with_section {
     ($cfi:expr, $section:ident => $body:expr) => {{
         let vendor = if $cfi.abi == Abi::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
-        let frames = $cfi.frames.lock().unwrap_or_else(PoisonError::into_inner);
+        let frames = lock(&$cfi.frames);
         if $cfi.is_eh {
             let mut $section = EhFrame::new(&frames.bytes, LittleEndian);
             $section.set_address_size($cfi.abi.word() as u8);
@@ -120,7 +122,7 @@ impl Cfi {
                 entry.checked_sub(self.bases.eh_frame.section?)? as usize
             }
         };
-        self.frames.lock().unwrap_or_else(PoisonError::into_inner).fetch(offset)?;
+        lock(&self.frames).fetch(offset)?;
         with_section!(self, section => self.compile(&section, offset, address))
     }
 
@@ -135,10 +137,18 @@ impl Cfi {
             .filter(|_| entry.contains(address))?;
         let caller =
             if entry.is_signal_trampoline() { Caller::Interrupted } else { Caller::Called };
-        let mut context = UnwindContext::new();
+        let mut context = UnwindContext::<usize, InPlace>::new_in();
         let row = entry.unwind_info_for_address(section, &self.bases, &mut context, address).ok();
-        let general = row
+        let sp = self.abi.sp();
+        let may_have_popped =
+            self.abi != Abi::Aarch64 && row.is_some_and(|row| epilogue::slots(row, sp)[1] != 0);
+        let mut general = row
             .and_then(|row| general(section, row, entry.cie().return_address_register(), caller));
+        if may_have_popped && let Some(General { registers, return_address, .. }) = &mut general {
+            let table = entry.rows(section, &self.bases, &mut context);
+            let popped = table.map_or(0, |table| epilogue::popped(table, address, sp));
+            registers.retain(|(it, _)| it == return_address || popped >> it & 1 == 0);
+        }
         Some(Found {
             rule: general.map_or(Rule::Stop(Truncation::BadRule), |general| self.simplest(general)),
             function,
@@ -215,7 +225,7 @@ fn column(register: gimli::Register) -> Option<Register> {
 
 fn general<'a>(
     section: &impl UnwindSection<Bytes<'a>>,
-    row: &UnwindTableRow<usize>,
+    row: &UnwindTableRow<usize, InPlace>,
     return_address: gimli::Register,
     caller: Caller,
 ) -> Option<General> {

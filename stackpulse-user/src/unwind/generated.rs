@@ -1,5 +1,5 @@
-//! Rules for generated code. It keeps frame pointers, but not at the start and the end of a
-//! function, where the register is the caller's. The next few instructions tell those places.
+//! Rules for generated code. Even if it keeps frame pointers, at the start and the end of a function
+//! the register is the caller's. The next few instructions tell those places.
 
 use super::arch::{Effect, Flow};
 use super::rule::{Caller, General, Recover, Register, Rule};
@@ -9,10 +9,10 @@ use crate::model::Abi;
 const REACH: usize = 12;
 const REACH_AFTER_CALL: usize = 2;
 
-/// The rule at the start of `code`.
-pub fn rule(abi: Abi, code: &[u8], is_return: bool) -> Rule {
+/// The rule at the start of `code`, if that is such a place.
+pub fn rule(abi: Abi, code: &[u8], is_return: bool) -> Option<Rule> {
     let edge = at_edge(abi, code, if is_return { REACH_AFTER_CALL } else { REACH });
-    edge.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
+    edge.map(|rule| Rule::General(Box::new(rule)))
 }
 
 /// All offsets are from the present stack pointer.

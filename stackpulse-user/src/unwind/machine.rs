@@ -1,14 +1,24 @@
 //! The registers of the frame that is being left, and the copied memory.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::rule::Register;
+use crate::elf::number;
 use crate::model::{Abi, Span, StackUse, Truncation, UserContext};
 
 /// The general registers, and a column for the return address or the instruction pointer.
 pub const COLUMNS: usize = crate::model::REGISTERS + 1;
 /// A read this far above the last one is taken to be on another stack.
 const ANOTHER_STACK: u64 = 1 << 20;
+
+/// What a runtime knows of a frame's caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallerRegisters {
+    pub pc: u64,
+    pub sp: u64,
+    pub fp: u64,
+}
 
 pub struct Machine<'a> {
     pub abi: Abi,
@@ -24,6 +34,10 @@ pub struct Machine<'a> {
     /// The lowest address that belongs to the first stack.
     bottom: u64,
     pub used: StackUse,
+    /// For [`Rule::Found`](super::Rule::Found).
+    pub caller: CallerRegisters,
+    /// [`UserContext::activations`].
+    pub activations: &'a [u8],
 }
 
 #[expect(
@@ -46,6 +60,8 @@ impl<'a> Machine<'a> {
             reads: context.reads,
             bottom: sp.saturating_sub(128),
             used: StackUse { end: sp, ..StackUse::default() },
+            caller: CallerRegisters::default(),
+            activations: context.activations,
         }
     }
 
@@ -96,6 +112,18 @@ impl<'a> Machine<'a> {
 
     pub fn forget(&mut self, register: Register) {
         self.unknown |= 1 << register;
+    }
+
+    /// Those words in `range` that were copied. They do not count as read.
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
+        let word = self.abi.word() as usize;
+        self.memory.iter().flat_map(move |span| {
+            let offset = |address: u64| {
+                (address.saturating_sub(span.address) as usize).min(span.bytes.len())
+            };
+            let bytes = span.bytes.get(offset(range.start)..offset(range.end)).unwrap_or_default();
+            bytes.chunks_exact(word).filter_map(move |bytes| number(bytes, 0, word))
+        })
     }
 
     /// The word at `address`.

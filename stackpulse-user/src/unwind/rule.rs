@@ -1,6 +1,8 @@
 //! How to get from a frame to its caller. The CFA is the stack pointer before the call:
 //! section 6.4 of <https://dwarfstd.org/doc/DWARF5.pdf>.
 
+use std::rc::Rc;
+
 use crate::model::Truncation;
 
 /// A DWARF register number.
@@ -17,6 +19,13 @@ pub struct Step {
     pub is_return_site: bool,
 }
 
+impl Step {
+    /// For code of which no table says where its calls are.
+    pub fn shared(rule: Rule) -> Rc<Self> {
+        Rc::new(Self { rule, is_return_site: true })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     /// Nearly every frame.
@@ -24,8 +33,14 @@ pub enum Rule {
     General(Box<General>),
     /// CFA = fp + 2 words, with the caller's fp and the return address in those words.
     FramePointer,
+    /// The same, in code that may have left the register as its caller had it.
+    UnprovenFramePointer,
+    /// Just after the system call `clone`. A new thread, which got 0, has no caller.
+    AfterClone(Box<Rule>),
     /// A function of Go's runtime that may have changed stacks.
     GoSwitch(Switch, Offsets),
+    /// A runtime has found the caller, and left it in [`Machine::caller`](super::Machine::caller).
+    Found,
     /// There is no caller.
     Root,
     /// There is no caller if the frame pointer is 0, which is how the ABI marks the outermost frame.

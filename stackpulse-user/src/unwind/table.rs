@@ -1,13 +1,17 @@
 //! Picks the best source of a rule for each address of a file.
 
+use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::cfi::{Cfi, Found};
 use super::entries::{Entries, Entry};
-use super::go;
-use super::infer::{Analysis, FramePointer};
+use super::greenlet::Greenlet;
+use super::infer::FramePointer;
 use super::rule::{Caller, Rule, Step};
 use super::sframe::SFrame;
+use super::symbolic::Analysis;
+use super::{clone, frame_pointer, go};
 use crate::elf::Elf;
 use crate::model::{Abi, ElfAddress, Truncation};
 use crate::sys::nowait::lazy;
@@ -25,6 +29,7 @@ pub struct Table {
     debug_frame: OnceLock<Option<Cfi>>,
     sframe: OnceLock<Option<SFrame>>,
     entries: OnceLock<Entries>,
+    greenlet: Option<Box<Greenlet>>,
 }
 
 pub struct Compiled {
@@ -45,7 +50,13 @@ impl Table {
             debug_frame: OnceLock::new(),
             sframe: OnceLock::new(),
             entries: OnceLock::new(),
+            greenlet: None,
         })
+    }
+
+    /// Corrects the tables of a library that is known by its name.
+    pub fn of_file(self, path: &Path) -> Self {
+        Self { greenlet: Greenlet::read(path, &self.elf, self.abi).map(Box::new), ..self }
     }
 
     /// `debug_file` is asked, once at most, if the file's own tables fall short.
@@ -70,18 +81,40 @@ impl Table {
             if self.by_table(pc, debug_file).is_some_and(|found| found.function.start == pc) {
                 return compiled(Rule::Root, false, false, Some(pc));
             }
+            if self.abi.ends_context(&self.elf.loaded(pc, 16).unwrap_or_default()) {
+                return compiled(Rule::Root, false, false, None);
+            }
         }
         match self.by_table(pc.instruction(is_return), debug_file) {
             Some(Found { rule, function }) => {
+                let corrected = |it: &Greenlet| it.rule(pc.instruction(is_return), &function);
+                let rule = self.greenlet.as_deref().and_then(corrected).unwrap_or(rule);
                 let is_trampoline =
                     matches!(&rule, Rule::General(rule) if rule.caller == Caller::Interrupted);
                 let is_site = follows_call || is_trampoline || rule == Rule::Root;
+                let is_frameless = matches!(&rule, Rule::Offsets(it) if i64::from(it.offset) == self.abi.pushed_by_call());
+                let rule =
+                    if is_frameless && !follows_call { self.if_cloned(pc, rule) } else { rule };
                 compiled(rule, is_return, is_site, Some(function.start))
             }
             None if is_synthetic => compiled(Rule::Stop(Truncation::NoRule), false, false, None),
             None => {
-                compiled(self.by_code(pc, is_return, follows_call), is_return, follows_call, None)
+                let rule = self.by_code(pc, is_return, follows_call);
+                let rule = if follows_call { rule } else { self.if_cloned(pc, rule) };
+                compiled(rule, is_return, follows_call, None)
             }
+        }
+    }
+
+    /// `rule`, but not for a new thread if one can be at `pc`.
+    fn if_cloned(&self, pc: ElfAddress, rule: Rule) -> Rule {
+        let reach = clone::REACH as u64;
+        let code = self.elf.loaded(pc - 2 * reach, 3 * reach).unwrap_or_default();
+        match code.split_at_checked(2 * clone::REACH) {
+            Some((before, after)) if clone::is_after_clone(self.abi, before, after) => {
+                Rule::AfterClone(Box::new(rule))
+            }
+            _ => rule,
         }
     }
 
@@ -92,7 +125,17 @@ impl Table {
 
     /// Where the function around `address` starts, if the tables say so.
     pub fn function_start(&self, address: ElfAddress) -> Option<ElfAddress> {
-        self.by_table(address, &|| None).map(|found| found.function.start)
+        self.function_around(address).map(|function| function.start)
+    }
+
+    /// The same, with its end.
+    pub(super) fn function_around(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
+        self.by_table(address, &|| None).map(|found| found.function)
+    }
+
+    /// All of that function, but for the parts that the compiler has moved away.
+    pub fn function(&self, address: ElfAddress) -> Option<std::ops::Range<ElfAddress>> {
+        self.by_table(address, &|| None).map(|found| found.function)
     }
 
     /// Up to `len` bytes of code that end at `pc`.
@@ -149,7 +192,8 @@ impl Table {
         if caller.is_some_and(|symbol| symbol.name.starts_with("Builtins_")) {
             return Rule::FramePointer;
         }
-        let mut analysis = Analysis::new(&self.elf, self.abi);
+        let read = |address, len| self.elf.loaded(ElfAddress(address), len).unwrap_or_default();
+        let mut analysis = Analysis::new(&read, self.abi);
         let onward = analysis.until_return(pc.0, follows_call);
         if onward.is_none() && pc - self.elf.entry < ENTRY_STUB {
             return Rule::Root;
@@ -177,7 +221,8 @@ impl Table {
                     entries.into_iter().flat_map(|it| it.before(pc.instruction(is_return).0));
                 let mut entries = label.into_iter().chain(before);
                 let rule = entries.find_map(|entry| analysis.since_possible_entry(entry, pc.0));
-                rule.map_or(Rule::FramePointer, |rule| Rule::General(Box::new(rule)))
+                let by_frame_pointer = || frame_pointer::rule(self.abi, pc.0, &read);
+                rule.map_or_else(by_frame_pointer, |rule| Rule::General(Box::new(rule)))
             }
         }
     }

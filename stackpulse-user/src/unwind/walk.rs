@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::arch::aarch64;
 use super::expression::evaluate;
+use super::frame_pointer;
 use super::go::{self, Then};
 use super::machine::{COLUMNS, Machine};
 use super::rule::{CFA, Caller, General, Offsets, Recover, Rule, Step};
@@ -25,6 +26,11 @@ pub trait Code {
         is_return: bool,
         machine: &mut Machine<'_>,
     ) -> Option<(Self::Frame, Rc<Step>)>;
+
+    /// The step for a word that may be a return address, and will not become a frame.
+    fn peek(&mut self, word: RuntimeAddress, machine: &mut Machine<'_>) -> Option<Rc<Step>> {
+        self.at(word, true, machine).map(|(_, step)| step)
+    }
 }
 
 /// Shows `visit` each frame and its stack pointer, from the leaf on.
@@ -76,9 +82,15 @@ fn frames<C: Code>(
         is_newborn &= pc == context.pc;
         machine.set(abi.pc(), pc);
 
+        let rule = match &step.rule {
+            // Every ABI has a system call's result in register 0.
+            Rule::AfterClone(of_caller) if machine.get(0) != Ok(0) => of_caller,
+            rule => rule,
+        };
         let was_bound = sp_is_bound;
-        sp_is_bound = abi == Abi::Aarch64 && matches!(step.rule, Rule::FramePointer);
-        let next = match &step.rule {
+        sp_is_bound =
+            abi == Abi::Aarch64 && matches!(rule, Rule::FramePointer | Rule::UnprovenFramePointer);
+        let next = match rule {
             Rule::Offsets(rule) if was_bound => {
                 let fp = machine.get(abi.fp())?;
                 machine.set(abi.sp(), aarch64::stack_pointer_by_record(rule, sp, fp).unwrap_or(sp));
@@ -90,17 +102,23 @@ fn frames<C: Code>(
                 Next { caller: Caller::Inferred, ..general(rule, machine)? }
             }
             Rule::General(rule) => general(rule, machine)?,
-            Rule::FramePointer => frame_pointer(machine)?,
+            Rule::FramePointer => by_record(frame_pointer::step(machine)?),
+            Rule::UnprovenFramePointer => unproven(code, caller, machine)?,
             Rule::GoSwitch(kind, plain) => {
                 match go::switch(*kind, plain, go.as_mut().ok_or(Truncation::NoRule)?, machine)? {
                     Then::Leave => Next { caller: Caller::Inferred, ..offsets(plain, machine)? },
-                    Then::LeaveByFramePointer => frame_pointer(machine)?,
+                    Then::LeaveByFramePointer => by_record(frame_pointer::step(machine)?),
                     Then::Resume(pc) => Next { pc, caller: Caller::Inferred, from_stack: false },
                     Then::Root => return Ok(()),
                 }
             }
-            Rule::RootIfMarked if machine.get(abi.fp())? != 0 => frame_pointer(machine)?,
-            Rule::Root | Rule::RootIfMarked => return Ok(()),
+            Rule::Found => {
+                machine.set(abi.sp(), machine.caller.sp);
+                machine.set(abi.fp(), machine.caller.fp);
+                by_record(machine.caller.pc)
+            }
+            Rule::RootIfMarked if machine.get(abi.fp())? != 0 => unproven(code, caller, machine)?,
+            Rule::Root | Rule::RootIfMarked | Rule::AfterClone(_) => return Ok(()),
             Rule::Stop(reason) => return Err(*reason),
         };
         if next.pc == 0 && next.caller == Caller::Called {
@@ -136,23 +154,21 @@ fn offsets(rule: &Offsets, machine: &mut Machine<'_>) -> Result<Next, Truncation
     Ok(Next { pc, caller: Caller::Called, from_stack })
 }
 
-fn frame_pointer(machine: &mut Machine<'_>) -> Result<Next, Truncation> {
-    let (abi, used) = (machine.abi, machine.used);
-    let fp = machine.get(abi.fp())?;
-    if fp % abi.word() != 0 {
-        return Err(Truncation::NoRule);
-    }
-    let Ok(pc) = machine.read(fp.wrapping_add(abi.word())) else {
-        // Unless it points just past the copy, the register holds something else.
-        if fp.wrapping_sub(machine.sp()) < 64 << 10 {
-            return Err(Truncation::Unreadable);
-        }
-        machine.used = used;
-        return Err(Truncation::NoRule);
+fn by_record(pc: u64) -> Next {
+    Next { pc, caller: Caller::Inferred, from_stack: true }
+}
+
+#[inline(never)]
+fn unproven(
+    code: &mut impl Code,
+    own: Caller,
+    machine: &mut Machine<'_>,
+) -> Result<Next, Truncation> {
+    let owns_record = |word, machine: &mut Machine<'_>| {
+        let step = code.peek(RuntimeAddress(word), machine);
+        step.is_some_and(|step| step.is_return_site && frame_pointer::may_have_record(&step.rule))
     };
-    machine.set_saved(abi.fp(), fp);
-    machine.set(abi.sp(), fp.wrapping_add(2 * abi.word()));
-    Ok(Next { pc, caller: Caller::Inferred, from_stack: true })
+    frame_pointer::checked_step(machine, own == Caller::Interrupted, owns_record).map(by_record)
 }
 
 #[inline(never)]

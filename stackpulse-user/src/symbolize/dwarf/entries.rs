@@ -1,8 +1,9 @@
 //! A unit, and a walk over its entries without recursion.
 
-use gimli::{Abbreviation, EndianSlice, EntriesRaw, LittleEndian, UnitOffset};
+use gimli::{Abbreviation, EntriesRaw, UnitOffset};
 
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+use super::bytes::Bytes;
+
 pub type Unit<'a> = gimli::Unit<Bytes<'a>>;
 
 /// Visits `top`, or the unit's root, and all below it. `visit` must read or skip the attributes.

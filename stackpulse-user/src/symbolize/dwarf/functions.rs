@@ -3,8 +3,9 @@
 use gimli::{Abbreviation, AttributeValue, EntriesRaw, Range, UnitOffset};
 use rustc_hash::FxHashMap;
 
+use super::bytes::Bytes;
 use super::declaration::Declaration;
-use super::entries::{Bytes, Unit, each_entry};
+use super::entries::{Unit, each_entry};
 use super::language::Language;
 use super::ranges::{MAX_RANGES, Ranges};
 use super::reader::Reader;
@@ -55,6 +56,14 @@ impl Functions {
             inlined: FxHashMap::default(),
             declarations: FxHashMap::default(),
         }
+    }
+
+    /// The memory that it holds, roughly.
+    pub fn bytes(&self) -> usize {
+        /// With its names.
+        const DECLARATION: usize = 200;
+        let inlined = self.inlined.values().map(|calls| size_of_val(&calls[..]));
+        self.entries.bytes() + inlined.sum::<usize>() + self.declarations.len() * DECLARATION
     }
 
     /// The real function first.

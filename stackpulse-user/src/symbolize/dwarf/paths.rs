@@ -3,6 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use gimli::Reader as _;
+
 use super::entries::Unit;
 use super::reader::Reader;
 
@@ -10,7 +12,7 @@ pub fn file_path<'a>(reader: &Reader<'a>, unit: &Unit<'a>, number: u64) -> Optio
     let header = unit.line_program.as_ref()?.header();
     let file = header.file(number)?;
     // Folder 0 is that of the build. A unit that dwz has made names it only there.
-    let build = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned());
+    let build = unit.comp_dir.and_then(|folder| Some(folder.to_string_lossy().ok()?.into_owned()));
     let build = build.or_else(|| reader.text(unit, header.directory(0)?));
     let mut path = PathBuf::from(build.unwrap_or_default());
     let folder = file.directory(header).filter(|_| file.directory_index() != 0);

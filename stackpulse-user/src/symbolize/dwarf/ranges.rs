@@ -16,6 +16,10 @@ impl<T> Ranges<T> {
         Self(ranges)
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+
     pub fn find(&self, address: u64) -> Option<&T> {
         let before = &self.0[..self.0.partition_point(|(range, _)| range.begin <= address)];
         before

@@ -1,17 +1,71 @@
 //! A short-lived view of a file's DWARF and its units.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use gimli::{AttributeValue, DebugInfoOffset, DwarfPackage, SectionId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use gimli::{AttributeValue, DebugInfoOffset, DwarfPackage, Reader as _, SectionId};
+use rustc_hash::FxHashMap;
 
-use super::entries::{Bytes, Unit};
-use super::ranges::{MAX_RANGES, Ranges};
+use super::bytes::Bytes;
+use super::entries::Unit;
 use super::sections::Sections;
+use crate::elf;
 
 const MAX_TEXT: usize = 16 << 10;
 const MAX_OPEN_UNITS: usize = 32;
+/// The pages of a file that stay from one unit to the next. They are cheap to read again.
+const MAX_HELD: usize = 512 << 10;
+
+/// What all units of a program share.
+pub struct Files {
+    pub own: Sections,
+    pub supplement: Option<Sections>,
+    /// The `.dwp`, once it has been looked for.
+    pub package: OnceCell<Option<Sections>>,
+}
+
+impl Files {
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.own, self.supplement.as_ref())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Sections> {
+        let package = self.package.get().and_then(Option::as_ref);
+        [Some(&self.own), self.supplement.as_ref(), package].into_iter().flatten()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.all().map(Sections::bytes).sum()
+    }
+
+    /// Why a read has failed since the last call.
+    pub fn take_failure(&self) -> Option<elf::Error> {
+        self.all().fold(None, |first, sections| first.or(sections.take_failure()))
+    }
+
+    /// Drops the pages that were read, if they are many.
+    pub fn trim(&mut self) {
+        self.release_above(MAX_HELD);
+    }
+
+    /// Drops all of them.
+    pub fn release(&mut self) {
+        self.release_above(0);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.all_mut().for_each(Sections::forget_all);
+    }
+
+    fn release_above(&mut self, most: usize) {
+        self.all_mut().for_each(|sections| sections.release_above(most));
+    }
+
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Sections> {
+        let package = self.package.get_mut().and_then(Option::as_mut);
+        [Some(&mut self.own), self.supplement.as_mut(), package].into_iter().flatten()
+    }
+}
 
 pub struct Reader<'a> {
     pub dwarf: gimli::Dwarf<Bytes<'a>>,
@@ -21,7 +75,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(sections: &'a Sections, supplement: Option<&'a Sections>) -> Self {
+    fn new(sections: &'a Sections, supplement: Option<&'a Sections>) -> Self {
         let mut dwarf = sections.dwarf();
         if let Some(supplement) = supplement {
             dwarf.set_sup(supplement.dwarf());
@@ -60,7 +114,7 @@ impl<'a> Reader<'a> {
         if sections.get(SectionId::DebugCuIndex).is_empty() {
             reader.dwarf.make_dwo(&self.dwarf);
         } else {
-            let empty = Bytes::new(&[], gimli::LittleEndian);
+            let empty = Bytes::default();
             let package =
                 DwarfPackage::load(|id| Ok::<_, gimli::Error>(sections.get(id)), empty).ok()?;
             reader.dwarf = package.find_cu(id, &self.dwarf).ok()??;
@@ -75,28 +129,10 @@ impl<'a> Reader<'a> {
         Some((reader, unit))
     }
 
-    /// From `.debug_aranges`, and from the units that it leaves out.
-    pub fn unit_ranges(&self) -> Ranges<usize> {
-        let (mut ranges, mut listed) = (Vec::new(), FxHashSet::default());
-        for header in self.dwarf.debug_aranges.headers().map_while(Result::ok) {
-            let start = header.debug_info_offset().0;
-            listed.insert(start);
-            ranges
-                .extend(header.entries().map_while(Result::ok).map(|entry| (entry.range(), start)));
-        }
-        for &start in self.sections.unit_starts().iter().filter(|start| !listed.contains(start)) {
-            let mut own = self.unit(start).and_then(|unit| self.dwarf.unit_ranges(&unit).ok());
-            let own = std::iter::from_fn(|| own.as_mut()?.next().ok()?);
-            ranges.extend(
-                own.map(|range| (range, start)).take(MAX_RANGES.saturating_sub(ranges.len())),
-            );
-        }
-        Ranges::new(ranges)
-    }
-
     pub fn text(&self, unit: &Unit<'a>, value: AttributeValue<Bytes<'a>>) -> Option<String> {
-        let bytes = self.dwarf.attr_string(unit, value).ok()?.slice();
-        Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT)]).into())
+        let mut bytes = self.dwarf.attr_string(unit, value).ok()?;
+        bytes.truncate(bytes.len().min(MAX_TEXT)).ok()?;
+        Some(bytes.to_string_lossy().ok()?.into())
     }
 
     pub fn unit_around(&self, entry: DebugInfoOffset) -> Option<Rc<Unit<'a>>> {

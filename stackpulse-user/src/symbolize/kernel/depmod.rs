@@ -5,7 +5,6 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::vmlinux::release;
 use crate::model::until_nul;
 use crate::symbolize::debug_files::as_path;
 
@@ -27,8 +26,8 @@ pub struct Index {
 struct Damaged;
 
 impl Index {
-    pub fn of_running_kernel() -> Self {
-        Self::in_folder(Path::new("/lib/modules").join(release()))
+    pub fn of_kernel(release: &str) -> Self {
+        Self::in_folder(Path::new("/lib/modules").join(release))
     }
 
     fn in_folder(folder: PathBuf) -> Self {

@@ -96,6 +96,11 @@ impl Kallsyms {
         }
     }
 
+    /// Where the core's code is.
+    pub fn text(&self) -> Range<RuntimeAddress> {
+        RuntimeAddress(self.text.start)..RuntimeAddress(self.text.end)
+    }
+
     /// The function at `address`, which is known to be in `module`, or in none.
     pub fn find(
         &self,

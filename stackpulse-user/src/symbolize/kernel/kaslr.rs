@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 
 use super::kallsyms::{Kallsyms, fields};
 use super::vmlinux::{release, system_map};
@@ -23,6 +24,13 @@ fn running_anchors() -> Option<Vec<(String, u64)>> {
 pub fn hidden_text() -> Option<RuntimeAddress> {
     let (_, address) = running_anchors()?.into_iter().find(|(name, _)| name == "_stext")?;
     Some(RuntimeAddress(address))
+}
+
+/// From `_stext` to the first of the others, which are all data.
+pub fn hidden_range() -> Option<Range<RuntimeAddress>> {
+    let start = hidden_text()?;
+    let others = running_anchors()?.into_iter().map(|(_, address)| RuntimeAddress(address));
+    Some(start..others.filter(|&address| address > start).min()?)
 }
 
 /// The symbols, and where they came from.

@@ -4,6 +4,7 @@
 //! [`KernelLayout`] turns each into an offset in a [`KernelImage`], and [`KernelNames`] names those.
 
 mod depmod;
+mod files;
 mod image;
 mod kallsyms;
 mod kaslr;
@@ -17,9 +18,11 @@ mod recorded_names;
 mod running;
 mod vmlinux;
 
+pub use files::{module_paths, read_file, vmlinux_paths};
 pub use image::KernelImage;
 pub use kallsyms::are_addresses_visible;
 pub use layout::KernelLayout;
 pub use names::KernelNames;
 pub use recorded::KernelFile;
+pub use running::listed as listed_symbols;
 pub use vmlinux::{find as find_vmlinux, release};

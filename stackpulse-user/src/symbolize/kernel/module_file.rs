@@ -1,19 +1,16 @@
 //! The file of a loaded module, and its DWARF.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::files::{debug_tree_paths, read_file};
 use super::modules::LoadedModule;
 use super::naming::{Function, scopes};
-use crate::elf::{self, Compression, Elf, inflate};
+use crate::elf::Elf;
 use crate::model::{ElfAddress, RuntimeAddress};
 use crate::symbolize::code_file::CodeFile;
 use crate::symbolize::debug_files::{DebugFiles, has_dwarf, open_each};
 use crate::symbolize::dwarf::{Dwarf, Scope};
-use crate::sys::root::open_regular;
-
-const MAX_PACKED_LEN: u64 = 256 << 20;
 
 pub struct ModuleFile {
     elf: Arc<Elf>,
@@ -37,7 +34,7 @@ impl ModuleFile {
                 module.name
             ));
         };
-        let installed = path.as_deref().and_then(|path| match read(path) {
+        let installed = path.as_deref().and_then(|path| match read_file(path) {
             Ok(elf) if elf.build_id.as_ref() == Some(&id) => Some(Arc::new(elf)),
             other => {
                 let other_build = "its build ID is not the loaded module's; reload the module";
@@ -67,6 +64,10 @@ impl ModuleFile {
         Some(Self { elf, dwarf: dwarf.flatten() })
     }
 
+    pub fn has_dwarf(&self) -> bool {
+        has_dwarf(&self.elf)
+    }
+
     /// The function and the scopes at each address.
     pub fn look_up(
         &mut self,
@@ -92,30 +93,4 @@ impl ModuleFile {
         let addresses = addresses.into_iter().map(Option::unwrap_or_default);
         (functions, self.dwarf.as_mut().map(|dwarf| scopes(dwarf, addresses)))
     }
-}
-
-/// Decompresses in memory.
-fn read(path: &Path) -> elf::Result<Elf> {
-    let file = open_regular(path)?;
-    let compression = match path.extension().and_then(|extension| extension.to_str()) {
-        Some("xz") => Compression::Xz,
-        Some("gz") => Compression::Gzip,
-        Some("zst") => Compression::Zstd,
-        _ => return Elf::open(file),
-    };
-    let mut packed = Vec::new();
-    file.take(MAX_PACKED_LEN).read_to_end(&mut packed)?;
-    Elf::from_bytes(inflate(compression, &packed, None)?)
-}
-
-/// Distributions keep a debug file under the module's own path, with no link that leads to it.
-fn debug_tree_paths(module: &Path) -> Vec<PathBuf> {
-    let plain = if module.extension().is_some_and(|last| last == "ko") {
-        module.into()
-    } else {
-        module.with_extension("")
-    };
-    let paths = ["/usr/lib/debug", "/usr/lib/debug/usr"]
-        .map(|tree| Path::new(tree).join(plain.strip_prefix("/").unwrap_or(&plain)));
-    paths.into_iter().flat_map(|path| [path.with_added_extension("debug"), path]).collect()
 }

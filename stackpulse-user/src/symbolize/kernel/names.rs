@@ -30,6 +30,8 @@ pub struct KernelNames {
     /// The modules whose files we have warned about. One may be loaded again and again.
     warned: FxHashSet<String>,
     recorded: Option<RecordedNames>,
+    /// Set when an image is first named, if a debug file from elsewhere could add something.
+    pub wants_debug_file: bool,
 }
 
 struct Core {
@@ -41,7 +43,17 @@ struct Core {
 impl KernelNames {
     pub fn new(debug_files: Arc<DebugFiles>, lines: bool) -> Self {
         let (core, listed, index, modules, warned, recorded) = Default::default();
-        Self { debug_files, lines, core, listed, index, modules, warned, recorded }
+        Self {
+            debug_files,
+            lines,
+            core,
+            listed,
+            index,
+            modules,
+            warned,
+            recorded,
+            wants_debug_file: false,
+        }
     }
 
     /// Adds namings and notes to `out`.
@@ -50,7 +62,9 @@ impl KernelNames {
             KernelImage::Core(kernel) => self.name_in_core(kernel, queries, out),
             KernelImage::Module(module) => self.name_in_module(module, queries, out),
             KernelImage::RecordedCore(kernel) => {
-                self.recorded(kernel, &mut out.notes).name_in_core(queries, out);
+                let names = self.recorded(kernel, &mut out.notes);
+                names.name_in_core(queries, out);
+                self.wants_debug_file = std::mem::take(&mut names.wants_vmlinux);
             }
             KernelImage::RecordedModule(kernel, module) => {
                 self.recorded(kernel, &mut out.notes).name_in_module(module, queries, out);
@@ -59,14 +73,16 @@ impl KernelNames {
     }
 
     fn recorded(&mut self, kernel: &RecordedKernel, notes: &mut Vec<String>) -> &mut RecordedNames {
-        let open = || RecordedNames::open(kernel, &self.debug_files, self.lines, notes);
-        self.recorded.get_or_insert_with(open)
+        self.recorded.get_or_insert_with(|| {
+            RecordedNames::open(kernel, &self.debug_files, self.lines, notes)
+        })
     }
 
     fn name_in_core(&mut self, kernel: &RunningKernel, queries: &[Query], out: &mut Batch) {
         let Some(text) = kernel.text() else { return };
         let Core { system_map, dwarf } = self.core.get_or_insert_with(|| {
             let (vmlinux, notes) = (vmlinux::find(&self.debug_files), &mut out.notes);
+            self.wants_debug_file = vmlinux.is_none() && (self.lines || text.is_hidden);
             Core {
                 system_map: text.is_hidden.then(|| system_map(vmlinux.as_deref(), notes)),
                 dwarf: vmlinux
@@ -88,10 +104,12 @@ impl KernelNames {
     fn name_in_module(&mut self, module: &Arc<LoadedModule>, queries: &[Query], out: &mut Batch) {
         self.modules.retain(|_, (module, _)| module.strong_count() > 0);
         let (_, file) = self.modules.entry(Arc::as_ptr(module) as usize).or_insert_with(|| {
-            let index = self.index.get_or_insert_with(depmod::Index::of_running_kernel);
+            let index =
+                self.index.get_or_insert_with(|| depmod::Index::of_kernel(&vmlinux::release()));
             let path = index.path(&module.name, &mut out.notes);
             let mut notes = Vec::new();
             let file = ModuleFile::open(module, path, &self.debug_files, self.lines, &mut notes);
+            self.wants_debug_file = self.lines && !file.as_ref().is_some_and(ModuleFile::has_dwarf);
             if !notes.is_empty() && self.warned.insert(module.name.clone()) {
                 out.notes.append(&mut notes);
             }

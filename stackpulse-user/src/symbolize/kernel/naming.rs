@@ -1,6 +1,7 @@
 //! Joins what a symbol table and DWARF say of kernel frames.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::elf::Elf;
 use crate::model::{Batch, ElfAddress, Naming};
@@ -25,15 +26,15 @@ pub struct CoreDwarf {
 
 impl CoreDwarf {
     /// Offsets count from the symbol `start`.
-    pub fn open(vmlinux: &Elf, start: &str, notes: &mut Vec<String>) -> Option<Self> {
+    pub fn open(vmlinux: &Arc<Elf>, start: &str, notes: &mut Vec<String>) -> Option<Self> {
         let opened = match vmlinux.addresses_of([start]) {
             [Some(start)] => Dwarf::open(vmlinux, None)
                 .map(|dwarf| Self { dwarf, start })
-                .map_err(|error| error.to_string()),
-            [None] => Err(format!("it has no symbol {start}")),
+                .map_err(|error| format!("{error}; {}", error.cure())),
+            [None] => Err(format!("it has no symbol {start}; install it again")),
         };
         let tell = |cause: &String| {
-            notes.push(format!("vmlinux gives no lines: {cause}; install it again"));
+            notes.push(format!("vmlinux gives no lines: {cause}"));
         };
         opened.inspect_err(tell).ok()
     }
@@ -45,7 +46,10 @@ impl CoreDwarf {
 
 /// The kernel's DWARF is never split.
 pub fn scopes(dwarf: &mut Dwarf, addresses: impl Iterator<Item = ElfAddress>) -> Vec<Vec<Scope>> {
-    dwarf.scopes(&addresses.collect::<Vec<_>>(), &|_| Box::new(std::iter::empty()), Path::new(""))
+    let addresses: Vec<_> = addresses.collect();
+    let scopes = dwarf.scopes(&addresses, &|_| Box::new(std::iter::empty()), Path::new(""));
+    dwarf.release();
+    scopes
 }
 
 /// DWARF's name comes first: the kernel's symbols are those of wrappers, copies and aliases.

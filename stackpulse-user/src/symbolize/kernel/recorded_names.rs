@@ -38,6 +38,10 @@ impl List {
         Self::parse(&bytes, core).ok_or_else(|| has_no_addresses(path))
     }
 
+    fn of_vmlinux(elf: &Elf, core: &RecordedCore) -> Option<Self> {
+        Self::parse(vmlinux::system_map(elf, |name| name.starts_with('_')).as_bytes(), core)
+    }
+
     fn parse(bytes: &[u8], core: &RecordedCore) -> Option<Self> {
         // The version of perf decides at which of the last two its mapping ends.
         let (names, mut found) = ([&*core.start_symbol, "_etext", "_edata"], [None; 3]);
@@ -79,6 +83,7 @@ pub struct RecordedNames {
     /// The modules of the running kernel, if `list` is its own.
     loaded: Option<Modules>,
     dwarf: Option<CoreDwarf>,
+    pub wants_vmlinux: bool,
 }
 
 impl RecordedNames {
@@ -92,11 +97,12 @@ impl RecordedNames {
         match Self::find(kernel, core, debug_files) {
             Ok((names, image)) => {
                 let open = |elf: Arc<Elf>| CoreDwarf::open(&elf, &core.start_symbol, notes);
-                Self { dwarf: image.filter(|_| lines).and_then(open), ..names }
+                let wants_vmlinux = lines && image.is_none() && kernel.file.is_none();
+                Self { dwarf: image.filter(|_| lines).and_then(open), wants_vmlinux, ..names }
             }
             Err(problem) => {
                 notes.push(format!("kernel frames show as offsets: {problem}"));
-                Self::default()
+                Self { wants_vmlinux: kernel.file.is_none(), ..Self::default() }
             }
         }
     }
@@ -116,9 +122,7 @@ impl RecordedNames {
                 {
                     return Err(format!("{} is not the kernel with build ID {id}", path.display()));
                 }
-                let map = vmlinux::system_map(&elf, |name| name.starts_with('_'));
-                let list =
-                    List::parse(map.as_bytes(), core).ok_or_else(|| has_no_addresses(path))?;
+                let list = List::of_vmlinux(&elf, core).ok_or_else(|| has_no_addresses(path))?;
                 (list, None, Some(Arc::new(elf)))
             }
             None => match List::read(Path::new("/proc/kallsyms"), core) {
@@ -130,11 +134,14 @@ impl RecordedNames {
                     let cached = folder.and_then(|it| List::read(&it.join("kallsyms"), core).ok());
                     let problem = "the recorded kernel is not the running one, or /proc/kallsyms \
                                    hides its addresses; give --kallsyms, --system-map or --vmlinux";
-                    (cached.ok_or(problem)?, None, None)
+                    let image =
+                        kernel.build_id().and_then(|id| vmlinux::with_build_id(id, debug_files));
+                    let list = cached.or_else(|| List::of_vmlinux(image.as_ref()?, core));
+                    (list.ok_or(problem)?, None, image)
                 }
             },
         };
-        Ok((Self { list: Some(list), loaded, dwarf: None }, image))
+        Ok((Self { list: Some(list), loaded, ..Self::default() }, image))
     }
 
     pub fn name_in_core(&mut self, queries: &[Query], out: &mut Batch) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::kallsyms::Kallsyms;
 use super::naming::Function;
 use super::{kallsyms, kaslr, vmlinux};
 use crate::model::{BuildId, RuntimeAddress};
@@ -30,7 +31,13 @@ impl RunningKernel {
     /// Found on first use. `None` if the kernel tells us in no way.
     pub fn text(&self) -> Option<&Text> {
         let find = || {
-            let (resolver, visible) = (self.resolver.as_ref()?, kallsyms::running_text());
+            let Some(resolver) = &self.resolver else {
+                return Some(match listed() {
+                    Some(symbols) => Text { range: symbols.text(), is_hidden: false },
+                    None => Text { range: kaslr::hidden_range()?, is_hidden: true },
+                });
+            };
+            let visible = kallsyms::running_text();
             let start = visible.or_else(kaslr::hidden_text)?;
             let len = extent(|offset| resolver.function((start + offset).0).is_some());
             Some(Text { range: start..start + len, is_hidden: visible.is_none() })
@@ -42,9 +49,19 @@ impl RunningKernel {
     /// administrator has hidden the kernel's symbols, so there it is not asked.
     pub fn function(&self, address: RuntimeAddress) -> Option<Function> {
         self.text().filter(|text| !text.is_hidden)?;
-        let (name, start) = self.resolver.as_ref()?.function(address.0)?;
+        let Some(resolver) = &self.resolver else {
+            // Code outside the core may have been replaced since the list was read.
+            return listed().filter(|it| it.text().contains(&address))?.find(address, None);
+        };
+        let (name, start) = resolver.function(address.0)?;
         Some(Function { name, offset: address - RuntimeAddress(start) })
     }
+}
+
+/// Without BPF's resolver, all of `/proc/kallsyms`. It is read once, which takes a tenth of a second.
+pub fn listed() -> Option<&'static Kallsyms> {
+    static LISTED: OnceLock<Option<Kallsyms>> = OnceLock::new();
+    LISTED.get_or_init(Kallsyms::of_running_kernel).as_ref()
 }
 
 /// The first offset from `_stext` that has no symbol. `_etext` is near the end of `/proc/kallsyms`,

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::files::vmlinux_paths;
 use crate::elf::{Elf, build_id_in};
 use crate::model::BuildId;
 use crate::symbolize::code_file::CodeFile;
@@ -18,19 +19,15 @@ pub fn build_id() -> Option<BuildId> {
 }
 
 pub fn find(debug_files: &DebugFiles) -> Option<Arc<Elf>> {
-    const PLACES: [&str; 5] = [
-        "/usr/lib/debug/boot/vmlinux-{}",
-        "/usr/lib/debug/lib/modules/{}/vmlinux",
-        "/usr/lib/debug/usr/lib/modules/{}/vmlinux",
-        "/lib/modules/{}/build/vmlinux",
-        "/boot/vmlinux-{}",
-    ];
-    let (id, release) = (build_id()?, release());
+    with_build_id(&build_id()?, debug_files)
+}
+
+pub fn with_build_id(id: &BuildId, debug_files: &DebugFiles) -> Option<Arc<Elf>> {
     let kernel = CodeFile { elf: None, path: PathBuf::new(), build_id: None, root: None };
-    let installed = open_each(&kernel, PLACES.map(|place| place.replace("{}", &release).into()));
+    let installed = open_each(&kernel, vmlinux_paths(&release()));
     let mut candidates =
-        installed.chain(debug_files.with_build_id(&kernel, &id)).map(|found| found.elf);
-    candidates.find(|elf| elf.build_id.as_ref() == Some(&id) && has_dwarf(elf))
+        installed.chain(debug_files.with_build_id(&kernel, id)).map(|found| found.elf);
+    candidates.find(|elf| elf.build_id.as_ref() == Some(id) && has_dwarf(elf))
 }
 
 /// What the build would have written to `System.map`: all code, and the data that is `wanted`.

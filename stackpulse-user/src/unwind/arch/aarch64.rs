@@ -28,6 +28,12 @@ pub(super) const AARCH64: Arch = Arch {
         code.last_chunk().is_some_and(|&word| flow(u32::from_le_bytes(word), 0) == Flow::Call)
     },
     ends_with_syscall: |code| code.ends_with(&SVC.to_le_bytes()),
+    loads_of_clone: &[&0xd280_1b88_u32.to_le_bytes(), &0xd280_3668_u32.to_le_bytes()],
+    // `stp x29, x30, [sp, ...]`, with any offset.
+    saves_fp: |code| {
+        code.first_chunk()
+            .is_some_and(|&word| u32::from_le_bytes(word) & 0xfe40_7fff == 0xa800_7bfd)
+    },
     marks_outermost: |code| {
         code.as_rchunks()
             .1
@@ -104,6 +110,7 @@ fn flow(word: u32, address: u64) -> Flow {
         _ if word >> 25 & 0x3f == 0b01_1011 => Flow::Branch(target(5, 14)),
         // `ret`, `retaa`, `retab`, and the `br x16` or `br x17` of stubs and tail calls.
         0xd65f_03c0 | 0xd65f_0bff | 0xd65f_0fff | 0xd61f_0200 | 0xd61f_0220 => Flow::Return,
+        _ if word & 0xffff_fc1f == 0xd61f_0000 => Flow::Dispatch,
         _ if word >> 25 == 0b110_1011 || word >> 16 == 0 || (word >> 24 == 0xd4 && word != SVC) => {
             Flow::Stop
         }

@@ -15,6 +15,9 @@ pub struct Arch {
     pub decode: fn(&[u8], u64) -> Option<Instruction>,
     pub ends_with_call: fn(&[u8]) -> bool,
     pub ends_with_syscall: fn(&[u8]) -> bool,
+    /// The instructions that load the number of the system call `clone` or `clone3`.
+    pub loads_of_clone: &'static [&'static [u8]],
+    pub saves_fp: fn(&[u8]) -> bool,
     pub marks_outermost: fn(&[u8]) -> bool,
     pub signal_frame: fn(&[u8]) -> Option<General>,
     pub go_frame: fn(i32) -> Option<Offsets>,

@@ -27,6 +27,8 @@ pub enum Flow {
     Branch(u64),
     /// Returns, or leaves that to a function of another library.
     Return,
-    /// Traps, or goes where we cannot tell.
+    /// Jumps to an address that it has computed.
+    Dispatch,
+    /// Traps.
     Stop,
 }

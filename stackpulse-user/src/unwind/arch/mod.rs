@@ -21,11 +21,11 @@ impl Abi {
         }
     }
 
-    pub(super) fn sp(self) -> Register {
+    pub(crate) fn sp(self) -> Register {
         self.arch().sp
     }
 
-    pub(super) fn fp(self) -> Register {
+    pub(crate) fn fp(self) -> Register {
         self.arch().fp
     }
 
@@ -34,7 +34,7 @@ impl Abi {
     }
 
     /// The column that holds the caller's address after an ordinary step.
-    pub(super) fn return_address(self) -> Register {
+    pub(crate) fn return_address(self) -> Register {
         self.arch().return_address
     }
 
@@ -43,12 +43,12 @@ impl Abi {
     }
 
     /// How far a call moves the stack pointer.
-    pub(super) fn pushed_by_call(self) -> i64 {
+    pub(crate) fn pushed_by_call(self) -> i64 {
         if self == Self::Aarch64 { 0 } else { self.word() as i64 }
     }
 
     /// A return address without its pointer authentication code.
-    pub(super) fn strip_signature(self, address: u64) -> u64 {
+    pub(crate) fn strip_signature(self, address: u64) -> u64 {
         if self == Self::Aarch64 { address % (1 << aarch64::ADDRESS_WIDTHS[0]) } else { address }
     }
 
@@ -79,7 +79,7 @@ impl Abi {
         }
     }
 
-    pub(super) fn ends_with_call(self, code: &[u8]) -> bool {
+    pub(crate) fn ends_with_call(self, code: &[u8]) -> bool {
         (self.arch().ends_with_call)(code)
     }
 
@@ -87,9 +87,36 @@ impl Abi {
         (self.arch().ends_with_syscall)(code)
     }
 
+    pub(super) fn loads_of_clone(self) -> &'static [&'static [u8]] {
+        self.arch().loads_of_clone
+    }
+
+    /// Whether `code` starts by putting the frame pointer on the stack.
+    pub(super) fn saves_fp(self, code: &[u8]) -> bool {
+        (self.arch().saves_fp)(code)
+    }
+
     /// Whether `code` clears the frame pointer.
     pub(super) fn marks_outermost(self, code: &[u8]) -> bool {
         (self.arch().marks_outermost)(code)
+    }
+
+    /// Whether `code` is what a coroutine of Boost.Context, such as a fiber of PHP, would return to:
+    /// the label `finish` in `make_fcontext`, which calls `_exit(0)`.
+    pub(super) fn ends_context(self, code: &[u8]) -> bool {
+        const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
+        match self {
+            // xor rdi, rdi; call
+            Self::X86_64 => {
+                code.strip_prefix(ENDBR64).unwrap_or(code).starts_with(b"\x48\x31\xff\xe8")
+            }
+            // mov x0, #0; bl
+            Self::Aarch64 => {
+                code.starts_with(b"\0\0\x80\xd2")
+                    && code.get(..8).is_some_and(|it| self.ends_with_call(it))
+            }
+            Self::I386 => false,
+        }
     }
 
     /// The rule for the kernel's signal frame, if `code` starts with a call of `sigreturn`.

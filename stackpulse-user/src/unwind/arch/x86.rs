@@ -23,6 +23,8 @@ pub const X86_64: Arch = Arch {
     decode: |code, address| decode(code, address, 64),
     ends_with_call,
     ends_with_syscall: |code| code.ends_with(&[0x0f, 0x05]),
+    loads_of_clone: &[b"\xb8\x38\0\0\0", b"\xb0\x38", b"\xb8\xb3\x01\0\0"],
+    saves_fp,
     marks_outermost,
     signal_frame: |code| {
         // `mov rax, 15` or `mov eax, 15`, then `syscall`. The stack pointer is at the `ucontext`.
@@ -48,6 +50,8 @@ pub const I386: Arch = Arch {
     decode: |code, address| decode(code, address, 32),
     ends_with_call,
     ends_with_syscall: |code| code.ends_with(&[0xcd, 0x80]),
+    loads_of_clone: &[b"\xb8\x78\0\0\0", b"\xb0\x78", b"\xb8\xb3\x01\0\0"],
+    saves_fp,
     marks_outermost,
     signal_frame: |code| {
         // The general registers follow four segment registers; the trap's number and code follow them.
@@ -107,6 +111,11 @@ pub fn references(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
     })
 }
 
+/// `push rbp`.
+fn saves_fp(code: &[u8]) -> bool {
+    code.starts_with(&[0x55])
+}
+
 /// `xor ebp, ebp`.
 fn marks_outermost(code: &[u8]) -> bool {
     code.windows(2).any(|pair| pair == [0x31, 0xed])
@@ -135,7 +144,8 @@ fn decode(code: &[u8], address: u64, bits: u32) -> Option<Instruction> {
         FlowControl::ConditionalBranch => Flow::Branch(target),
         // A jump through one fixed slot is a tail call through the GOT; others may be a `switch`.
         FlowControl::IndirectBranch if instruction.is_ip_rel_memory_operand() => Flow::Return,
-        FlowControl::IndirectBranch | FlowControl::Exception => Flow::Stop,
+        FlowControl::IndirectBranch => Flow::Dispatch,
+        FlowControl::Exception => Flow::Stop,
         _ => Flow::Next,
     };
     let effects = match flow {

@@ -3,25 +3,23 @@
 //! The layouts are those of `pcHeader`, `moduledata` and `_func` in
 //! <https://github.com/golang/go/tree/go1.24.0/src/runtime> (`symtab.go`, `runtime2.go`).
 
-use object::elf as abi;
+mod module;
+mod operands;
+mod types;
 
-use super::dynamic::Dynamic;
+use module::{MAGIC_1_18, MAX_LEN};
+pub use types::{Constants, Field};
+
 use super::file::ElfFile;
-use super::layout::Segment;
 use super::number::number;
 use crate::model::{ElfAddress, until_nul};
 
-const MAGIC_1_18: u64 = 0xffff_fff0;
-const MAGIC_1_20: u64 = 0xffff_fff1;
-/// Bounds the table, and each segment that is searched for it.
-const MAX_LEN: u64 = 512 << 20;
 const MAX_INLINE_DEPTH: usize = 100;
 const MAX_NAME: usize = 4096;
 
 /// Words of the runtime's `moduledata`.
 const MODULE_FUNCTIONS: usize = 13;
 const MODULE_TEXT: usize = 22;
-const MODULE_WORDS: usize = 48;
 
 pub struct Table {
     bytes: Vec<u8>,
@@ -47,6 +45,8 @@ pub struct Function<'a> {
     /// The runtime's `_func`, and what follows it.
     record: &'a [u8],
     pub entry: ElfAddress,
+    /// That of the next function.
+    pub end: ElfAddress,
 }
 
 /// The runtime's `inlinedCall`.
@@ -71,9 +71,10 @@ pub struct Location {
 }
 
 impl Table {
-    pub(super) fn read(elf: &ElfFile) -> Option<Self> {
+    /// [`Elf::go`](super::Elf::go) keeps the one that it has read.
+    pub fn read(elf: &ElfFile) -> Option<Self> {
         let word = elf.word();
-        let (address, module) = find_module(elf)?;
+        let (address, module) = module::find(elf)?;
         let end = module[MODULE_FUNCTIONS].checked_add(module[MODULE_FUNCTIONS + 1])?;
         let bytes = elf
             .loaded(address, ElfAddress(end).offset_from(address).filter(|&len| len <= MAX_LEN)?)
@@ -116,6 +117,7 @@ impl Table {
             table: self,
             record: self.bytes.get(self.functions + offset..)?,
             entry: self.entry(index)?,
+            end: self.entry(index + 1)?,
         })
     }
 
@@ -128,10 +130,24 @@ impl Table {
         self.nth(index.checked_sub(1)?).filter(|function| function.frame_size(address).is_some())
     }
 
+    /// Each function, and where the next one starts.
+    pub fn all(&self) -> impl Iterator<Item = (Function<'_>, ElfAddress)> {
+        (0..self.count).filter_map(|index| Some((self.nth(index)?, self.entry(index + 1)?)))
+    }
+
     pub fn named(&self, name: &str) -> Option<Function<'_>> {
         (0..self.count)
             .filter_map(|index| self.nth(index))
             .find(|function| function.name() == name.as_bytes())
+    }
+
+    /// See [`operands::of`].
+    pub fn addresses_used_by(&self, elf: &ElfFile, function: &str) -> Vec<ElfAddress> {
+        let used = (0..self.count).find_map(|index| {
+            let entry = self.nth(index).filter(|it| it.name() == function.as_bytes())?.entry;
+            Some(operands::of(elf, entry, self.entry(index + 1)?.offset_from(entry)?))
+        });
+        used.unwrap_or_default()
     }
 
     fn text_at(&self, part: usize, offset: u64) -> Option<&[u8]> {
@@ -281,50 +297,4 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
         }
     }
     None
-}
-
-/// The table's address, and the words of the runtime's `moduledata`. That starts with a pointer to
-/// the table and one to its names, which follow the header. No section need be named for either.
-fn find_module(elf: &ElfFile) -> Option<(ElfAddress, Vec<u64>)> {
-    let word = elf.word();
-    let header_len = 8 + 8 * word as u64;
-    let is_table = |address: ElfAddress, names: u64| {
-        let header = elf.loaded(address, header_len).unwrap_or_default();
-        matches!(number(&header, 0, 4), Some(MAGIC_1_18 | MAGIC_1_20))
-            && number(&header, 8 + 3 * word, word) == Some(names)
-    };
-    let mut segments =
-        elf.loads().filter(|segment| segment.is_writable && segment.file_size <= MAX_LEN).take(8);
-    segments.find_map(|segment| {
-        let words = relocated_words(elf, segment)?;
-        let likely = words.windows(MODULE_WORDS).filter(|module| {
-            (header_len..=256).contains(&module[1].wrapping_sub(module[0]))
-                && module[2] == module[3]
-                && module[2] > 0
-        });
-        let module = likely
-            .take(10_000)
-            .find(|module| is_table(ElfAddress(module[0]), module[1].wrapping_sub(module[0])))?;
-        Some((ElfAddress(module[0]), module.to_vec()))
-    })
-}
-
-/// A segment's words, as they are when the program is loaded with no bias.
-fn relocated_words(elf: &ElfFile, segment: &Segment) -> Option<Vec<u64>> {
-    let word = elf.word();
-    let start = segment.address.0.checked_next_multiple_of(word as u64)?;
-    let bytes = elf.loaded(ElfAddress(start), segment.file_size).ok()?;
-    let mut words: Vec<u64> =
-        bytes.chunks_exact(word).filter_map(|bytes| number(bytes, 0, word)).collect();
-    let relative = [abi::R_X86_64_RELATIVE.0, abi::R_AARCH64_RELATIVE.0];
-    let relocations =
-        Dynamic::of(elf).filter(|_| elf.is_64).map(|dynamic| dynamic.relocations(false));
-    for relocation in
-        relocations.iter().flatten().filter(|relocation| relative.contains(&relocation.kind))
-    {
-        if let Some(slot) = words.get_mut(relocation.offset.wrapping_sub(start) as usize / word) {
-            *slot = relocation.addend;
-        }
-    }
-    Some(words)
 }
