@@ -8,15 +8,22 @@ use std::any::Any;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use stackpulse_common::runtime::Runtime as BpfSettings;
 
-use super::target::OpenTarget;
-use crate::model::{FrameId, FrameKind, LoadBias, RuntimeAddress, Symbol, Truncation};
+use super::target::{OpenTarget, Target};
+use super::watcher::{Subject, Watcher};
+use crate::model::{
+    FrameId, FrameKind, Gil, LoadBias, RuntimeAddress, Symbol, Tier, Truncation, UserContext,
+};
 use crate::symbolize::{CodeFile, Query};
 use crate::sys::shared::LazyShared;
 use crate::sys::worker::{Caller, Unready};
 use crate::unwind::{Machine, Step};
+
+/// A process that had something to read this recently is likely to have more.
+pub const BUSY_NS: u64 = 2_000_000_000;
 
 /// One kind of runtime.
 pub struct Runtime {
@@ -97,6 +104,46 @@ pub trait Instance {
         None
     }
 
+    /// What those say of the interpreter's global lock. `None` without one, or if they are another's.
+    fn gil(&self, _collected: &[u8]) -> Option<Gil> {
+        None
+    }
+
+    /// Adds the labels that the program itself had set when BPF took this sample.
+    fn labels(&mut self, _context: &UserContext<'_>, _out: &mut Vec<Label>) -> Result<(), Unready> {
+        Ok(())
+    }
+
+    /// What reads `subject` in its process, if it has that.
+    fn watcher(&self, _subject: Subject) -> Option<Box<dyn Watcher>> {
+        None
+    }
+
+    /// Describes the sample that was just unwound, in which it allocated an object of the class at this address.
+    fn allocated(&mut self, _class: u64, _time_ns: u64) -> Result<Option<Allocated>, Unready> {
+        Ok(None)
+    }
+
+    /// Whether to ask for [`Self::thread_name`].
+    fn names_threads(&self) -> bool {
+        false
+    }
+
+    /// The runtime's own name for a thread, in place of the kernel's 15 bytes. It is asked at the
+    /// thread's first sample, and then less and less often, down to once a second.
+    fn thread_name(
+        &mut self,
+        _thread: ThreadIds,
+        _time_ns: u64,
+    ) -> Result<Option<Arc<str>>, Unready> {
+        Ok(None)
+    }
+
+    /// What tells the runtime's own locks, once enough is known of the process.
+    fn lock_reader(&mut self) -> Option<Arc<dyn LockReader>> {
+        None
+    }
+
     /// Gives the names that have come late. It is called about once a second, with a time before
     /// which no sample is waiting.
     fn flush(&mut self, _now_ns: u64, _sink: &mut dyn FrameSink) {}
@@ -106,10 +153,33 @@ pub trait Instance {
         Ok(())
     }
 
+    /// Memory is short. What it forgets must come back when a sample needs it.
+    fn empty_caches(&mut self) {}
+
     /// Whether samples should be handled soon, because what explains them does not last.
     fn is_urgent(&self) -> bool {
         false
     }
+
+    /// How long its samples may wait in their rings.
+    fn max_delay(&self) -> Duration {
+        if self.is_urgent() { Duration::from_millis(100) } else { Duration::MAX }
+    }
+}
+
+/// Tells which locks the threads of a process wait for at this moment. It runs on a worker.
+pub trait LockReader: Send + Sync {
+    /// Reads what is the same for all threads.
+    fn open<'a>(&'a self, target: &'a dyn Target) -> Option<AwaitedLocks<'a>>;
+}
+
+/// Takes a thread's id in the process's own namespace.
+pub type AwaitedLocks<'a> = Box<dyn Fn(u32) -> Option<AwaitedLock> + 'a>;
+
+pub struct AwaitedLock {
+    pub name: Option<String>,
+    /// A thread's id.
+    pub owner: Option<u32>,
 }
 
 /// Where a runtime's frames and names go.
@@ -117,14 +187,31 @@ pub trait FrameSink {
     /// A new frame in the image `path`.
     fn add(&mut self, kind: FrameKind, path: &str, address: u64, is_return: bool) -> FrameId;
 
+    /// Gives its tier to a frame that was added in this same call of the runtime.
+    fn set_tier(&mut self, _frame: FrameId, _tier: Tier) {}
+
     /// Names a frame, in place of any earlier name.
     fn set_name(&mut self, frame: FrameId, symbol: Symbol, offset: Option<u32>);
+
+    /// The same with inlined functions: the real one first, and the innermost last.
+    fn set_names(&mut self, frame: FrameId, symbols: Vec<Symbol>) {
+        if let Some(real) = symbols.into_iter().next() {
+            self.set_name(frame, real, None);
+        }
+    }
 
     /// Has a frame named by the symbols of `file`.
     fn look_up(&mut self, file: &Arc<CodeFile>, query: Query);
 
     /// Tells the user, once.
     fn tell(&mut self, note: String);
+}
+
+/// An object on a runtime's own heap.
+pub struct Allocated {
+    pub class: Option<Arc<str>>,
+    /// How many of the sample's innermost frames are the runtime's way to allocate it.
+    pub own_frames: usize,
 }
 
 /// A thread, and its process.
@@ -149,8 +236,14 @@ pub struct Location {
     pub is_return: bool,
     /// No file holds the code.
     pub is_generated: bool,
+    /// It is generated, and not in the plain private memory that most JITs use.
+    pub may_be_shared: bool,
+    pub tid: u32,
     pub time_ns: u64,
 }
+
+/// A key and its value.
+pub type Label = (Arc<str>, Arc<str>);
 
 pub type Outcome = Result<(), Truncation>;
 

@@ -2,12 +2,17 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stackpulse_common::runtime::Kinds;
 
 use super::interface::{
-    BpfSettings, Environment, FileFacts, FrameSink, Instance, Interleaved, Loader, Location,
-    Mapped, Native, Outcome, Runtime, ThreadIds,
+    Allocated, BpfSettings, Environment, FileFacts, FrameSink, Instance, Interleaved, Loader,
+    Location, LockReader, Mapped, Native, Outcome, Runtime, ThreadIds,
 };
-use crate::model::FrameId;
+use super::watcher::{Subject, Watcher};
+use crate::model::{FrameId, Gil, LabelSet, UserContext};
 use crate::symbolize::CodeFile;
 use crate::sys::worker::{Pending, Unready};
 use crate::unwind::{Machine, Step};
@@ -45,6 +50,17 @@ impl Instances {
         self.each().try_for_each(|mut instance| instance.catch_up().or_else(Unready::give_up))
     }
 
+    /// [`Instance::thread_name`] of the first that has one. One that has stalled has none.
+    pub fn thread_name(
+        &self,
+        thread: ThreadIds,
+        time_ns: u64,
+    ) -> Result<Option<Arc<str>>, Pending> {
+        let mut naming = self.each().filter(|instance| instance.names_threads());
+        let name = naming.find_map(|mut it| it.thread_name(thread, time_ns).transpose());
+        name.transpose().or_else(|unready| unready.give_up().map(|()| None))
+    }
+
     /// [`Instance::step`] of the first that knows the code.
     pub fn step(
         &self,
@@ -54,6 +70,43 @@ impl Instances {
         sink: &mut dyn FrameSink,
     ) -> Result<Option<Rc<Step>>, Unready> {
         self.each().find_map(|mut it| it.step(at, machine, out, sink).transpose()).transpose()
+    }
+
+    /// [`Instance::labels`] of all. One that has stalled has none.
+    pub fn labels(&self, context: &UserContext<'_>) -> Result<LabelSet, Pending> {
+        let mut all = Vec::new();
+        self.each()
+            .try_for_each(|mut it| it.labels(context, &mut all).or_else(Unready::give_up))?;
+        Ok(all.into_iter().collect())
+    }
+
+    /// Whether its threads publish their spans.
+    pub fn has_spans(&self) -> bool {
+        self.bpf_settings().is_some_and(|settings| settings.kinds.contains(Kinds::OTEL))
+    }
+
+    /// Each with the index of its runtime, unless that `is_known`.
+    pub fn watchers(
+        &self,
+        subject: Subject,
+        is_known: impl Fn(usize) -> bool,
+    ) -> Vec<(usize, Box<dyn Watcher>)> {
+        let new = self.0.iter().filter(|&&(index, _)| !is_known(index));
+        new.filter_map(|(index, it)| Some((*index, it.borrow().watcher(subject)?))).collect()
+    }
+
+    pub fn lock_reader(&self) -> Option<Arc<dyn LockReader>> {
+        self.each().find_map(|mut instance| instance.lock_reader())
+    }
+
+    /// [`Instance::allocated`] of the first that has a heap. One that has stalled has none.
+    pub fn allocated(&self, class: u64, time_ns: u64) -> Result<Option<Allocated>, Pending> {
+        let found = self.each().find_map(|mut it| it.allocated(class, time_ns).transpose());
+        found.transpose().or_else(|unready| unready.give_up().map(|()| None))
+    }
+
+    pub fn gil(&self, collected: &[u8]) -> Option<Gil> {
+        self.each().find_map(|instance| instance.gil(collected))
     }
 
     /// [`Instance::interleave`] of the one for which BPF `collected` frames.
@@ -76,13 +129,14 @@ pub struct Registry {
     loaders: Vec<Box<dyn Loader>>,
     /// Those that no process holds any more are finished, and go.
     all: Vec<Handle>,
-    is_urgent: bool,
+    max_delay: Duration,
+    count: u64,
 }
 
 impl Registry {
     pub fn new(runtimes: &[Runtime], environment: &Environment<'_>) -> Self {
         let loaders = runtimes.iter().filter_map(|runtime| (runtime.start)(environment)).collect();
-        Self { loaders, all: Vec::new(), is_urgent: false }
+        Self { loaders, all: Vec::new(), max_delay: Duration::MAX, count: 0 }
     }
 
     /// Shows a process's runtimes a mapping. Returns whether it brought a new one, which is shown
@@ -107,8 +161,14 @@ impl Registry {
         own.0.len() > count
     }
 
+    /// How many instances it has made.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     fn add(&mut self, instance: Box<dyn Instance>) -> Handle {
-        self.is_urgent |= instance.is_urgent();
+        self.count += 1;
+        self.max_delay = self.max_delay.min(instance.max_delay());
         let handle = Rc::new(RefCell::new(instance));
         self.all.push(handle.clone());
         handle
@@ -132,7 +192,12 @@ impl Registry {
             instance.flush(now_ns, sink);
             true
         });
-        self.is_urgent = self.all.iter().any(|instance| instance.borrow().is_urgent());
+        let delays = self.all.iter().map(|instance| instance.borrow().max_delay());
+        self.max_delay = delays.min().unwrap_or(Duration::MAX);
+    }
+
+    pub fn empty_caches(&self) {
+        self.all.iter().for_each(|instance| instance.borrow_mut().empty_caches());
     }
 
     /// The recording has ended.
@@ -141,8 +206,8 @@ impl Registry {
         if self.all.is_empty() { Ok(()) } else { Err(Pending) }
     }
 
-    /// Whether samples should be handled soon after they are taken.
-    pub fn is_urgent(&self) -> bool {
-        self.is_urgent
+    /// How long samples may wait in their rings, since what explains them does not last.
+    pub fn max_delay(&self) -> Duration {
+        self.max_delay
     }
 }

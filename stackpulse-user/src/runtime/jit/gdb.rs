@@ -12,6 +12,7 @@ use crate::elf::{Elf, number};
 use crate::model::{ElfAddress, LoadBias};
 use crate::runtime::target::Target;
 use crate::symbolize::CodeFile;
+use crate::sys::budget::{self, Use};
 use crate::unwind::Table;
 
 const MAX_OBJECTS: usize = 1 << 16;
@@ -129,7 +130,9 @@ impl List {
             is_settled =
                 is_settled || known.is_some_and(|it| it.checksum == checksum(target, place));
             let object = is_settled.then(|| old.remove(&place)).flatten().unwrap_or_else(|| {
-                let loaded = (bytes <= MAX_BYTES).then(|| load(target, place)).flatten();
+                let has_room =
+                    bytes <= MAX_BYTES && budget::grants(Use::JitNames, place.1 as usize);
+                let loaded = has_room.then(|| load(target, place)).flatten();
                 skipped += u64::from(loaded.is_none());
                 let code = loaded.as_ref().map(|(code, _)| code.clone()).unwrap_or_default();
                 loads.extend(loaded);
@@ -141,7 +144,9 @@ impl List {
             .flat_map(|object| &object.code)
             .for_each(|range| change(range, Action::Unload));
         for (ranges, code) in loads.iter().rev() {
-            ranges.iter().for_each(|range| change(range, Action::Load(code.clone())));
+            for range in ranges {
+                change(range, Action::Load { code: code.clone(), start: range.start });
+            }
         }
         Some(skipped)
     }

@@ -59,8 +59,11 @@ pub struct Change {
 
 #[derive(Clone)]
 pub enum Action {
-    Load(Code),
-    MoveFrom(u64),
+    /// The change's range may be only a part of the code.
+    Load {
+        code: Code,
+        start: u64,
+    },
     Unload,
 }
 
@@ -115,9 +118,13 @@ impl Placed {
         }
     }
 
-    fn is_function(&self, range: &Range<u64>, code: &Code) -> bool {
+    pub fn is_object(&self) -> bool {
+        matches!(self.code, Code::Object(_))
+    }
+
+    fn is_function(&self, range: Range<u64>, code: &Code) -> bool {
         matches!((&self.code, code), (Code::Function { name: own, .. }, Code::Function { name, lines: None, unwinding: None })
-            if own == name && (self.start..self.end) == *range)
+            if own == name && (self.start..self.end) == range)
     }
 }
 
@@ -142,37 +149,31 @@ impl Index {
         (address < piece.end).then_some(piece)
     }
 
-    /// Returns the ranges that now hold something else.
-    pub fn apply(&mut self, change: &Change) -> impl Iterator<Item = Range<u64>> + use<> {
-        let (range, mut left) = (change.range.clone(), None);
-        let code = match &change.action {
-            // A map that is written anew repeats most of itself.
-            Action::Load(code)
-                if self.find(range.start).is_some_and(|it| it.is_function(&range, code)) =>
-            {
-                return left.into_iter().chain(None);
-            }
-            Action::Load(code) => Some(code.clone()),
-            Action::Unload => None,
-            &Action::MoveFrom(from) => {
-                let moved = self.find(from).filter(|piece| piece.start == from).cloned();
-                left = moved.as_ref().map(|piece| from..piece.end).inspect(|old| self.clear(old));
-                moved.map(|piece| piece.code)
-            }
+    /// Returns whether the change's range now holds something else.
+    pub fn apply(&mut self, Change { range, action, .. }: &Change) -> bool {
+        let Action::Load { ref code, start } = *action else {
+            self.clear(range);
+            return true;
         };
-        self.clear(&range);
-        match code {
-            Some(_) if self.bytes >= MAX_BYTES => self.dropped += 1,
-            Some(code) => {
-                self.last_id += 1;
-                self.add(
-                    range.start,
-                    Placed { id: self.last_id, code, start: range.start, end: range.end },
-                )
-            }
-            None => {}
+        // A map that is written anew repeats most of itself, and a jitdump of the same code says more.
+        if self.find(range.start).is_some_and(|it| it.is_function(start..range.end, code)) {
+            return false;
         }
-        left.into_iter().chain(Some(range))
+        self.clear(range);
+        if self.bytes >= MAX_BYTES {
+            self.dropped += 1;
+        } else {
+            self.last_id += 1;
+            let piece = Placed { id: self.last_id, code: code.clone(), start, end: range.end };
+            self.add(range.start, piece);
+        }
+        true
+    }
+
+    /// Keeps the objects, which cannot be read again.
+    pub fn forget_functions(&mut self) {
+        self.pieces.retain(|_, piece| piece.is_object());
+        self.bytes = self.pieces.values().map(|piece| piece.code.bytes()).sum();
     }
 
     fn add(&mut self, address: u64, piece: Placed) {
@@ -215,11 +216,11 @@ mod tests {
                 let (action, owner) = if rng.u8(..4) == 0 {
                     (Action::Unload, None)
                 } else {
-                    (Action::Load(code), Some(start))
+                    (Action::Load { code, start }, Some(start))
                 };
                 owners[start as usize..range.end as usize].fill(owner);
-                let change = Change { time_ns: 0, is_exact: true, range: range.clone(), action };
-                assert_eq!(index.apply(&change).last(), Some(range));
+                let change = Change { time_ns: 0, is_exact: true, range, action };
+                assert!(index.apply(&change));
                 assert_eq!(std::array::from_fn(|at| Some(index.find(at as u64)?.start)), owners);
             }
         }

@@ -1,12 +1,12 @@
 //! `jit-PID.dump`, as Linux's `tools/perf/Documentation/jitdump-specification.txt` has it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use stackpulse_common::FromBytes;
 
-use super::index::{Action, Change, Code, Line, Unwinding};
-use super::output::Output;
-use super::perf_map::text;
+use super::index::{Code, Line, Unwinding};
+use super::record::{Item, Kind, Record, text};
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_LEN: usize = 40;
@@ -47,29 +47,53 @@ enum State {
 }
 
 impl JitDump {
-    /// Returns how many bytes it is done with.
-    pub fn parse(&mut self, bytes: &[u8], out: &mut Output<'_>) -> usize {
-        let mut rest = bytes;
-        while self.state != State::Lost {
-            let (at, least) =
-                if self.state == State::Header { (8, HEADER_LEN) } else { (4, RECORD_HEAD_LEN) };
-            let Some(len) = rest.get(at..).and_then(|mut field| u32::take(&mut field)) else {
-                return bytes.len() - rest.len();
-            };
-            let is_sane = (least..=MAX_RECORD).contains(&(len as usize))
-                && (self.state == State::Records || rest.starts_with(&MAGIC.to_ne_bytes()));
-            let understood = match rest.split_off(..len as usize) {
-                _ if !is_sane => {
-                    self.state = State::Lost;
-                    None
-                }
-                None => return bytes.len() - rest.len(),
-                Some(header) if self.state == State::Header => self.header(header),
-                Some(record) => self.record(record, out),
-            };
-            *out.skipped += u64::from(understood.is_none());
+    pub fn next<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<Item<'a>> {
+        if self.state == State::Lost {
+            return (!std::mem::take(bytes).is_empty()).then_some(Item::Other);
         }
-        bytes.len()
+        let is_header = self.state == State::Header;
+        let (at, least) = if is_header { (8, HEADER_LEN) } else { (4, RECORD_HEAD_LEN) };
+        let len = u32::take(&mut bytes.get(at..)?)? as usize;
+        let is_sane = (least..=MAX_RECORD).contains(&len)
+            && (!is_header || bytes.starts_with(&MAGIC.to_ne_bytes()));
+        if !is_sane {
+            self.state = State::Lost;
+            return Some(Item::Malformed);
+        }
+        let own = bytes.split_off(..len)?;
+        let item =
+            if is_header { self.header(own).map(|()| Item::Other) } else { self.record(own) };
+        Some(item.unwrap_or(Item::Malformed))
+    }
+
+    pub fn is_between_records(&self) -> bool {
+        self.table.is_none() && self.eh_frame.is_none()
+    }
+
+    /// It knows what the header has said.
+    pub fn resumed(&self) -> Self {
+        Self { state: State::Records, table: None, eh_frame: None, ..*self }
+    }
+
+    /// Of a load.
+    pub fn code(
+        &self,
+        range: &Range<u64>,
+        name: Arc<str>,
+        table: Option<Vec<u8>>,
+        eh_frame: Option<Box<[u8]>>,
+    ) -> Code {
+        let script = script_of(&name).filter(|_| self.line_shift == V8_SHIFT);
+        let first = range.start.wrapping_add(self.line_shift);
+        let lines = table.and_then(|table| lines(&mut &table[..], first, script));
+        // It is made for where `perf inject` puts it: `jit_write_elf` in
+        // <https://github.com/torvalds/linux/blob/v6.12/tools/perf/util/genelf.c>.
+        let padded = (range.end - range.start).checked_next_multiple_of(8);
+        let address = padded.and_then(|len| range.start.checked_add(len));
+        let unwinding = eh_frame.zip(address).map(|(eh_frame, address)| {
+            Arc::new(Unwinding { eh_frame, function: range.start, address })
+        });
+        Code::Function { name, lines, unwinding }
     }
 
     fn header(&mut self, header: &[u8]) -> Option<()> {
@@ -79,52 +103,37 @@ impl JitDump {
         Some(())
     }
 
-    fn record(&mut self, mut record: &[u8], out: &mut Output<'_>) -> Option<()> {
+    fn record<'a>(&mut self, mut record: &'a [u8]) -> Option<Item<'a>> {
         let body = &mut record;
         let (kind, _len, time_ns) = (u32::take(body)?, u32::take(body)?, u64::take(body)?);
         let mut word = || u64::take(body);
-        let (start, size, action) = match kind {
+        let (start, size, kind) = match kind {
             CODE_LOAD => {
                 let eh_frame = self.eh_frame.take();
                 let (_ids, _vma, start, size, _index) =
                     (word()?, word()?, word()?, word()?, word()?);
-                let name = text(string(body)?);
-                let table = self.table.take_if(|(address, _)| *address == start);
-                let script = script_of(&name).filter(|_| self.line_shift == V8_SHIFT);
-                let first = start.wrapping_add(self.line_shift);
-                let lines = table.map(|(_, table)| lines(&mut &table[..], first, script));
-                *out.skipped += u64::from(matches!(lines, Some(None)));
-                // It is made for where `perf inject` puts it: `jit_write_elf` in
-                // <https://github.com/torvalds/linux/blob/v6.12/tools/perf/util/genelf.c>.
-                let address = start.checked_add(size.checked_next_multiple_of(8)?)?;
-                let unwinding = eh_frame
-                    .map(|eh_frame| Arc::new(Unwinding { eh_frame, function: start, address }));
-                let code = Code::Function { name, lines: lines.flatten(), unwinding };
-                (start, size, Action::Load(code))
+                let lines = self.table.take_if(|(address, _)| *address == start).map(|it| it.1);
+                (start, size, Kind::Load { name: string(body)?, lines, eh_frame })
             }
             CODE_MOVE => {
                 let (_ids, _vma, from, to, size) = (word()?, word()?, word()?, word()?, word()?);
-                (to, size, Action::MoveFrom(from))
+                (to, size, Kind::MoveFrom(from))
             }
             DEBUG_INFO => {
                 self.table = Some((word()?, body.to_vec()));
-                return Some(());
+                return Some(Item::Other);
             }
             UNWINDING_INFO => {
                 // An `.eh_frame_hdr` comes last. V8 writes that alone for code without rules.
                 let (len, index_len, _mapped_len) = (word()?, word()?, word()?);
                 let len = len.checked_sub(index_len).filter(|&len| len <= MAX_EH_FRAME)?;
                 self.eh_frame = Some(body.get(..len as usize)?.into()).filter(|_| len > 0);
-                return Some(());
+                return Some(Item::Other);
             }
-            _ => return Some(()),
+            _ => return Some(Item::Other),
         };
-        // A time in the future is on some other clock than ours.
-        let is_exact = self.has_times && (1..=out.written.1).contains(&time_ns);
-        let time_ns = if is_exact { time_ns } else { out.written.0 };
-        let range = start..start.checked_add(size)?;
-        out.changes.extend((size > 0).then_some(Change { time_ns, is_exact, range, action }));
-        Some(())
+        let (range, time_ns) = (start..start.checked_add(size)?, self.has_times.then_some(time_ns));
+        Some(if size > 0 { Item::Record(Record { range, time_ns, kind }) } else { Item::Other })
     }
 }
 
@@ -167,9 +176,8 @@ fn string<'a>(body: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::VecDeque;
-
     use super::*;
+    use crate::runtime::jit::parser::Parser;
 
     fn record(kind: u32, time_ns: u64, words: &[u64], rest: &[u8]) -> Vec<u8> {
         let len = (RECORD_HEAD_LEN + 8 * words.len() + rest.len()) as u64;
@@ -191,26 +199,35 @@ mod tests {
         .concat()
     }
 
-    fn read(mut bytes: &[u8], rng: &mut fastrand::Rng) -> (VecDeque<Change>, u64) {
-        let (mut dump, mut partial) = (JitDump::default(), Vec::new());
-        let (mut changes, mut skipped) = (VecDeque::new(), 0);
+    /// A record's time, range and code.
+    type Parsed = (Option<u64>, Range<u64>, Option<Code>);
+
+    /// Also returns how many are malformed.
+    fn read(mut bytes: &[u8], rng: &mut fastrand::Rng) -> (Vec<Parsed>, u64) {
+        let (mut parser, mut partial) = (Parser::JitDump(JitDump::default()), Vec::new());
+        let (mut records, mut skipped) = (Vec::new(), 0);
         while !bytes.is_empty() {
             partial.extend(bytes.split_off(..rng.usize(1..=bytes.len().min(50))).unwrap());
-            let mut out =
-                Output { changes: &mut changes, written: (2, 100), skipped: &mut skipped };
-            partial.drain(..dump.parse(&partial, &mut out));
+            let mut rest = &partial[..];
+            while let Some(item) = parser.next(&mut rest) {
+                skipped += u64::from(matches!(item, Item::Malformed));
+                if let Item::Record(it) = item {
+                    records.push((it.time_ns, it.range.clone(), parser.code(it)));
+                }
+            }
+            partial = rest.into();
         }
-        (changes, skipped)
+        (records, skipped)
     }
 
     #[test]
     fn records_may_come_in_any_pieces() {
         for seed in 0..50 {
-            let (changes, skipped) = read(&file(), &mut fastrand::Rng::with_seed(seed));
-            let found: Vec<_> = changes.iter().map(|it| (it.time_ns, it.range.start)).collect();
-            assert_eq!((found, skipped), (vec![(5, 0x100), (2, 0x300)], 1));
-            let Action::Load(Code::Function { name, lines: Some(lines), unwinding: Some(table) }) =
-                &changes[0].action
+            let (records, skipped) = read(&file(), &mut fastrand::Rng::with_seed(seed));
+            let found: Vec<_> = records.iter().map(|it| (it.0, it.1.start)).collect();
+            assert_eq!((found, skipped), (vec![(Some(5), 0x100), (Some(5000), 0x300)], 1));
+            let Some(Code::Function { name, lines: Some(lines), unwinding: Some(table) }) =
+                &records[0].2
             else {
                 panic!("the first record loads a function with lines and rules");
             };
@@ -227,7 +244,7 @@ mod tests {
                 let at = rng.usize(..bytes.len());
                 bytes[at] = rng.choice([0, 0xff, seed as u8]).unwrap();
             }
-            assert!(read(&bytes, &mut rng).0.iter().all(|change| !change.range.is_empty()));
+            assert!(read(&bytes, &mut rng).0.iter().all(|record| !record.1.is_empty()));
         }
     }
 }

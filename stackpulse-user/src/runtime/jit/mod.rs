@@ -2,16 +2,24 @@
 //!
 //! All three yield changes, which are applied to one [`Index`] as the samples' time passes them.
 //! A change may also come after the samples that it explains; their frames are then named late.
+//!
+//! The two kinds of file can be huge, so they yield changes only for the addresses that samples have
+//! hit. For a new address, the few [`blocks`] of the file that may tell of it are read again.
 
+mod blocks;
 mod gdb;
 mod index;
 mod jitdump;
-mod output;
+mod parser;
 mod per_file;
 mod perf_map;
 mod reader;
+mod record;
 mod rule_cache;
+mod search;
 mod source;
+#[cfg(test)]
+mod tests;
 mod vm;
 
 use std::rc::Rc;
@@ -20,7 +28,7 @@ use std::sync::Arc;
 pub use vm::naming_environment;
 
 use super::interface::{
-    Environment, FrameSink, Instance, Loader, Location, Mapped, Runtime, ThreadIds,
+    BUSY_NS, Environment, FrameSink, Instance, Loader, Location, Mapped, Runtime, ThreadIds,
 };
 use super::target::OpenTarget;
 use crate::model::{Abi, FrameId};
@@ -39,8 +47,6 @@ const LIVE_READ: u64 = 8 << 20;
 const FULL_READ: u64 = 512 << 20;
 /// Samples of this age may still be in their rings when we flush.
 const LAG_NS: u64 = 200_000_000;
-/// A process that was sampled this recently is likely to be sampled again.
-const BUSY_NS: u64 = 2_000_000_000;
 /// Bounds the mappings that wait for a reader that has stalled.
 const MAX_QUEUED: usize = 1 << 16;
 
@@ -110,8 +116,8 @@ impl Jit {
             reader = self.reader.run(move |reader| reader.read(most))?;
         }
         while let Some(change) = reader.changes.pop_front_if(|change| change.time_ns <= time_ns) {
-            for range in Rc::make_mut(&mut self.index).apply(&change) {
-                self.rules.update(range, &change, &self.index, sink);
+            if Rc::make_mut(&mut self.index).apply(&change) {
+                self.rules.update(&change, &self.index, sink);
             }
         }
         Ok(())
@@ -124,12 +130,18 @@ impl Jit {
         time_ns: u64,
         sink: &mut dyn FrameSink,
     ) -> Result<&CachedRule, Unready> {
-        let code = self.index.at(place);
-        let (is_announced, mut rule) =
-            (code.is_some(), code.and_then(|code| code.rule(abi, place)));
+        if self.rules.is_full() || self.reader.get()?.watches_too_much() {
+            self.empty_caches();
+        }
+        // Any other code is only up to date at the addresses that are watched.
+        let object = self.index.at(place).filter(|code| code.is_object());
+        let (is_object, mut rule) = (object.is_some(), object.and_then(|it| it.rule(abi, place)));
         if rule.is_none() {
             if self.reader.get()?.examined.as_ref().is_none_or(|(done, _)| *done != place) {
-                self.reader.run(move |reader| reader.examine(abi, place, is_announced))?;
+                self.reader.run(move |reader| {
+                    let is_announced = is_object || reader.watch(place, time_ns);
+                    reader.examine(abi, place, is_announced);
+                })?;
             }
             rule = self.reader.get()?.examined.take().map(|(_, rule)| rule);
             self.advance(time_ns, sink)?;
@@ -149,12 +161,12 @@ impl Jit {
             sink.tell(format!("a process has too much generated code; {count} names were dropped"));
         }
         let lacks_names = self.rules.lack_names();
-        if lacks_names && reader.vm.is_none() {
+        if lacks_names && reader.vm.is_none() && !reader.has_patterns {
             sink.tell(
                 "generated code lacks names; have its runtime write a perf map or a jitdump".into(),
             );
         }
-        for advice in reader.vm.iter().flat_map(|vm| vm.advice(lacks_names)) {
+        if let Some(advice) = reader.vm.and_then(|vm| vm.advice(lacks_names, self.loader.is_live)) {
             sink.tell(advice.into());
         }
         Ok(())
@@ -171,7 +183,7 @@ impl Instance for Jit {
     fn mapped(&mut self, mapped: Mapped<'_>) {
         match mapped {
             _ if self.queued.len() >= MAX_QUEUED => {}
-            Mapped::File { file, bias, .. } => {
+            Mapped::File { file, bias, .. } if file.elf.is_some() => {
                 let file = Arc::downgrade(file);
                 self.queued.push(Box::new(move |reader| reader.file_mapped(&file, bias)));
             }
@@ -179,7 +191,7 @@ impl Instance for Jit {
                 let path = path.to_owned();
                 self.queued.push(Box::new(move |reader| reader.jitdump_mapped(&path)));
             }
-            Mapped::Generated => {}
+            Mapped::File { .. } | Mapped::Generated => {}
         }
     }
 
@@ -234,6 +246,14 @@ impl Instance for Jit {
         let read_ns = self.reader.get()?.read_ns;
         self.advance(read_ns.saturating_sub(1), sink)?;
         self.report(sink)
+    }
+
+    fn empty_caches(&mut self) {
+        if let Ok(reader) = self.reader.get() {
+            reader.unwatch_all();
+            self.rules = RuleCache::default();
+            Rc::make_mut(&mut self.index).forget_functions();
+        }
     }
 
     fn is_urgent(&self) -> bool {

@@ -1,10 +1,11 @@
 //! What was learned from a file when it was first needed, for all the processes that map it.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
 use crate::symbolize::CodeFile;
+use crate::sys::sync::lock;
 
 /// By the file's address, which the weak reference keeps from being used again.
 type Entries<T> = FxHashMap<usize, (Weak<CodeFile>, T)>;
@@ -16,12 +17,11 @@ pub struct PerFile<T>(Arc<Mutex<Entries<T>>>);
 impl<T: Clone> PerFile<T> {
     /// `learn` may block, so it runs without the lock.
     pub fn get(&self, file: &Arc<CodeFile>, learn: impl FnOnce() -> T) -> T {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let key = Arc::as_ptr(file) as usize;
-        if let Some((_, known)) = lock().get(&key) {
+        if let Some((_, known)) = lock(&self.0).get(&key) {
             return known.clone();
         }
-        let (learned, mut entries) = (learn(), lock());
+        let (learned, mut entries) = (learn(), lock(&self.0));
         if entries.len() == entries.capacity() {
             entries.retain(|_, (file, _)| file.strong_count() > 0);
         }

@@ -1,11 +1,10 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE NAME`, the numbers in hex.
 
-use super::index::{Action, Change, Code};
-use super::output::Output;
+use std::io::BufRead;
+
+use super::record::{Item, Kind, Record};
 
 const MAX_LINE: usize = 64 << 10;
-/// Longer names are cut.
-const MAX_NAME: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct PerfMap {
@@ -14,27 +13,30 @@ pub struct PerfMap {
 }
 
 impl PerfMap {
-    /// Returns how many bytes it is done with.
-    pub fn parse(&mut self, bytes: &[u8], out: &mut Output<'_>) -> usize {
-        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let is_whole = line.ends_with(b"\n");
-            if !is_whole && !self.is_skipping && line.len() <= MAX_LINE {
-                return bytes.len() - line.len();
-            }
-            if std::mem::replace(&mut self.is_skipping, !is_whole) || line.trim_ascii().is_empty() {
-                continue;
-            }
-            match change(line, out.written.0).filter(|_| line.len() <= MAX_LINE) {
-                Some(change) if change.range.is_empty() => {}
-                Some(change) => out.changes.push_back(change),
-                None => *out.skipped += 1,
-            }
+    pub fn next<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<Item<'a>> {
+        // This is the standard library's one way to `memchr`.
+        let line = &bytes[..(&bytes[..]).skip_until(b'\n').ok().filter(|&len| len > 0)?];
+        let is_whole = line.ends_with(b"\n");
+        if !is_whole && !self.is_skipping && line.len() <= MAX_LINE {
+            return None;
         }
-        bytes.len()
+        *bytes = &bytes[line.len()..];
+        if std::mem::replace(&mut self.is_skipping, !is_whole) || line.trim_ascii().is_empty() {
+            return Some(Item::Other);
+        }
+        Some(match record(line).filter(|_| line.len() <= MAX_LINE) {
+            Some(record) if record.range.is_empty() => Item::Other,
+            Some(record) => Item::Record(record),
+            None => Item::Malformed,
+        })
+    }
+
+    pub fn is_between_records(&self) -> bool {
+        !self.is_skipping
     }
 }
 
-fn change(mut line: &[u8], time_ns: u64) -> Option<Change> {
+fn record(mut line: &[u8]) -> Option<Record<'_>> {
     let mut number = || {
         line = line.trim_ascii_start();
         let word = line.split_off(..line.iter().position(u8::is_ascii_whitespace)?)?;
@@ -42,36 +44,36 @@ fn change(mut line: &[u8], time_ns: u64) -> Option<Change> {
     };
     let (start, size) = (number()?, number()?);
     let name = Some(line.trim_ascii()).filter(|name| !name.is_empty())?;
-    let action = Action::Load(Code::Function { name: text(name), lines: None, unwinding: None });
-    Some(Change { time_ns, is_exact: false, range: start..start.checked_add(size)?, action })
-}
-
-/// A name that a target chose.
-pub fn text(bytes: &[u8]) -> std::sync::Arc<str> {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_NAME)]).into()
+    let kind = Kind::Load { name, lines: None, eh_frame: None };
+    Some(Record { range: start..start.checked_add(size)?, time_ns: None, kind })
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::VecDeque;
-
     use super::*;
+    use crate::runtime::jit::record::text;
 
     /// The starts and names, the count of malformed lines, and how much is left over.
-    fn read(mut text: &[u8], rng: &mut fastrand::Rng) -> (Vec<(u64, String)>, u64, usize) {
+    fn read(mut input: &[u8], rng: &mut fastrand::Rng) -> (Vec<(u64, String)>, u64, usize) {
         let (mut map, mut partial) = (PerfMap::default(), Vec::new());
-        let (mut changes, mut skipped) = (VecDeque::new(), 0);
-        while !text.is_empty() {
-            let most = if text.len() > 200 { 9000 } else { 9 };
-            partial.extend(text.split_off(..rng.usize(1..=text.len().min(most))).unwrap());
-            let mut out = Output { changes: &mut changes, written: (0, 0), skipped: &mut skipped };
-            partial.drain(..map.parse(&partial, &mut out));
+        let (mut entries, mut skipped) = (Vec::new(), 0);
+        while !input.is_empty() {
+            let most = if input.len() > 200 { 9000 } else { 9 };
+            partial.extend(input.split_off(..rng.usize(1..=input.len().min(most))).unwrap());
+            let mut rest = &partial[..];
+            while let Some(item) = map.next(&mut rest) {
+                match item {
+                    Item::Record(Record { range, kind: Kind::Load { name, .. }, .. }) => {
+                        entries.push((range.start, text(name).to_string()));
+                    }
+                    Item::Record(_) => panic!("a map only loads functions"),
+                    Item::Malformed => skipped += 1,
+                    Item::Other => {}
+                }
+            }
+            partial = rest.into();
         }
-        let entry = |change: Change| match change.action {
-            Action::Load(Code::Function { name, .. }) => (change.range.start, name.to_string()),
-            _ => panic!("a map only loads functions"),
-        };
-        (changes.into_iter().map(entry).collect(), skipped, partial.len())
+        (entries, skipped, partial.len())
     }
 
     #[test]

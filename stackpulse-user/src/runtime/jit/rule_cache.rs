@@ -1,7 +1,6 @@
 //! The frame and the step for each sampled address of generated code.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::rc::Rc;
 
 use super::index::{Change, CodeId, Index, Placed};
@@ -10,7 +9,7 @@ use crate::runtime::interface::FrameSink;
 use crate::unwind::{Rule, Step};
 
 /// Beyond this many addresses we start afresh.
-const MAX_ADDRESSES: usize = 1 << 18;
+pub const MAX_ADDRESSES: usize = 1 << 18;
 
 /// An address, and whether it is a return address.
 pub type Place = (u64, bool);
@@ -28,13 +27,13 @@ pub struct CachedRule {
 #[derive(Default)]
 pub struct RuleCache(BTreeMap<(Place, Option<CodeId>), CachedRule>);
 
-fn step_of(rule: Rule) -> Rc<Step> {
-    Rc::new(Step { rule, is_return_site: true })
-}
-
 impl RuleCache {
     pub fn get(&self, place: Place, code: Option<&Placed>) -> Option<&CachedRule> {
         self.0.get(&(place, code.map(|code| code.id)))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_ADDRESSES
     }
 
     pub fn add(
@@ -46,22 +45,14 @@ impl RuleCache {
     ) -> &CachedRule {
         let frame = sink.add(FrameKind::Jit, "[jit]", place.0, place.1);
         code.inspect(|code| code.name(frame, place, sink));
-        if self.0.len() >= MAX_ADDRESSES {
-            self.0.clear();
-        }
-        let cached = CachedRule { frame, step: step_of(rule), abi, first_ns };
+        let cached = CachedRule { frame, step: Step::shared(rule), abi, first_ns };
         self.0.entry((place, code.map(|code| code.id))).or_insert(cached)
     }
 
-    /// `change` has put other code in `range`. An entry there is of that code if it was sampled after
+    /// `change` has put other code in its range. An entry there is of that code if it was sampled after
     /// the change, or if it has no name and the change no exact time. The others are of dead code.
-    pub fn update(
-        &mut self,
-        range: Range<u64>,
-        change: &Change,
-        index: &Index,
-        sink: &mut dyn FrameSink,
-    ) {
+    pub fn update(&mut self, change: &Change, index: &Index, sink: &mut dyn FrameSink) {
+        let range = &change.range;
         let keys = ((range.start, false), None)..=((range.end, true), Some(CodeId::MAX));
         let in_range = |&((pc, is_return), _): &(Place, Option<CodeId>), _: &mut CachedRule| {
             range.contains(&pc.wrapping_sub(is_return.into()))
@@ -71,7 +62,7 @@ impl RuleCache {
                 && let Some(code) = index.at(place)
             {
                 code.name(cached.frame, place, sink);
-                cached.step = code.rule(cached.abi, place).map_or(cached.step, step_of);
+                cached.step = code.rule(cached.abi, place).map_or(cached.step, Step::shared);
                 self.0.insert((place, Some(code.id)), cached);
             }
         }

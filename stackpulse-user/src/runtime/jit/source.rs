@@ -1,40 +1,43 @@
 //! A perf map or a jitdump, followed as it grows.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io;
+use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::index::Change;
+use super::blocks::Blocks;
+use super::index::{Action, Change};
 use super::jitdump::JitDump;
-use super::output::Output;
+use super::parser::Parser;
 use super::perf_map::PerfMap;
+use super::record::Item;
+use super::search::{Entry, Search, Unknown};
 use crate::runtime::target::Target;
+use crate::sys::budget::{self, Use};
 use crate::sys::worker::ClosedByWorker;
 
-const READ_LEN: u64 = 256 << 10;
+const READ_LEN: u64 = 64 << 10;
 /// No more is read while this many changes wait.
-const MAX_CHANGES: usize = 1 << 21;
+const MAX_CHANGES: usize = 1 << 18;
 /// By this many of the last bytes that were read we see that a file was only added to.
 const OVERLAP: usize = 64;
 
 #[derive(Clone)]
-enum Format {
-    PerfMap(PerfMap),
-    JitDump(JitDump),
-}
-
-#[derive(Clone)]
 pub struct Source {
     path: PathBuf,
-    format: Format,
+    parser: Parser,
     file: Option<Arc<ClosedByWorker<File>>>,
     offset: u64,
+    /// Of all before `offset`.
+    blocks: Blocks,
     /// A parent's file only speaks for a child up to this length and this time.
     limit: Option<(u64, u64)>,
+    /// When it was last read.
+    read_ns: u64,
     /// When all of the file had last been read, and its time of change then.
     caught_up: (u64, Option<SystemTime>),
     last_bytes: Vec<u8>,
@@ -45,13 +48,15 @@ pub struct Source {
 }
 
 impl Source {
-    fn new(path: PathBuf, format: Format) -> Self {
+    fn new(path: PathBuf, parser: Parser) -> Self {
         Self {
             path,
-            format,
+            parser,
             file: None,
             offset: 0,
+            blocks: Blocks::default(),
             limit: None,
+            read_ns: 0,
             caught_up: (0, None),
             last_bytes: Vec::new(),
             partial: Vec::new(),
@@ -61,11 +66,11 @@ impl Source {
     }
 
     pub fn perf_map(pid: u32) -> Self {
-        Self::new(format!("/tmp/perf-{pid}.map").into(), Format::PerfMap(PerfMap::default()))
+        Self::new(format!("/tmp/perf-{pid}.map").into(), Parser::PerfMap(PerfMap::default()))
     }
 
     pub fn jitdump(path: &Path, target: &dyn Target) -> Self {
-        let mut source = Self::new(path.into(), Format::JitDump(JitDump::default()));
+        let mut source = Self::new(path.into(), Parser::JitDump(JitDump::default()));
         source.open(target);
         source
     }
@@ -78,7 +83,7 @@ impl Source {
     pub fn inherited(&mut self, target: &dyn Target, time_ns: u64) -> Option<Self> {
         let len = self.open(target)?.metadata().ok()?.len();
         let limit = self.limit.unwrap_or((len, time_ns));
-        (self.offset < limit.0).then(|| Self { limit: Some(limit), skipped: 0, ..self.clone() })
+        (limit.0 > 0).then(|| Self { limit: Some(limit), skipped: 0, ..self.clone() })
     }
 
     /// The file. One that was deleted is kept until another takes its place.
@@ -99,23 +104,20 @@ impl Source {
     }
 
     fn rewind(&mut self) {
-        self.offset = 0;
+        (self.offset, self.blocks, self.parser) = (0, Blocks::default(), self.parser.rewound());
         self.last_bytes.clear();
         self.partial.clear();
-        match &mut self.format {
-            Format::PerfMap(format) => *format = PerfMap::default(),
-            Format::JitDump(format) => *format = JitDump::default(),
-        }
     }
 
-    /// Reads on, `most` bytes at most.
+    /// Reads on, `most` bytes at most. Only what bears on a `watched` address becomes a change.
     pub fn read(
         &mut self,
         target: &dyn Target,
-        now_ns: u64,
-        most: u64,
+        (now_ns, most): (u64, u64),
+        watched: &BTreeSet<u64>,
         changes: &mut VecDeque<Change>,
     ) {
+        self.read_ns = now_ns;
         let opened = self.open(target).and_then(|file| Some((file.metadata().ok()?, file)));
         let Some((metadata, file)) = opened else {
             self.caught_up.0 = now_ns;
@@ -124,47 +126,113 @@ impl Source {
         let (mut len, modified) = (metadata.len(), metadata.modified().ok());
         if let Some((limit, _)) = self.limit {
             len = len.min(limit);
-        } else if (len, modified) != (self.offset, self.caught_up.1) && !self.has_grown(&file, len)
+        } else if (len, modified) != (self.offset, self.caught_up.1)
+            && !(len > self.offset && self.is_intact(&file))
         {
             self.rewind();
         }
 
-        let (end, known) = (len.min(self.offset.saturating_add(most)), changes.len());
+        let end = len.min(self.offset.saturating_add(most));
         while self.offset < end && changes.len() < MAX_CHANGES {
-            let kept = self.partial.len();
-            self.partial.resize(kept + (end - self.offset).min(READ_LEN) as usize, 0);
-            let count = file.read_at(&mut self.partial[kept..], self.offset).unwrap_or(0);
-            self.partial.truncate(kept + count);
+            let (mut bytes, step) =
+                (std::mem::take(&mut self.partial), READ_LEN.min(end - self.offset));
+            let kept = bytes.len();
+            // A long record is gathered only while there is memory for it.
+            let has_room = kept as u64 <= READ_LEN || budget::grants(Use::JitNames, kept);
+            bytes.resize(kept + if has_room { step as usize } else { 0 }, 0);
+            let count = file.read_at(&mut bytes[kept..], self.offset).unwrap_or(0);
+            bytes.truncate(kept + count);
             if count == 0 {
+                self.partial = bytes;
                 break;
             }
             self.offset += count as u64;
-            self.last_bytes = self.partial[kept + count.saturating_sub(OVERLAP)..].into();
-            let written = (self.caught_up.0, now_ns);
-            let mut out = Output { changes, written, skipped: &mut self.skipped };
-            let used = match &mut self.format {
-                Format::PerfMap(format) => format.parse(&self.partial, &mut out),
-                Format::JitDump(format) => format.parse(&self.partial, &mut out),
-            };
-            self.partial.drain(..used);
+            self.last_bytes = bytes[kept + count.saturating_sub(OVERLAP)..].into();
+            bytes.drain(..self.parse(&file, &bytes, watched, changes));
+            self.partial = bytes;
         }
         self.partial.shrink_to_fit();
-        if let Some((_, forked_ns)) = self.limit {
-            let inherited = changes.split_off(known);
-            changes.extend(inherited.into_iter().filter(|change| change.time_ns <= forked_ns));
-        }
         if self.offset >= len {
             self.caught_up = (now_ns, modified);
         }
     }
 
-    /// Whether the file was added to, and not written anew as the JVM does with its map.
-    fn has_grown(&self, file: &File, len: u64) -> bool {
+    /// `bytes` end at our offset. Returns how many it is done with.
+    fn parse(
+        &mut self,
+        file: &File,
+        bytes: &[u8],
+        watched: &BTreeSet<u64>,
+        changes: &mut VecDeque<Change>,
+    ) -> usize {
+        let (mut rest, written_ns) = (bytes, self.caught_up.0);
+        while let Some(item) = self.parser.next(&mut rest) {
+            let (offset, is_record) =
+                (self.offset - rest.len() as u64, matches!(item, Item::Record(_)));
+            self.skipped += u64::from(matches!(item, Item::Malformed));
+            if let Item::Record(record) = item {
+                record.ranges().for_each(|range| self.blocks.add(range, offset, written_ns));
+                if record.ranges().any(|range| watched.range(range).next().is_some()) {
+                    let vacated = record.vacated();
+                    let entry = Entry::new(record, &self.parser, offset, written_ns);
+                    if let Some(change) = self.change(&entry, entry.range.clone()) {
+                        changes.extend(vacated.map(|range| Change { range, ..change.clone() }));
+                        let action = Search::new(file, &self.parser, &self.blocks).action(entry);
+                        changes.push_back(Change { action, ..change });
+                    }
+                }
+            }
+            if is_record || self.parser.is_between_records() {
+                self.blocks.reach(offset, |bytes| budget::grants(Use::JitNames, bytes));
+            }
+        }
+        bytes.len() - rest.len()
+    }
+
+    /// One that empties `range` at the entry's time. `None` if that came after our process's fork.
+    fn change(&self, entry: &Entry, range: Range<u64>) -> Option<Change> {
+        // A time in the future is on some other clock than ours.
+        let exact_ns = entry.time_ns.filter(|time_ns| (1..=self.read_ns).contains(time_ns));
+        let time_ns = match (exact_ns, self.limit) {
+            (Some(time_ns), Some((_, forked_ns))) if time_ns > forked_ns => return None,
+            (Some(time_ns), _) => time_ns,
+            // Whatever the child announces itself comes later.
+            (None, Some(_)) => 0,
+            (None, None) => entry.written_ns,
+        };
+        Some(Change { time_ns, is_exact: exact_ns.is_some(), range, action: Action::Unload })
+    }
+
+    /// From what has been read: the last change of `address` until `time_ns`, and all later ones.
+    pub fn history(&self, address: u64, time_ns: u64) -> Result<Vec<Change>, Unknown> {
+        let (Some(file), Some(end)) = (&self.file, address.checked_add(1)) else {
+            return Ok(Vec::new());
+        };
+        let (mut search, mut changes) = (Search::new(file, &self.parser, &self.blocks), Vec::new());
+        search.visit_back((address, u64::MAX), &mut |search, entry| {
+            // The rest of the record's range may have gone to other code since.
+            let Some(mut change) = self.change(&entry, address..end) else {
+                return ControlFlow::Continue(());
+            };
+            if entry.range.contains(&address) {
+                change.action = search.action(entry);
+            }
+            if !change.is_exact {
+                change.time_ns = change.time_ns.min(time_ns);
+            }
+            let is_last = change.time_ns <= time_ns;
+            changes.push(change);
+            if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        changes.reverse();
+        if changes.is_empty() || self.is_intact(file) { Ok(changes) } else { Err(Unknown) }
+    }
+
+    /// Whether what we have read is still there, and not written anew as the JVM does with its map.
+    fn is_intact(&self, file: &File) -> bool {
         let mut bytes = vec![0; self.last_bytes.len()];
         let start = self.offset - bytes.len() as u64;
-        len > self.offset
-            && file.read_exact_at(&mut bytes, start).is_ok()
-            && bytes == self.last_bytes
+        file.read_exact_at(&mut bytes, start).is_ok() && bytes == self.last_bytes
     }
 
     /// What the user should know when no more will be read.

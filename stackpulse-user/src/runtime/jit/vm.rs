@@ -1,4 +1,4 @@
-//! Node and the JVM, which describe their code only when flags tell them to.
+//! A Node or a JVM whose own data we cannot read, and the flags that make it describe its code.
 
 use std::ffi::OsString;
 
@@ -6,14 +6,13 @@ use crate::model::{LoadBias, RuntimeAddress};
 use crate::runtime::target::Target;
 use crate::symbolize::CodeFile;
 
-const NODE_FRAMES: &str = "--interpreted-frames-native-stack";
 /// The variables from which each takes options, and the options that we want.
 const OPTIONS: [(&str, &str); 2] = [
     ("NODE_OPTIONS", "--perf-basic-prof --interpreted-frames-native-stack"),
     (
         "JAVA_TOOL_OPTIONS",
         "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer \
-         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+         -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:+DumpPerfMapAtExit",
     ),
 ];
 
@@ -30,10 +29,7 @@ pub fn naming_environment() -> [(&'static str, OsString); 2] {
 
 #[derive(Clone, Copy)]
 pub enum Vm {
-    Node {
-        /// Its interpreter runs all functions in one piece of code.
-        hides_interpreted: bool,
-    },
+    Node,
     HotSpot(FramePointers),
 }
 
@@ -50,10 +46,7 @@ impl Vm {
     pub fn detect(file: &CodeFile, bias: LoadBias, target: &dyn Target) -> Option<Self> {
         let name = file.path.file_name()?.to_str()?;
         if matches!(name, "node" | "nodejs") || name.starts_with("libnode.so") {
-            let lacks = |options: String| !options.replace('_', "-").contains(NODE_FRAMES);
-            return Some(Self::Node {
-                hides_interpreted: target.options(OPTIONS[0].0).is_some_and(lacks),
-            });
+            return Some(Self::Node);
         }
         let elf = file.elf.as_ref().filter(|_| name == "libjvm.so")?;
         let is_asked = |options: String| options.contains("+PreserveFramePointer");
@@ -81,30 +74,20 @@ impl Vm {
         matches!(self, Self::HotSpot(FramePointers::Omitted))
     }
 
-    /// The flags whose lack has cost names or frames.
-    pub fn advice(self, lacks_names: bool) -> impl Iterator<Item = &'static str> {
-        let notes = match self {
-            Self::Node { hides_interpreted } => [
-                (
-                    lacks_names,
-                    "JavaScript frames lack names; run node with --perf-basic-prof, or launch it with --jit-flags",
-                ),
-                (
-                    hides_interpreted,
-                    "interpreted JavaScript functions all look alike; run node with --interpreted-frames-native-stack, or launch it with --jit-flags",
-                ),
-            ],
-            Self::HotSpot(frame_pointers) => [
-                (
-                    lacks_names,
-                    "Java frames lack names; run `jcmd PID Compiler.perfmap` before the recording ends, or launch java with --jit-flags",
-                ),
-                (
-                    !matches!(frame_pointers, FramePointers::Kept),
-                    "Java stacks lack frames; run java with -XX:+PreserveFramePointer, or launch it with --jit-flags",
-                ),
-            ],
-        };
-        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))
+    pub fn keeps_frame_pointers(self) -> bool {
+        matches!(self, Self::Node | Self::HotSpot(FramePointers::Kept))
+    }
+
+    /// The flags whose lack has cost names or frames. Of a Node that runs, `runtime::v8` tells.
+    pub fn advice(self, lacks_names: bool, is_live: bool) -> Option<&'static str> {
+        match self {
+            Self::Node => (lacks_names && !is_live).then_some(
+                "JavaScript frames lack names; for an import, run node with --perf-basic-prof --interpreted-frames-native-stack",
+            ),
+            // Its code comes here only if `runtime::hotspot` cannot read it.
+            Self::HotSpot(state) => (lacks_names || !matches!(state, FramePointers::Kept)).then_some(
+                "a JVM's own tables did not explain its code, as with OpenJ9, an unknown HotSpot or an import; launch it with --jit-flags, or run it with -XX:+PreserveFramePointer and `jcmd PID Compiler.perfmap` before the recording ends",
+            ),
+        }
     }
 }

@@ -4,20 +4,22 @@ use std::ops::Range;
 
 use stackpulse_common::runtime::python::Layout;
 
-use super::layout::{LAYOUTS, PUBLISHED};
+use super::layouts::{self, ObjectLayout, TaskLayout, VERSIONS};
 use super::version::Version;
 use crate::elf::{Elf, number};
 use crate::model::ElfAddress;
-use crate::symbolize::{CodeFile, DebugFiles};
+use crate::runtime::interpreter::{Role, Roles, function_at};
 
 const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+/// Every version exports it.
+const OLD_EVALUATOR: &str = "PyEval_EvalFrameEx";
 const TRAMPOLINE_CALLER: &str = "py_trampoline_evaluator";
 /// Since 3.10, `_PyRuntime` has this section to itself, so that tools find it without symbols.
 const RUNTIME_SECTION: &str = ".PyRuntime";
 /// Since 3.13, `_PyRuntime` starts with this, then `PY_VERSION_HEX` and whether it is free-threaded.
 const COOKIE: &[u8] = b"xdebugpy";
 /// Functions that do nothing but lead from one Python frame to the next, or into C.
-const PLUMBING: [&str; 12] = [
+const PLUMBING: [&str; 11] = [
     "PyEval_EvalCode",
     "PyObject_Vectorcall",
     "PyVectorcall_Call",
@@ -25,59 +27,43 @@ const PLUMBING: [&str; 12] = [
     "_PyEval_Vector",
     "_PyFunction_Vectorcall",
     "_PyObject_VectorcallTstate",
-    "_Py_VectorCallInstrumentation_StackRefSteal",
-    "_Py_VectorCall_StackRefSteal",
     "call_function",
     "do_call_core",
     "method_vectorcall",
+    TRAMPOLINE_CALLER,
 ];
 /// An evaluator that is built with tail calls has a function for each instruction.
 const INSTRUCTION_PREFIX: &str = "_TAIL_CALL_";
 
-/// What a native frame does for the interpreter.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// It is in another file.
-    Foreign,
-    Evaluator,
-    Plumbing,
-    /// The plumbing of `-X perf`.
-    TrampolineCaller,
-    Other,
-}
-
 pub struct Build {
     pub minor: u8,
     pub layout: Layout,
+    pub objects: ObjectLayout,
+    pub tasks: TaskLayout,
     /// Of `_PyRuntime`.
     pub runtime: ElfAddress,
-    /// The executable segments.
-    code: Vec<Range<ElfAddress>>,
-    /// The functions that are not [`Role::Other`], by address.
-    roles: Vec<(Range<ElfAddress>, Role)>,
+    pub roles: Roles,
+    /// The function that calls the trampolines of `-X perf`. Empty without its symbol.
+    pub trampoline_caller: Range<ElfAddress>,
 }
 
 impl Build {
     /// Whether it is worth reading the file's symbols.
-    pub fn is_likely(file: &CodeFile) -> bool {
-        let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
-        name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
-            || file.elf.as_ref().is_some_and(|elf| elf.section(RUNTIME_SECTION).is_some())
+    pub fn is_likely(elf: &Elf) -> bool {
+        elf.section(RUNTIME_SECTION).is_some() || elf.may_export(OLD_EVALUATOR)
     }
 
     /// `None` if the file is no CPython. The error says what kind it is that we cannot read.
-    pub fn read(file: &CodeFile, elf: &Elf) -> Option<Result<Self, String>> {
-        let debug = elf.section(".symtab").is_none().then(|| DebugFiles::default().find(file));
-        let debug = debug.flatten().filter(|debug| debug.elf.section(".symtab").is_some());
-        let symbols = debug.as_ref().map_or(elf, |debug| &debug.elf);
-        let [old_evaluator, evaluator, runtime, version, free_threaded, traced] = symbols
+    pub fn read(elf: &Elf, symbols: &Elf) -> Option<Result<Self, String>> {
+        let [old_evaluator, evaluator, runtime, version, free_threaded, traced, caller] = symbols
             .addresses_of([
-                "PyEval_EvalFrameEx",
+                OLD_EVALUATOR,
                 EVALUATOR,
                 "_PyRuntime",
                 "Py_Version",
                 "_Py_DecRefShared",
                 "_Py_ForgetReference",
+                TRAMPOLINE_CALLER,
             ]);
         let section = elf.section(RUNTIME_SECTION).map(|section| section.address);
         old_evaluator.or(evaluator).or(section)?;
@@ -91,68 +77,72 @@ impl Build {
             .or_else(|| Version::among(&elf.named_contents(".rodata")?));
         let Version { major, minor, is_early } = match version {
             Some(version) if (version.major, version.minor) >= (3, 10) => version,
-            None if section.is_some() => return Some(Err("of an unknown version".into())),
+            None if section.is_some() => {
+                return Some(Err("a CPython of an unknown version".into()));
+            }
             _ => return Some(Err("older than 3.10".into())),
         };
         let oddities = [
             (is_early, "an alpha or beta"),
             (elf.abi.is_none_or(|abi| abi.word() != 8), "a 32-bit build"),
-            (is_free_threaded, "a free-threaded build"),
             (traced.is_some() && minor < 13, "a trace-refs build"),
         ];
+        let name = format!("{major}.{minor}{}", if is_free_threaded { "t" } else { "" });
         if let Some((_, oddity)) = oddities.iter().find(|(applies, _)| *applies) {
-            return Some(Err(format!("{oddity} of {major}.{minor}")));
+            return Some(Err(format!("{oddity} of CPython {name}")));
         }
-        let known = LAYOUTS.iter().find(|(known, _)| (3, *known) == (major, minor));
-        let build = known.zip(runtime).and_then(|(&(_, layout), runtime)| {
-            let layout = if minor >= 13 { published(elf, runtime, layout)? } else { layout };
-            let code = elf.segments.iter().filter(|segment| segment.is_executable);
-            let code = code.map(|it| it.address..it.address + it.file_size).collect();
-            Some(Self { minor, layout, runtime, code, roles: roles(symbols) })
+        let Some(column) = VERSIONS.iter().position(|&known| known == name) else {
+            return Some(Err(format!("CPython {name}")));
+        };
+        let build = runtime.and_then(|runtime| {
+            let (mut layout, mut objects) = (layouts::layout(column), layouts::objects(column));
+            let mut tasks = layouts::tasks(column);
+            if minor >= 13 {
+                let table = elf.loaded(runtime, 256).ok()?;
+                take_published(&table, column, &mut layout, &mut objects, &mut tasks)?;
+            }
+            let roles = Roles::read(elf, symbols, role_of);
+            let trampoline_caller = caller.and_then(|start| function_at(symbols, start));
+            let trampoline_caller = trampoline_caller.unwrap_or(runtime..runtime);
+            Some(Self { minor, layout, objects, tasks, runtime, roles, trampoline_caller })
         });
-        Some(build.ok_or_else(|| format!("an unknown build of {major}.{minor}")))
-    }
-
-    /// Of the instruction at `address`.
-    pub fn role(&self, address: ElfAddress) -> Role {
-        let count = self.roles.partition_point(|(function, _)| function.start <= address);
-        match self.roles[..count].last() {
-            Some((function, role)) if function.contains(&address) => *role,
-            _ if self.code.iter().any(|segment| segment.contains(&address)) => Role::Other,
-            _ => Role::Foreign,
-        }
+        Some(build.ok_or_else(|| format!("an unknown build of CPython {name}")))
     }
 }
 
 fn role_of(name: &[u8]) -> Option<Role> {
-    // Compilers add suffixes such as `.cold` and `.lto_priv.0`.
-    let name = name.split(|&byte| byte == b'.').next()?;
     let is_plumbing = PLUMBING.iter().any(|known| known.as_bytes() == name)
-        || name.starts_with(INSTRUCTION_PREFIX.as_bytes());
+        || name.starts_with(INSTRUCTION_PREFIX.as_bytes())
+        || is_call_helper(name);
     (name == EVALUATOR.as_bytes())
         .then_some(Role::Evaluator)
-        .or((name == TRAMPOLINE_CALLER.as_bytes()).then_some(Role::TrampolineCaller))
         .or(is_plumbing.then_some(Role::Plumbing))
 }
 
-fn roles(elf: &Elf) -> Vec<(Range<ElfAddress>, Role)> {
-    let mut starts = Vec::new();
-    elf.each_symbol(|name, address, is_code| {
-        starts.extend(role_of(name).filter(|_| is_code).map(|role| (address, role)));
-    });
-    starts.sort_unstable_by_key(|&(address, _)| address);
-    let with_end = |(start, role)| Some((start..start + elf.symbol(start)?.size?, role));
-    starts.into_iter().filter_map(with_end).collect()
+/// From 3.15 on, the evaluator calls through functions such as `_Py_BuiltinCallFast_StackRef`.
+fn is_call_helper(name: &[u8]) -> bool {
+    (name.ends_with(b"_StackRef") || name.ends_with(b"_StackRefSteal"))
+        && name.windows(4).any(|part| part == b"Call")
 }
 
-/// `layout` with the offsets that the file itself gives.
-fn published(elf: &Elf, runtime: ElfAddress, layout: Layout) -> Option<Layout> {
-    let table = elf.loaded(runtime, 128).ok().filter(|table| table.starts_with(COOKIE))?;
-    let [first, next, threads] = PUBLISHED.map(|at| number(&table, at, 8)?.try_into().ok());
-    Some(Layout {
-        runtime_interpreters: first?,
-        interpreter_next: next?,
-        interpreter_threads: threads?,
-        ..layout
-    })
+/// Replaces offsets by those of the `table` at the start of `_PyRuntime`.
+fn take_published(
+    table: &[u8],
+    column: usize,
+    layout: &mut Layout,
+    objects: &mut ObjectLayout,
+    tasks: &mut TaskLayout,
+) -> Option<()> {
+    let places = layouts::published(column);
+    for (offset, place) in [
+        (&mut layout.runtime_interpreters, places.published_interpreters),
+        (&mut layout.interpreter_next, places.published_next),
+        (&mut layout.interpreter_threads, places.published_threads),
+        (&mut layout.interpreter_gil, places.published_gil),
+        (&mut objects.interpreter_modules, places.published_modules),
+        (&mut tasks.thread_size, places.published_thread_size),
+    ] {
+        *offset = number(table, place, 8)?.try_into().ok()?;
+    }
+    table.starts_with(COOKIE).then_some(())
 }

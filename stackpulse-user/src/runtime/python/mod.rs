@@ -1,211 +1,154 @@
-//! CPython 3.10 to 3.14.
+//! CPython 3.10 to 3.15, and the free-threaded builds of 3.13 and 3.14.
 //!
 //! BPF sends the thread's chain of frames. One call of the evaluator runs a group of them, and keeps
 //! a variable in its native frame that the chain leads to. That address, the anchor, says where
 //! among the native frames the group belongs; no symbol is needed for it.
 
+mod asyncio;
 mod build;
-mod codes;
+mod code;
 mod import_roots;
-mod layout;
+mod layouts;
 mod lines;
+mod objects;
+mod threads;
 mod version;
 
-use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use stackpulse_common::FromBytes;
-use stackpulse_common::runtime::Kinds;
-use stackpulse_common::runtime::python::{self, Link, LinkFlags};
+use stackpulse_common::runtime::{Kinds, python};
 
 use super::interface::{
     BpfSettings, Environment, FileFact, FrameSink, Instance, Interleaved, Loader, Mapped, Native,
     Outcome, Runtime, ThreadIds,
 };
+use super::interpreter::{self, Interpreter, Links, Role};
 use super::target::OpenTarget;
-use crate::model::{FrameId, LoadBias, Truncation};
+use super::watcher::{Subject, Watcher};
+use crate::model::Gil;
 use crate::symbolize::CodeFile;
-use crate::sys::clock;
 use crate::sys::worker::{Caller, Lane, Task, Unready};
-use build::{Build, Role};
-use codes::{Codes, Texts};
+use asyncio::{Asyncio, DebugOffsets};
+use build::Build;
+use code::Code;
 use import_roots::ImportRoots;
+use threads::ThreadNames;
 
 pub const RUNTIME: Runtime = Runtime { inspect, start };
+/// The module `_asyncio`, which is only a fact for the interpreter that loads it.
+pub const ASYNCIO: Runtime = Runtime {
+    inspect: |file| Some(Arc::new(DebugOffsets::read(file.elf.as_ref()?)?)),
+    start: |_| None,
+};
 
 /// An interpreter is mapped before `exec` has given it its arguments. They are there a few mappings
 /// later, when it loads its first library.
 const ROOT_ATTEMPTS: u8 = 16;
 
 fn inspect(file: &CodeFile) -> Option<FileFact> {
-    let elf = file.elf.as_ref().filter(|_| Build::is_likely(file))?;
-    Some(match Build::read(file, elf)? {
-        Ok(build) => Arc::new(build),
-        Err(what) => Arc::new(Unknown(format!(
-            "{} is {what}, so it shows native frames only; \
-             Python frames need a default build of CPython 3.10 to 3.14",
-            file.path.display()
-        ))),
-    })
+    let elf = file.elf.as_ref().filter(|elf| Build::is_likely(elf))?;
+    let build = interpreter::with_symbols(file, elf, |symbols| Build::read(elf, symbols))?;
+    Some(interpreter::fact(file, build, "Python frames need CPython 3.10 to 3.15, 3.13t or 3.14t"))
 }
 
 fn start(environment: &Environment<'_>) -> Option<Box<dyn Loader>> {
-    let codes = Codes::new((environment.bpf_array)("PYTHON_MEMO")?);
     let (caller, open_target) = (environment.caller.clone(), environment.open_target.clone());
-    Some(Box::new(PythonLoader { codes: Rc::new(codes.into()), caller, open_target }))
-}
-
-#[derive(Clone)]
-struct PythonLoader {
-    codes: Rc<RefCell<Codes>>,
-    caller: Caller,
-    open_target: OpenTarget,
-}
-
-impl Loader for PythonLoader {
-    fn attach(&self, by: ThreadIds, mapped: Mapped<'_>) -> Option<Box<dyn Instance>> {
-        let Mapped::File { facts, bias, .. } = mapped else { return None };
-        let Some(build) = facts.get::<Build>() else {
-            return Some(Box::new(Unknown::clone(&*facts.get()?)));
-        };
-        Some(Box::new(Python {
-            loader: self.clone(),
-            build,
-            bias,
-            seed: clock::monotonic(),
-            ids: by,
-            roots: Rc::default(),
-            root_attempts: ROOT_ATTEMPTS,
-            reading_roots: None,
-            chain: Chain::default(),
-        }))
-    }
-}
-
-/// An interpreter that we cannot read, and the note that says so.
-#[derive(Clone)]
-struct Unknown(String);
-
-impl Instance for Unknown {
-    fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Instance> {
-        Box::new(self.clone())
-    }
-
-    fn flush(&mut self, _now_ns: u64, sink: &mut dyn FrameSink) {
-        sink.tell(self.0.clone());
-    }
-
-    fn finish(&mut self, sink: &mut dyn FrameSink) -> Result<(), Unready> {
-        self.flush(0, sink);
-        Ok(())
-    }
+    interpreter::loader(environment, "PYTHON_MEMO", move |interpreter, ids| Python {
+        interpreter,
+        ids,
+        caller: caller.clone(),
+        open_target: open_target.clone(),
+        roots: Rc::default(),
+        root_attempts: ROOT_ATTEMPTS,
+        reading_roots: None,
+        thread_names: ThreadNames::default(),
+        asyncio: Arc::default(),
+    })
 }
 
 struct Python {
-    loader: PythonLoader,
-    build: Arc<Build>,
-    bias: LoadBias,
-    seed: u64,
+    interpreter: Interpreter<Build, Code>,
     ids: ThreadIds,
+    caller: Caller,
+    open_target: OpenTarget,
     roots: Rc<ImportRoots>,
     /// 0 once `roots` are read.
     root_attempts: u8,
     reading_roots: Option<Task<Option<ImportRoots>>>,
-    /// Only kept for its allocations.
-    chain: Chain,
-}
-
-/// The Python side of a sample, from its leaf.
-#[derive(Default)]
-struct Chain {
-    frames: Vec<FrameId>,
-    /// Where in `frames` each group ends.
-    ends: Vec<usize>,
-    /// The index of the native frame of each call of the evaluator. It is past the last for a call
-    /// that unwinding did not reach.
-    calls: Vec<usize>,
+    thread_names: ThreadNames,
+    asyncio: Arc<OnceLock<DebugOffsets>>,
 }
 
 impl Python {
-    fn role(&self, native: &Native) -> Role {
-        self.build.role(self.bias.to_elf(native.pc).instruction(native.is_return))
+    /// The address of `_PyRuntime`.
+    fn runtime(&self) -> u64 {
+        self.interpreter.bias.to_runtime(self.interpreter.build.runtime).0
     }
 
     /// With `-X perf`, each function is called through a copy of a few instructions that is named
     /// after it: <https://docs.python.org/3/howto/perf_profiling.html>.
     fn is_trampoline(&self, natives: &[Native], index: usize) -> bool {
-        let has_role = |index, role| natives.get(index).is_some_and(|it| self.role(it) == role);
-        let runs_python = |callee| {
-            has_role(callee, Role::Evaluator) || self.chain.calls.binary_search(&callee).is_ok()
+        let Interpreter { build, bias, chain, .. } = &self.interpreter;
+        let runs_python = |callee: usize| {
+            build.roles.of(&natives[callee], *bias) == Role::Evaluator || chain.is_call(callee)
         };
+        let calls_trampolines =
+            |caller: &Native| build.trampoline_caller.contains(&bias.to_elf(caller.pc));
         natives[index].is_generated
-            && self.build.minor >= 12
-            && (has_role(index + 1, Role::TrampolineCaller)
+            && build.minor >= 12
+            && (natives.get(index + 1).is_some_and(calls_trampolines)
                 || index.checked_sub(1).is_some_and(runs_python))
     }
 
-    /// Fills `self.chain`. The error says why outer frames are missing.
-    fn read(&mut self, mut bytes: &[u8], natives: &[Native], sink: &mut dyn FrameSink) -> Outcome {
-        let mut codes = self.loader.codes.borrow_mut();
-        codes.trim();
-        while let Some(link) = Link::take(&mut bytes) {
-            let has = |flags| link.flags.intersects(flags);
-            if has(LinkFlags::DESCRIBED) {
-                let texts = Texts::take(&mut bytes).ok_or(Truncation::Unreadable)?;
-                codes.describe(&link, texts, (self.build.minor, &self.roots), sink);
-            }
-            if has(LinkFlags::FUNCTION) {
-                self.chain.frames.extend(codes.frame(&link, sink));
-            }
-            if has(LinkFlags::ENTRY) {
-                self.chain.ends.push(self.chain.frames.len());
-            }
-            if link.anchor != 0 {
-                let call = self.call_at(link.anchor, natives);
-                self.chain.calls.extend(call);
-            }
-            if has(LinkFlags::END | LinkFlags::BROKEN) {
-                let is_closed = self.chain.ends.last() == Some(&self.chain.frames.len());
-                return if has(LinkFlags::END) && is_closed {
-                    Ok(())
-                } else {
-                    Err(Truncation::Unreadable)
-                };
-            }
+    fn role(&self, natives: &[Native], index: usize) -> Role {
+        match self.interpreter.build.roles.of(&natives[index], self.interpreter.bias) {
+            _ if self.is_trampoline(natives, index) => Role::Redundant,
+            // In a stripped interpreter, the trampoline's caller has no symbol.
+            Role::Other if index > 0 && self.is_trampoline(natives, index - 1) => Role::Plumbing,
+            role => role,
         }
-        Err(Truncation::StackLimit)
-    }
-
-    /// The next native frame that holds `anchor`. Greenlet keeps one in a frame of its own.
-    fn call_at(&self, anchor: u64, natives: &[Native]) -> Option<usize> {
-        let from = self.chain.calls.last().map_or(0, |last| last + 1).min(natives.len());
-        let holds = |pair: &[Native]| (pair[0].sp..pair[1].sp).contains(&anchor);
-        let mut holders =
-            natives.windows(2).enumerate().skip(from).filter(|(_, pair)| holds(pair)).peekable();
-        if holders.peek().is_none() {
-            return Some(natives.len());
-        }
-        holders.find(|(_, pair)| self.role(&pair[0]) != Role::Foreign).map(|(index, _)| index)
     }
 }
 
 impl Instance for Python {
     fn fork(&mut self, pid: u32, _time_ns: u64) -> Box<dyn Instance> {
-        let (loader, build, roots) = (self.loader.clone(), self.build.clone(), self.roots.clone());
-        let (ids, chain) = (ThreadIds { pid, tid: pid }, Chain::default());
-        Box::new(Self { loader, build, ids, roots, reading_roots: None, chain, ..*self })
+        Box::new(Self {
+            interpreter: self.interpreter.fork(),
+            ids: ThreadIds { pid, tid: pid },
+            caller: self.caller.clone(),
+            open_target: self.open_target.clone(),
+            roots: self.roots.clone(),
+            root_attempts: self.root_attempts,
+            reading_roots: None,
+            thread_names: ThreadNames::default(),
+            asyncio: self.asyncio.clone(),
+        })
+    }
+
+    fn mapped(&mut self, mapped: Mapped<'_>) {
+        if let Mapped::File { facts, .. } = mapped
+            && let Some(offsets) = facts.get::<DebugOffsets>()
+        {
+            let _ = self.asyncio.set(*offsets);
+        }
+    }
+
+    fn watcher(&self, subject: Subject) -> Option<Box<dyn Watcher>> {
+        let tasks =
+            || Asyncio::new(self.interpreter.build.clone(), self.runtime(), self.asyncio.clone());
+        matches!(subject, Subject::Tasks { .. }).then(|| Box::new(tasks()) as _)
     }
 
     fn catch_up(&mut self) -> Result<(), Unready> {
         if self.root_attempts == 0 {
             return Ok(());
         }
-        let (open, ThreadIds { pid, tid }) = (self.loader.open_target.clone(), self.ids);
+        let (open, ThreadIds { pid, tid }) = (self.open_target.clone(), self.ids);
         let job = move || ImportRoots::read(&*open(pid, tid).ok()?);
         let roots = match Caller::collect(&mut self.reading_roots)? {
             Some(roots) => roots,
-            None => self.loader.caller.call(&mut self.reading_roots, Lane::Process(pid), job)?,
+            None => self.caller.call(&mut self.reading_roots, Lane::Process(pid), job)?,
         };
         self.root_attempts = if roots.is_some() { 0 } else { self.root_attempts - 1 };
         self.roots = Rc::new(roots.unwrap_or_default());
@@ -213,61 +156,57 @@ impl Instance for Python {
     }
 
     fn configure(&self, settings: &mut BpfSettings) {
-        let runtime = self.bias.to_runtime(self.build.runtime).0;
+        let Interpreter { ref build, seed, .. } = self.interpreter;
         settings.kinds |= Kinds::PYTHON;
-        settings.python = python::Python { runtime, seed: self.seed, layout: self.build.layout };
+        settings.python = python::Python { runtime: self.runtime(), seed, layout: build.layout };
     }
 
     fn interleave(
         &mut self,
         bytes: &[u8],
-        (natives, outcome): (&[Native], Outcome),
+        unwound @ (natives, _): (&[Native], Outcome),
         out: &mut Vec<Interleaved>,
         sink: &mut dyn FrameSink,
     ) -> Option<Outcome> {
-        self.chain.frames.clear();
-        self.chain.ends.clear();
-        self.chain.calls.clear();
-        let own_outcome = self.read(bytes, natives, sink);
-        let Chain { frames, ends, calls } = &self.chain;
-        // The evaluator of 3.10 links its frame and its anchor one after the other, so the innermost
-        // of either may have no partner.
-        let pairs = ends.len().min(calls.len());
-        let lone = |count: usize| usize::from(own_outcome.is_ok() && count == pairs + 1);
-        let starts = std::iter::once(0).chain(ends.iter().copied());
-        let groups =
-            starts.zip(ends).map(|(start, &end)| &frames[start..end]).skip(lone(ends.len()));
-        let mut groups = groups.zip(calls.iter().skip(lone(calls.len()))).peekable();
-        let unplaced = &frames[ends.last().copied().unwrap_or(0)..];
-        let interpreted = |group: &[FrameId], out: &mut Vec<Interleaved>| {
-            out.extend(group.iter().copied().map(Interleaved::Frame));
-        };
+        let links = Links::of(Kinds::PYTHON, bytes)?;
+        let roots = &self.roots;
+        self.interpreter.read(
+            links,
+            |build, link, texts| Code::new(link, texts, build.minor, roots),
+            sink,
+        );
+        let Interpreter { build, bias, chain, .. } = &mut self.interpreter;
+        chain.place_by_anchors(unwound, |index| build.roles.of(&natives[index], *bias));
+        Some(self.interpreter.chain.weave(unwound, |index| self.role(natives, index), out))
+    }
 
-        for (index, native) in natives.iter().enumerate() {
-            if self.is_trampoline(natives, index) {
-                continue;
-            }
-            let group = groups.next_if(|&(_, &call)| call == index);
-            interpreted(group.map_or(&[], |(group, _)| group), out);
-            out.push(match self.role(native) {
-                _ if group.is_some() => Interleaved::Evaluator(*native),
-                Role::Evaluator if own_outcome.is_err() && groups.peek().is_none() => break,
-                // One that has Python frames which we do not know must not vanish.
-                Role::Evaluator if index > 0 => Interleaved::Frame(native.frame),
-                Role::Evaluator | Role::Plumbing | Role::TrampolineCaller => {
-                    Interleaved::Evaluator(*native)
-                }
-                // In a stripped interpreter, the trampoline's caller has no symbol.
-                Role::Other if index > 0 && self.is_trampoline(natives, index - 1) => {
-                    Interleaved::Evaluator(*native)
-                }
-                Role::Foreign | Role::Other => Interleaved::Frame(native.frame),
-            });
+    fn gil(&self, bytes: &[u8]) -> Option<Gil> {
+        match Links::of(Kinds::PYTHON, bytes)?.state {
+            python::gil::HELD => Some(Gil::Held),
+            python::gil::WAITING => Some(Gil::Waiting),
+            python::gil::RELEASED => Some(Gil::Released),
+            _ => None,
         }
-        if outcome.is_err() {
-            groups.for_each(|(group, _)| interpreted(group, out));
+    }
+
+    fn names_threads(&self) -> bool {
+        true
+    }
+
+    /// The main thread keeps the program's name, which says more than `MainThread`.
+    fn thread_name(
+        &mut self,
+        thread: ThreadIds,
+        time_ns: u64,
+    ) -> Result<Option<Arc<str>>, Unready> {
+        if thread.tid == thread.pid {
+            return Ok(None);
         }
-        interpreted(unplaced, out);
-        Some(own_outcome.and(outcome))
+        let interpreter = (&self.interpreter.build, self.runtime());
+        self.thread_names.get(thread, time_ns, interpreter, (&self.caller, &self.open_target))
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.thread_names.is_urgent()
     }
 }
