@@ -6,11 +6,17 @@ use rustc_hash::FxHashMap;
 
 use super::parked_sample::ParkedSample;
 use crate::model::Event;
+use crate::sys::budget;
 
 /// For copies of stacks. One queue gets half, so that a hung process leaves room for the others.
-const MAX_BYTES: usize = 48 << 20;
+fn max_bytes() -> usize {
+    budget::share(16).min(48 << 20)
+}
+
 /// The same for items, which take about 200 bytes each without a stack.
-const MAX_ITEMS: usize = 100_000;
+fn max_items() -> usize {
+    (budget::share(32) / 200).min(100_000)
+}
 
 pub enum Item {
     Event(u64, Event),
@@ -55,6 +61,12 @@ impl Backlog {
         self.queues.is_empty()
     }
 
+    /// Whether there is half as much as one queue may take.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        !self.is_empty() && (self.bytes > max_bytes() / 4 || self.items > max_items() / 4)
+    }
+
     /// The queue that a process's or a thread's next item must join.
     #[inline]
     pub fn queue_of(&self, id: u32) -> Option<QueueId> {
@@ -64,15 +76,15 @@ impl Backlog {
     /// How many more bytes of stacks a queue may take. `None` if it takes no more samples.
     pub fn room(&self, id: QueueId) -> Option<usize> {
         let (items, bytes) = self.queues.get(&id).map_or((0, 0), |it| (it.items.len(), it.bytes));
-        (items < MAX_ITEMS / 2 && self.items < MAX_ITEMS).then(|| {
-            (MAX_BYTES / 2).saturating_sub(bytes).min(MAX_BYTES.saturating_sub(self.bytes))
+        (items < max_items() / 2 && self.items < max_items()).then(|| {
+            (max_bytes() / 2).saturating_sub(bytes).min(max_bytes().saturating_sub(self.bytes))
         })
     }
 
     /// To lose an event costs more than to lose a sample, so events have room of their own.
     pub fn takes_event(&self, id: QueueId) -> bool {
-        self.queues.get(&id).is_none_or(|it| it.items.len() < MAX_ITEMS)
-            && self.items < 2 * MAX_ITEMS
+        self.queues.get(&id).is_none_or(|it| it.items.len() < max_items())
+            && self.items < 2 * max_items()
     }
 
     /// From now on, what comes for the process or thread `member` waits behind `item`.

@@ -15,6 +15,7 @@ use crate::unwind::{Code, Machine, Rule, Step};
 pub struct CodeMap<'a> {
     pub mappings: &'a Mappings<Content>,
     pub runtimes: &'a Instances,
+    pub tid: u32,
     pub time_ns: u64,
     pub rule_context: &'a RuleContext,
     pub interner: &'a mut Interner,
@@ -52,13 +53,21 @@ impl Code for CodeMap<'_> {
         let found = found.or_else(|| self.mappings.find(pc.instruction(is_return)));
         self.last = found.filter(|mapping| mapping.since_ns <= self.time_ns);
         let content = &self.last?.content;
-        let is_generated = matches!(content, Content::Jit);
+        let is_generated = content.is_generated();
 
         let by_runtime = if self.runtimes.is_empty() {
             None
         } else {
+            let may_be_shared = matches!(content, Content::Jit { may_be_shared: true });
             self.by_runtime(
-                Location { pc, is_return, is_generated, time_ns: self.time_ns },
+                Location {
+                    pc,
+                    is_return,
+                    is_generated,
+                    may_be_shared,
+                    tid: self.tid,
+                    time_ns: self.time_ns,
+                },
                 machine,
             )
         };
@@ -77,9 +86,19 @@ impl Code for CodeMap<'_> {
                     Err(Pending) => self.stop(true),
                 }
             }
-            (None, Content::Jit | Content::NoCode) => return None,
+            (None, Content::Jit { .. } | Content::NoCode) => return None,
         };
         Some((Found { pc, is_return, is_generated, end: self.frames.len() }, step))
+    }
+
+    fn peek(&mut self, word: RuntimeAddress, machine: &mut Machine<'_>) -> Option<Rc<Step>> {
+        if self.mappings.find(word)?.content.is_generated() {
+            return Some(Step::shared(Rule::UnprovenFramePointer));
+        }
+        let len = self.frames.len();
+        let found = self.at(word, true, machine);
+        self.frames.truncate(len);
+        found.map(|(_, step)| step)
     }
 }
 
@@ -93,6 +112,6 @@ impl CodeMap<'_> {
     #[cold]
     fn stop(&mut self, is_pending: bool) -> Rc<Step> {
         self.is_pending = is_pending;
-        Rc::new(Step { rule: Rule::Stop(Truncation::Stalled), is_return_site: true })
+        Step::shared(Rule::Stop(Truncation::Stalled))
     }
 }

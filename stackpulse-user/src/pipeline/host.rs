@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use crate::model::{FileId, Region};
+use crate::model::{FileId, LabelSet, Region};
 use crate::runtime::interface::{BpfSettings, Runtime};
 use crate::runtime::target::Target;
 use crate::sys::root::Root;
@@ -21,6 +21,10 @@ pub struct Snapshot {
     /// A thread that has not exited, through which its files can be reached.
     pub living: u32,
     pub regions: Vec<Region>,
+    /// The mappings of files whose earlier parts may have been replaced by the code that precedes them.
+    pub neighbours: Vec<Region>,
+    /// The address of OpenTelemetry's process context.
+    pub context: Option<u64>,
 }
 
 /// A mapping, and who made it when.
@@ -52,14 +56,22 @@ pub trait Host {
         false
     }
 
+    fn has_cgroup_v1(&self) -> bool {
+        false
+    }
+
+    /// Whether live samples come without what BPF collects: runtimes' data, and the cgroup's id.
+    fn lacks_bpf(&self) -> bool {
+        false
+    }
+
     /// The memory of a runtime's own BPF array.
     fn bpf_array(&self, _name: &str) -> Option<Arc<LazyShared>> {
         None
     }
 
-    /// `None` if only [`System::is_target`] can tell.
-    fn is_target(&self, _pid: u32) -> Option<bool> {
-        Some(true)
+    fn is_target(&self, _pid: u32) -> bool {
+        true
     }
 
     /// Whether the children of a target are targets.
@@ -77,10 +89,6 @@ pub trait Host {
 
 /// The questions that take a file, `/proc` or a target's memory, and so can block for good.
 pub trait System: Send + Sync {
-    fn is_target(&self, _pid: u32) -> bool {
-        true
-    }
-
     fn scan(&self, _pid: u32) -> io::Result<Snapshot> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -92,6 +100,31 @@ pub trait System: Send + Sync {
 
     /// The path of the cgroup `id`, in which `pid` was sampled.
     fn cgroup(&self, _id: u64, _pid: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    /// A process's path in the unified hierarchy, unless it has ended.
+    fn unified_cgroup(&self, _pid: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    /// A process's path in a hierarchy of version 1, unless it has ended.
+    fn v1_cgroup(&self, _pid: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    /// A container's labels. `None` if they may come later.
+    fn container(&self, _id: &str, _cgroup: &str) -> io::Result<Option<LabelSet>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// A process's arguments, unless it has gone on to a program with another `name`.
+    fn command_line(&self, _pid: u32, _name: &str) -> Option<Arc<str>> {
+        None
+    }
+
+    /// If a process has its `name` from a link to its `executable`, all of the link's name.
+    fn link(&self, _pid: u32, _name: &str, _executable: &str) -> Option<Arc<str>> {
         None
     }
 

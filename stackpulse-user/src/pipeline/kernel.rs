@@ -6,21 +6,19 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
-use crate::model::{FrameId, FrameKind, Region, RuntimeAddress};
+use crate::model::{FrameId, FrameKind, PageNumbers, Region, RuntimeAddress};
 use crate::symbolize::kernel::KernelLayout;
 use crate::symbolize::{CodeImage, Query};
 
 /// The image of code that is in no known one, such as a seccomp filter.
 const UNKNOWN: &str = "[kernel.unknown]";
-/// KASLR moves nothing by less.
-const PAGE: u64 = 4096;
 
 pub struct KernelFrames {
     layout: KernelLayout,
     /// Code that the kernel made while we watched: its end and its name, by its start.
     generated: BTreeMap<RuntimeAddress, (RuntimeAddress, Arc<str>)>,
     /// The page in [`UNKNOWN`] that stands for each real one.
-    unknown_pages: FxHashMap<u64, u64>,
+    unknown_pages: PageNumbers,
     frames: FxHashMap<(RuntimeAddress, bool), FrameId>,
 }
 
@@ -28,6 +26,11 @@ impl KernelFrames {
     pub fn new(layout: KernelLayout) -> Self {
         let (generated, unknown_pages, frames) = Default::default();
         Self { layout, generated, unknown_pages, frames }
+    }
+
+    /// The name of the function that returns to `address`, at once, unless that is a module's.
+    pub fn caller_name(&self, address: u64) -> Option<String> {
+        Some(self.layout.generated_function(RuntimeAddress(address).instruction(true))?.name)
     }
 
     pub fn mapped(&mut self, region: &Region) {
@@ -84,11 +87,9 @@ impl KernelFrames {
             generated_frame(interner, function.name.into(), function.offset + after, is_return)
         } else {
             self.layout.problem().into_iter().for_each(|note| interner.note(note));
-            // Numbered in the order in which they are met, pages stay apart and give nothing away.
-            let next = self.unknown_pages.len() as u64 + 1;
-            let page = *self.unknown_pages.entry(instruction.0 / PAGE).or_insert(next);
-            let (image, offset) = (interner.image(UNKNOWN, None), instruction.0 % PAGE + after);
-            interner.frame(FrameKind::Kernel, image, page * PAGE + offset, is_return)
+            let address = self.unknown_pages.stand_in(instruction.0) + after;
+            let image = interner.image(UNKNOWN, None);
+            interner.frame(FrameKind::Kernel, image, address, is_return)
         }
     }
 }

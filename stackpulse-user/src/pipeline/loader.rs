@@ -1,16 +1,17 @@
 //! Opens and parses mapped files. It only runs on workers.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::host::{LastRoot, MappedRegion, System};
-use crate::elf::{self, Elf};
+use crate::elf::{self, Elf, Member};
 use crate::model::{FileId, Region};
 use crate::process::Class;
 use crate::runtime::interface::{FileFacts, Runtime};
 use crate::symbolize::CodeFile;
+use crate::sys::sync::lock;
 use crate::unwind::Table;
 
 /// What is read of a file when it is first mapped.
@@ -26,6 +27,12 @@ impl LoadedFile {
     pub fn unread(region: &Region) -> Self {
         let file = CodeFile { elf: None, path: region.path.clone(), build_id: None, root: None };
         Self { file: Arc::new(file), table: None, facts: FileFacts::default() }
+    }
+
+    /// If not, the region may be in an archive that follows the file's own contents.
+    pub fn holds(&self, region: &Region) -> bool {
+        let biases = |elf: &Arc<Elf>| elf.biases(region.start, region.offset, region.size()).next();
+        self.file.elf.as_ref().and_then(biases).is_some()
     }
 
     pub fn is_unchanged(&self) -> bool {
@@ -66,7 +73,16 @@ impl Loader {
             return self.parse_once(expected_id(region), region, None, parse);
         }
         let (file, id) = self.system.open(mapped, root)?;
-        self.parse_once(id, region, root.clone(), || Elf::open(file))
+        let parse = || Elf::open(file.try_clone()?);
+        let whole = self.parse_once(id.clone(), region, root.clone(), parse);
+        let is_found = whole.as_ref().is_ok_and(|(_, loaded)| loaded.holds(region));
+        let Some(member) = (!is_found).then(|| Member::at(&file, region.offset)).flatten() else {
+            return whole;
+        };
+        // No expected id has a generation, so the member is never taken for its archive.
+        let id = FileId { generation: member.bytes.start, ..id };
+        let region = Region { path: member.path_in(&region.path), ..region.clone() };
+        self.parse_once(id, &region, root.clone(), || Elf::open_member(file, &member))
     }
 
     fn parse_once(
@@ -86,7 +102,8 @@ impl Loader {
         // The parsers of other crates run on hostile data. A panic costs one file its runtimes.
         let inspect = AssertUnwindSafe(|| crate::runtime::inspect(self.runtimes, &file));
         let facts = catch_unwind(inspect).unwrap_or_default();
-        let new = Arc::new(LoadedFile { file, table: Table::new(elf), facts });
+        let table = Table::new(elf).map(|table| table.of_file(&file.path));
+        let new = Arc::new(LoadedFile { file, table, facts });
 
         let mut loaded = self.lock();
         if loaded.len() == loaded.capacity() {
@@ -97,6 +114,6 @@ impl Loader {
     }
 
     fn lock(&self) -> MutexGuard<'_, FxHashMap<FileId, Weak<LoadedFile>>> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.loaded)
     }
 }

@@ -12,6 +12,7 @@ use super::host::{Host, MappedRegion, Snapshot, System};
 use super::loader::Loader;
 use super::module::Content;
 use super::modules::Modules;
+use super::moved_code::Tools;
 use super::program::{Process, Scan, ScanCause};
 use super::threads::Threads;
 use crate::model::Region;
@@ -55,7 +56,11 @@ impl<H: Host> Mapper<H> {
         let (start, mut end) = (region.start, region.end);
         if time_ns < process.state.repaired_ns {
             // A scan has come first. If it found this mapping, we now know since when that is there.
-            match process.mappings.find(start).filter(|found| found.content == content) {
+            match process
+                .mappings
+                .find(start)
+                .filter(|it| it.content == content || it.content.may_be(&content))
+            {
                 Some(found) => end = end.min(found.end),
                 None => return Ok(()),
             }
@@ -65,12 +70,50 @@ impl<H: Host> Mapper<H> {
                 process.executable = Some(region.path.to_string_lossy().into());
                 process.state.threads = Threads::default();
             }
-            self.show(process, ThreadIds { pid, tid }, (region, &content), None);
+            self.show(process, ThreadIds { pid, tid }, for_runtimes(region, &content), None);
+            process.state.is_stale |=
+                process.state.moved_code.mapped(mapped, &content, &process.mappings);
             process.state.scanned = None;
             process.state.is_stale |= process.mappings.len() >= MAX_MAPPINGS;
         }
         Rc::make_mut(&mut process.mappings).insert(Mapping { start, end, since_ns: 0, content });
         Ok(())
+    }
+
+    /// Gives their files back to the anonymous mappings that are copies of them.
+    #[cold]
+    pub fn find_moved_code(&mut self, pid: u32, process: &mut Process) -> Result<(), Pending> {
+        let Process { state, mappings, .. } = process;
+        let tools =
+            Tools { modules: &mut self.modules, system: &self.system, caller: &self.caller };
+        for (by, file) in state.moved_code.prove(tools, (pid, &mut state.root), mappings)? {
+            self.show(process, by, as_mapped(&file), None);
+        }
+        process.state.runtimes.catch_up()
+    }
+
+    /// Opens a file at which a stack has stopped. Returns whether there was one.
+    #[cold]
+    pub fn open_wanted(
+        &mut self,
+        process: &mut Process,
+        by: ThreadIds,
+        time_ns: u64,
+    ) -> Result<bool, Pending> {
+        let is_wanted = |mapping: &&Mapping<Content>| mapping.content.is_wanted();
+        let Some(mapping) = process.mappings.iter().find(is_wanted).cloned() else {
+            return Ok(false);
+        };
+        if self.host.is_live() {
+            self.modules.quota.wait_for_room()?;
+        }
+        let opened =
+            self.modules.open_wanted(&mapping, (by.tid, time_ns), &mut process.state.root)?;
+        let Some((region, content)) = opened else { return Ok(false) };
+        self.show(process, by, for_runtimes(&region, &content), None);
+        process.state.scanned = None;
+        Rc::make_mut(&mut process.mappings).insert(Mapping { content, ..mapping });
+        Ok(true)
     }
 
     /// Goes on with `scan`, which at its end replaces the mappings with those that the process has.
@@ -92,6 +135,7 @@ impl<H: Host> Mapper<H> {
                 Err(unready) => return unready.give_up().map(Ok),
             };
             process.threads = snapshot.threads.iter().copied().collect();
+            process.state.resource.scanned(snapshot.time_ns, snapshot.context);
             let hash = FxBuildHasher.hash_one(&snapshot.regions);
             let has_exited = snapshot.regions.is_empty() && scan.cause != ScanCause::Stale;
             if process.state.scanned.replace(hash) == Some(hash) || (has_exited && scan.is_repair())
@@ -129,26 +173,35 @@ impl<H: Host> Mapper<H> {
         scan: &mut Scan,
     ) {
         // The event that tells of an `exec` may be lost, or still to come.
-        if !runs_same_program(process, &now) {
+        let is_same_program = runs_same_program(process, &now);
+        if !is_same_program {
             self.forget_runtimes(pid, process);
         }
         if (&*process.name, process.executable.as_deref()) != (&now.name, now.executable.as_deref())
         {
-            (process.name, process.executable) = (now.name.into(), now.executable.map(Into::into));
+            process.name = now.name.as_str().into();
+            process.executable = now.executable.as_deref().map(Into::into);
             process.state.threads = Threads::default();
         }
         let (mut mappings, by) = (Mappings::default(), ThreadIds { pid, tid: now.living });
         let new_since_ns = if scan.is_repair() { now.time_ns } else { 0 };
         for (region, content) in now.regions.iter().zip(scan.contents.drain(..)) {
-            let is_same =
-                |old: &&Mapping<Content>| old.content == content || old.content.is_stalled();
+            // The kernel knows a copy of a file's code only as anonymous memory.
+            let is_copy = content.is_generated() && process.state.moved_code.is_copy(region.start);
+            let is_same = |old: &&Mapping<Content>| {
+                let old = &old.content;
+                is_copy || *old == content || old.is_stalled() || old.may_be(&content)
+            };
             let old = process.mappings.find(region.start).filter(is_same);
             let since_ns = old.map_or(new_since_ns, |old| old.since_ns);
-            self.show(process, by, (region, &content), Some(&mappings));
+            self.show(process, by, for_runtimes(region, &content), Some(&mappings));
             // The next scan must ask for the file again.
             process.state.scanned.take_if(|_| content.is_stalled());
             mappings.insert(Mapping { start: region.start, end: region.end, since_ns, content });
         }
+        let is_trusted = scan.cause == ScanCause::UnknownCode && is_same_program;
+        let old = is_trusted.then_some(&*process.mappings);
+        process.state.moved_code.scanned(now, old, &mut mappings);
         process.mappings = Rc::new(mappings);
         process.state.repaired_ns = process.state.repaired_ns.max(new_since_ns);
     }
@@ -159,13 +212,11 @@ impl<H: Host> Mapper<H> {
         &mut self,
         process: &mut Process,
         by: ThreadIds,
-        (region, content): (&Region, &Content),
+        new: Option<Mapped<'_>>,
         earlier: Option<&Mappings<Content>>,
     ) {
-        let jitdump =
-            || (Class::of(region) == Class::JitDump).then_some(Mapped::JitDump(&region.path));
         let earlier = earlier.unwrap_or(&process.mappings).contents().filter_map(as_mapped);
-        if let Some(new) = as_mapped(content).or_else(jitdump)
+        if let Some(new) = new
             && self.registry.mapped(&mut process.state.runtimes, by, new, &earlier)
             && let Some(settings) = process.state.runtimes.bpf_settings()
         {
@@ -174,10 +225,16 @@ impl<H: Host> Mapper<H> {
     }
 
     pub fn forget_runtimes(&mut self, pid: u32, process: &mut Process) {
+        process.state.watches.clear();
         if std::mem::take(&mut process.state.runtimes).bpf_settings().is_some() {
             self.host.set_runtime(pid, None);
         }
     }
+}
+
+fn for_runtimes<'a>(region: &'a Region, content: &'a Content) -> Option<Mapped<'a>> {
+    let jitdump = || (Class::of(region) == Class::JitDump).then_some(Mapped::JitDump(&region.path));
+    as_mapped(content).or_else(jitdump)
 }
 
 fn as_mapped(content: &Content) -> Option<Mapped<'_>> {
@@ -187,7 +244,7 @@ fn as_mapped(content: &Content) -> Option<Mapped<'_>> {
             facts: &module.loaded.facts,
             bias: *bias,
         }),
-        Content::Jit => Some(Mapped::Generated),
+        Content::Jit { .. } => Some(Mapped::Generated),
         Content::NoCode => None,
     }
 }

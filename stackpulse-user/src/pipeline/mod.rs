@@ -10,33 +10,53 @@
 //! Nothing here reads a target or waits for the output. When a process needs something that a worker
 //! has yet to bring, its events and samples wait in the [`Backlog`], and other processes' go on.
 
+mod adoption;
+mod allocation;
 mod backlog;
+mod cgroups;
 mod code_map;
+mod containers;
+mod file_quota;
+mod heap_sites;
+mod holdings;
 pub mod host;
+mod intake;
 mod interner;
 mod kernel;
+mod label_limits;
 mod loader;
+mod locks;
 mod mapper;
+mod memory_events;
 mod memory_sink;
 mod module;
 mod modules;
+mod moved_code;
 #[cfg(test)]
 mod mutations;
 mod naming;
 mod output;
 mod parked_sample;
+mod poller;
 mod processor;
 mod program;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod replay;
+mod residency;
+mod resources;
 mod rule_cache;
+mod selection;
 mod sink;
+mod slow_calls;
 mod streams;
 mod thread_describer;
 mod thread_time;
 mod threads;
 mod tracker;
 mod unwinder;
+mod wakers;
+mod watch;
+mod without_bpf;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,30 +65,34 @@ pub use interner::Requests;
 pub use memory_sink::MemorySink;
 pub use output::Output;
 pub use processor::Progress;
+pub use selection::Selection;
 pub use sink::{Mark, Sink};
+pub use slow_calls::SlowCalls;
 pub use streams::{Route, Streams};
 
-use crate::model::{Batch, Consumer, Event, LossReason, PeriodChange, RawSample, StackUse};
+use crate::model::{Batch, PeriodChange, Tables};
+use crate::runtime::watcher::Subject;
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
 use crate::sys::worker::{Caller, Pending};
 use backlog::{Backlog, Item};
-use host::{Host, MappedRegion};
-use parked_sample::ParkedSample;
+use host::Host;
+use poller::Poller;
 use processor::Processor;
+use residency::Residency;
 
 /// How soon we ask again for what a worker has yet to bring.
 const RETRY: Duration = Duration::from_millis(2);
-/// How long samples may wait in their rings while what explains them does not last.
-const URGENT: Duration = Duration::from_millis(100);
 
 pub struct Pipeline<H> {
     /// A child of ours that has yet to run its command. Its samples until then are of our code.
     pub launching: Option<u32>,
     /// The output can take no more, so samples are only counted.
     pub is_discarding: bool,
+    pub slow_calls: Option<SlowCalls>,
     processor: Processor<H>,
     backlog: Backlog,
+    poller: Poller,
     caller: Caller,
 }
 
@@ -84,8 +108,10 @@ impl<H: Host> Pipeline<H> {
         Self {
             launching: None,
             is_discarding: false,
+            slow_calls: None,
             processor,
             backlog: Backlog::default(),
+            poller: Poller::default(),
             caller,
         }
     }
@@ -99,6 +125,33 @@ impl<H: Host> Pipeline<H> {
         self.processor.start_ns = time_ns;
     }
 
+    /// Waits are cut at this time of the events. The last scan, which follows, gets their locks' owners.
+    pub fn stop_at(&mut self, time_ns: u64) {
+        self.processor.streams.stop_at(time_ns.saturating_sub(self.processor.start_ns));
+        if self.processor.selection.wakers {
+            self.wait_for(|it| it.resume().and_then(|()| it.processor.owners.await_workers()));
+            self.processor.owners.look_at_all();
+            self.wait_for(|it| it.processor.owners.await_workers());
+        }
+    }
+
+    pub fn select(&mut self, selection: Selection) {
+        self.processor.threads.keeps_commands = selection.command_lines;
+        self.processor.streams.select(&selection);
+        self.processor.selection = selection;
+    }
+
+    /// Has [`Self::poll`] read these in each process that has them. `period_ns` is the timer's.
+    pub fn watch(&mut self, subjects: Vec<Subject>, period_ns: u64) {
+        (self.poller.subjects, self.poller.period_ns) = (subjects, period_ns);
+    }
+
+    /// Returns when it should be called again at the latest.
+    pub fn poll(&mut self) -> Option<u64> {
+        let is_waiting = |pid| self.is_discarding || self.backlog.queue_of(pid).is_some();
+        self.poller.poll(&mut self.processor, &self.caller, is_waiting)
+    }
+
     pub fn progress(&self) -> Progress {
         self.processor.progress
     }
@@ -108,7 +161,7 @@ impl<H: Host> Pipeline<H> {
     }
 
     pub fn note(&mut self, note: String) {
-        self.processor.interner.note(note);
+        self.processor.interner.note_on_recording(note);
     }
 
     /// Starts to follow processes that are already running.
@@ -127,6 +180,7 @@ impl<H: Host> Pipeline<H> {
 
     /// From now on, `trigger` fires at this period.
     pub fn change_period(&mut self, now_ns: u64, trigger: usize, period: u64) {
+        self.poller.period_ns = period;
         let Processor { streams, interner, start_ns, .. } = &mut self.processor;
         let time_ns = now_ns.saturating_sub(*start_ns);
         let changes =
@@ -146,6 +200,14 @@ impl<H: Host> Pipeline<H> {
                 parked.with_raw(|sample| processor.sample(sample)).is_ok()
             }
         });
+        // A command that is about to start has only our own memory.
+        if let Some(mut residency) =
+            processor.streams.residency.take_if(|_| self.launching.is_none())
+        {
+            residency.poll(processor, |pid| self.backlog.queue_of(pid).is_some());
+            processor.streams.residency = Some(residency);
+        }
+        self.processor.owners.look();
         if self.backlog.is_empty() { Ok(()) } else { Err(Pending) }
     }
 
@@ -156,24 +218,51 @@ impl<H: Host> Pipeline<H> {
 
     /// How long it can be until the next visit to the rings.
     pub fn max_delay(&self) -> Duration {
-        let tracker = &self.processor.tracker;
-        if !self.is_caught_up() {
-            if self.caller.has_allowance() { RETRY } else { Duration::ZERO }
-        } else if tracker.mapper.registry.is_urgent() {
-            URGENT
+        if self.is_caught_up() {
+            let residency =
+                self.processor.streams.residency.iter().filter(|_| self.launching.is_none());
+            let registry = self.processor.tracker.mapper.registry.max_delay();
+            residency.map(Residency::max_delay).fold(registry, Duration::min)
+        } else if self.caller.has_allowance() {
+            RETRY
         } else {
-            Duration::MAX
+            Duration::ZERO
         }
+    }
+
+    /// Frames that wait for [`Self::take`] keep their files open.
+    pub fn holds_many_files(&self) -> bool {
+        let capacity = self.processor.tracker.mapper.modules.quota.capacity();
+        self.processor.interner.requests.len() > capacity / 2
+    }
+
+    /// Frees what can be read again. No later stack or name is the worse for it.
+    pub fn empty_caches(&mut self) {
+        self.processor.tracker.empty_caches();
+        self.processor.interner.forget_stacks();
     }
 
     /// Hands over what has gathered, and the frames in it that need names.
     pub fn take(&mut self, now_ns: u64) -> (Batch, Requests) {
-        let done_ns = self.done_until(now_ns);
-        let Processor { tracker, interner, streams, threads, start_ns, .. } = &mut self.processor;
+        self.next_batch(now_ns, false)
+    }
+
+    fn next_batch(&mut self, now_ns: u64, is_last: bool) -> (Batch, Requests) {
+        let (start_ns, done_ns) = (self.start_ns(), self.done_until(now_ns));
+        if self.backlog.is_empty() {
+            self.processor.release_vanished(now_ns);
+        }
+        let Processor { tracker, interner, streams, threads, selection, variables, owners, .. } =
+            &mut self.processor;
         tracker.sweep(done_ns);
         tracker.mapper.registry.flush(done_ns, interner);
-        threads.searches.sweep();
-        streams.sweep(Some(done_ns.saturating_sub(*start_ns)), &mut interner.batch.samples);
+        threads.sweep();
+        variables.sweep();
+        owners.sweep(|pid| tracker.knows(pid));
+        streams.sweep(&mut interner.batch.samples);
+        // A thread's time is shared out among its samples on all CPUs, so only now can some go.
+        interner.batch.samples.retain(|sample| selection.has_cpu(sample.cpu));
+        self.slow_calls.iter_mut().for_each(|calls| calls.settle(interner, start_ns, is_last));
         interner.take()
     }
 
@@ -186,11 +275,17 @@ impl<H: Host> Pipeline<H> {
     /// the last batch.
     pub fn end(&mut self, now_ns: u64) -> (Batch, Requests) {
         self.wait_for(Self::resume);
+        self.poller.end(now_ns, &mut self.processor);
         self.wait_for(|Self { processor, .. }| {
             processor.tracker.mapper.registry.finish(&mut processor.interner)
         });
-        self.processor.streams.sweep(None, &mut self.processor.interner.batch.samples);
-        self.take(now_ns)
+        if let Some(mut residency) =
+            self.processor.streams.residency.take_if(|_| self.launching.is_none())
+        {
+            residency.finish(&mut self.processor);
+        }
+        self.processor.streams.close(&mut self.processor.interner.batch.samples);
+        self.next_batch(now_ns, true)
     }
 
     /// Ends this pipeline, and returns its last batch with one that goes on from `now_ns`. That one
@@ -202,15 +297,32 @@ impl<H: Host> Pipeline<H> {
         debug_files: Arc<DebugFiles>,
     ) -> (Self, (Batch, Requests)) {
         self.wait_for(Self::resume);
+        let (subjects, period_ns) = (self.poller.subjects.clone(), self.poller.period_ns);
+        self.poller.end(now_ns, &mut self.processor);
         let streams = self.processor.streams.hand_over(&mut self.processor.interner.batch.samples);
         let last = self.end(now_ns);
-        let Processor { mut tracker, progress, .. } = self.processor;
+        let Processor { mut tracker, progress, selection, .. } = self.processor;
         tracker.sweep(u64::MAX);
         let pids = tracker.pids();
         let mut next = Self::new(tracker.mapper.host, kernel, debug_files, streams);
         (next.processor.progress, next.processor.start_ns) = (progress, now_ns);
+        next.select(selection);
+        next.slow_calls = self.slow_calls;
+        next.watch(subjects, period_ns);
         next.attach(pids);
+        let note = next.processor.streams.residency.as_mut().and_then(Residency::renew);
+        next.processor.interner.batch.notes.extend(note);
         (next, last)
+    }
+
+    /// Whether a renewed pipeline needs [`Self::carry_over`].
+    pub fn holds_anything(&self) -> bool {
+        !self.processor.streams.holdings.is_empty()
+    }
+
+    /// Restates what the live streams held before the renewal. `tables` are the old pipeline's.
+    pub fn carry_over(&mut self, tables: &Tables) {
+        self.processor.streams.holdings.carry_over(tables, &mut self.processor.interner);
     }
 
     fn wait_for(&mut self, mut work: impl FnMut(&mut Self) -> Result<(), Pending>) {
@@ -221,74 +333,5 @@ impl<H: Host> Pipeline<H> {
             }
             self.caller.renew_allowance();
         }
-    }
-}
-
-impl<H: Host> Consumer for Pipeline<H> {
-    fn event(&mut self, time_ns: u64, event: Event) {
-        // The process or thread that it must be in order with, and the one that depends on it.
-        let (subject, dependent) = match event {
-            Event::Fork { parent, pid, tid }
-                if pid == tid && self.processor.tracker.mapper.host.includes_children() =>
-            {
-                (Some(parent), pid)
-            }
-            Event::Map { pid, .. }
-            | Event::Exec { pid, .. }
-            | Event::Rename { pid, .. }
-            | Event::Fork { pid, .. }
-            | Event::Exit { pid, .. } => (Some(pid), pid),
-            Event::Times(ref times) => (Some(times.tid), times.tid),
-            _ => (None, 0),
-        };
-        self.launching.take_if(|launching| match event {
-            Event::Exec { pid, .. } => pid == *launching,
-            Event::Lost { reason, .. } => reason == LossReason::Sideband,
-            _ => false,
-        });
-        let waiting =
-            subject.and_then(|id| self.backlog.queue_of(id).or(self.backlog.queue_of(dependent)));
-        if waiting.is_none() && self.processor.event(time_ns, &event).is_ok() {
-            return;
-        }
-        let queue = waiting.or(subject).unwrap_or(dependent);
-        if !self.backlog.takes_event(queue) {
-            // A thread's next report has its totals again.
-            if !matches!(event, Event::Times(_)) {
-                self.processor.lose(time_ns, LossReason::Sideband, 1);
-                self.processor.tracker.mark_stale(dependent);
-            }
-            return;
-        }
-        if let Event::Map { tid, ref region, .. } = event {
-            self.processor.tracker.prefetch(queue, MappedRegion { region, tid, time_ns });
-        }
-        self.backlog.push(queue, dependent, Item::Event(time_ns, event));
-    }
-
-    fn sample(&mut self, sample: &RawSample<'_>) -> Option<StackUse> {
-        if self.launching == Some(sample.pid) {
-            return None;
-        }
-        if self.is_discarding {
-            self.processor.lose(sample.time_ns, LossReason::Unwritten, 1);
-            return None;
-        }
-        self.processor.kernel_frames(sample);
-        let waiting = self.backlog.queue_of(sample.pid);
-        if waiting.is_none()
-            && let Ok(used) = self.processor.sample(sample)
-        {
-            return Some(used);
-        }
-        let queue = waiting.unwrap_or(sample.pid);
-        match self.backlog.room(queue) {
-            Some(room) => {
-                let parked = ParkedSample::new(sample, &self.processor.frames, room);
-                self.backlog.push(queue, sample.tid, Item::Sample(parked));
-            }
-            None => self.processor.lose(sample.time_ns, LossReason::Backlog, 1),
-        }
-        None
     }
 }

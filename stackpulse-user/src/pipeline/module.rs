@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::interner::Interner;
-use super::loader::LoadedFile;
+use super::loader::{LoadedFile, expected_id};
 use super::rule_cache::{CachedRule, Place, RuleCache};
-use crate::model::{ElfAddress, FrameId, FrameKind, ImageId, LoadBias, Truncation};
+use crate::model::{ElfAddress, FrameId, FrameKind, ImageId, LoadBias, Region, Truncation};
 use crate::symbolize::{CodeImage, DebugFiles, Query};
 use crate::sys::nowait;
 use crate::sys::worker::{Caller, Lane, Pending, Task, Unready};
@@ -22,14 +22,34 @@ pub enum Content {
         module: Rc<Module>,
         bias: LoadBias,
     },
-    Jit,
+    Jit {
+        /// See [`Class::may_be_shared`](crate::process::Class::may_be_shared).
+        may_be_shared: bool,
+    },
     NoCode,
 }
 
 impl Content {
+    pub fn is_generated(&self) -> bool {
+        matches!(self, Self::Jit { .. })
+    }
+
     /// Whether its file has not answered yet.
     pub fn is_stalled(&self) -> bool {
         matches!(self, Self::File { module, .. } if module.no_table == Truncation::Stalled)
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        matches!(self, Self::File { module, .. } if module.is_wanted.get())
+    }
+
+    /// Whether both are of one file, which either has not opened.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let (Self::File { module, .. }, Self::File { module: other, .. }) = (self, other) else {
+            return false;
+        };
+        (module.unopened.is_some() || other.unopened.is_some())
+            && expected_id(&module.region) == expected_id(&other.region)
     }
 }
 
@@ -38,6 +58,9 @@ impl PartialEq for Content {
         match (self, other) {
             (Self::File { module, bias }, Self::File { module: other, bias: others }) => {
                 Rc::ptr_eq(module, other) && bias == others
+            }
+            (Self::Jit { may_be_shared }, Self::Jit { may_be_shared: other }) => {
+                may_be_shared == other
             }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
@@ -50,12 +73,27 @@ pub struct RuleContext {
     pub debug_files: Arc<DebugFiles>,
 }
 
+/// Why a module only stands for its file, until a sample needs that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unopened {
+    /// Its mappings' biases give file offsets.
+    Deferred,
+    /// To make room.
+    Closed,
+}
+
 pub struct Module {
     pub loaded: Arc<LoadedFile>,
+    /// Its first mapping.
+    pub region: Region,
+    pub unopened: Option<Unopened>,
+    /// A stack has reached it while it is unopened.
+    pub is_wanted: Cell<bool>,
+    /// What its mappings get in its place, once it has been chosen to be closed.
+    pub successor: OnceCell<Rc<Self>>,
     pub rules: RefCell<RuleCache>,
     pub last_mapped_ns: Cell<u64>,
     image: OnceCell<ImageId>,
-    lane: Lane,
     /// Where its stacks end if it has no table, and why, until the user is told.
     no_table: Truncation,
     problem: Cell<Option<String>>,
@@ -68,10 +106,37 @@ pub struct Module {
 pub const STALLED: &str = "it does not answer; look for a mount that hangs";
 
 impl Module {
-    pub fn new(loaded: Arc<LoadedFile>, lane: Lane, no_table: Truncation, problem: String) -> Self {
-        let problem = Cell::new(loaded.table.is_none().then_some(problem));
-        let (rules, last_mapped_ns, image, compiling, stalled) = Default::default();
-        Self { loaded, rules, last_mapped_ns, image, lane, no_table, problem, compiling, stalled }
+    pub fn new(
+        loaded: Arc<LoadedFile>,
+        region: &Region,
+        no_table: Truncation,
+        problem: String,
+    ) -> Self {
+        Self {
+            problem: Cell::new(loaded.table.is_none().then_some(problem)),
+            loaded,
+            region: region.clone(),
+            unopened: None,
+            is_wanted: Cell::new(false),
+            successor: OnceCell::new(),
+            rules: RefCell::default(),
+            last_mapped_ns: Cell::new(0),
+            image: OnceCell::new(),
+            no_table,
+            compiling: RefCell::default(),
+            stalled: RefCell::default(),
+        }
+    }
+
+    /// Stacks end at it, for that `reason`.
+    pub fn unread(region: &Region, reason: Truncation, problem: String) -> Self {
+        Self::new(Arc::new(LoadedFile::unread(region)), region, reason, problem)
+    }
+
+    /// The file must be as it was at `time_ns`.
+    pub fn unopened(region: &Region, why: Unopened, time_ns: u64) -> Rc<Self> {
+        let unread = Self::unread(region, Truncation::NoFile, String::new());
+        Rc::new(Self { unopened: Some(why), last_mapped_ns: time_ns.into(), ..unread })
     }
 
     /// If so, that worker may hold a lock in its table, and only this module knows to keep away.
@@ -88,6 +153,10 @@ impl Module {
         context: &RuleContext,
         interner: &mut Interner,
     ) -> Result<CachedRule, Pending> {
+        if self.unopened.is_some() {
+            self.is_wanted.set(true);
+            return Err(Pending);
+        }
         if self.loaded.table.is_none() {
             self.problem.take().inspect(|problem| self.tell(problem, interner));
             return Ok(self.add(&self.rules, place, stop(place, self.no_table), interner));
@@ -125,7 +194,7 @@ impl Module {
         }
         let (loaded, debug_files) = (self.loaded.clone(), context.debug_files.clone());
         let job = move || (place, compile(&loaded, place, &debug_files));
-        Ok(context.caller.call(&mut task, self.lane, job)?.1)
+        Ok(context.caller.call(&mut task, lane(&self.region), job)?.1)
     }
 
     fn add(
@@ -170,6 +239,10 @@ impl Module {
         let path = self.loaded.file.path.display();
         interner.note(format!("stacks end at {path}, which cannot be used: {problem}"));
     }
+}
+
+pub fn lane(region: &Region) -> Lane {
+    Lane::Device(region.file.device.0, region.file.device.1)
 }
 
 fn stop((_, is_return): Place, reason: Truncation) -> Compiled {

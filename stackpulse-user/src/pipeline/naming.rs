@@ -14,6 +14,8 @@ const PROMPT_NS: u64 = 100_000_000;
 /// A file stays open for this long at most after everyone else is done with it.
 const TRIM: Duration = Duration::from_secs(5);
 const WHILE_DOWNLOADING: Duration = Duration::from_millis(200);
+/// How long a sink is kept waiting for names that a download may bring.
+const DOWNLOAD_PATIENCE_NS: u64 = 10_000_000_000;
 
 /// Frames to name.
 #[derive(Default)]
@@ -30,10 +32,13 @@ pub fn name_all(mut namer: Namer, orders: &Receiver<Order>, output: &SyncSender<
         (batch.is_empty() && mark.is_none()) || output.send((std::mem::take(batch), mark)).is_ok()
     };
     let (mut batch, mut mark) = (Batch::default(), None);
+    let mut marked_ns = clock::monotonic();
     loop {
         match orders.recv_timeout(if namer.is_downloading() { WHILE_DOWNLOADING } else { TRIM }) {
             Ok(Order { requests, frame_count }) => {
                 mark = Some(Mark::Named(frame_count));
+                // A file that was closed and opened again needs the memory of its old names.
+                namer.trim();
                 let mut sent_ns = clock::monotonic();
                 for (image, queries) in requests.values() {
                     namer.name(image, queries, &mut batch);
@@ -43,19 +48,22 @@ pub fn name_all(mut namer: Namer, orders: &Receiver<Order>, output: &SyncSender<
                 }
             }
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) if namer.is_downloading() => {
-                namer.collect_downloads(true, &mut batch);
-            }
             Err(RecvTimeoutError::Disconnected) => {
+                namer.finish_downloads(&mut batch);
                 namer.collect_slow(true, &mut batch);
                 send(&mut batch, None);
                 return;
             }
         }
-        namer.collect_downloads(false, &mut batch);
+        namer.collect_downloads(Duration::ZERO, &mut batch);
         namer.collect_slow(false, &mut batch);
         namer.trim();
-        if !send(&mut batch, mark.take_if(|_| !namer.is_downloading())) {
+        let now_ns = clock::monotonic();
+        let is_due = !namer.is_downloading() || now_ns - marked_ns > DOWNLOAD_PATIENCE_NS;
+        if is_due {
+            marked_ns = now_ns;
+        }
+        if !send(&mut batch, mark.take_if(|_| is_due)) {
             return;
         }
     }

@@ -8,19 +8,24 @@ use std::thread::{Builder, JoinHandle};
 use super::interner::Requests;
 use super::naming::{Order, name_all};
 use super::sink::{Mark, Message, Sink};
-use crate::model::{Batch, Loss, LossReason, Summary};
+use crate::model::{Batch, Loss, LossReason, Summary, Tables};
 use crate::symbolize::{DebugFiles, Namer, Settings};
+use crate::sys::budget;
 use crate::sys::worker::{self, Workers};
 
 /// How many batches may wait for each thread.
 const QUEUE: usize = 8;
 /// How many samples and stack nodes may wait behind those, and how many frames for their names.
-const MAX_HELD: usize = 1 << 20;
+fn max_held() -> usize {
+    (budget::share(16) / 64).min(1 << 20)
+}
 
 pub struct Output {
+    /// For [`Summary::is_stopped`].
+    pub is_stopped: bool,
     to_writer: SyncSender<Message>,
     to_namer: SyncSender<Order>,
-    writer: JoinHandle<io::Result<()>>,
+    writer: JoinHandle<io::Result<Tables>>,
     namer: JoinHandle<()>,
     /// What found its queue full. No name may overtake its frame, so an order also waits for the batch.
     held: Batch,
@@ -48,8 +53,18 @@ impl Output {
             name_all(Namer::on_workers(&settings, debug_files, workers.clone()), &orders, &output);
             workers.finish();
         })?;
-        let (held, held_order, frame_count, unnamed) = Default::default();
-        Ok(Self { to_writer, to_namer, writer, namer, held, held_order, frame_count, unnamed })
+        let (is_stopped, held, held_order, frame_count, unnamed) = Default::default();
+        Ok(Self {
+            is_stopped,
+            to_writer,
+            to_namer,
+            writer,
+            namer,
+            held,
+            held_order,
+            frame_count,
+            unnamed,
+        })
     }
 
     /// Whether the sink has failed. [`Self::finish`] tells why.
@@ -59,7 +74,7 @@ impl Output {
 
     /// Whether the sink is so far behind that new samples are lost.
     pub fn is_full(&self) -> bool {
-        self.held.samples.len() + self.held.stacks.len() > MAX_HELD
+        self.held.samples.len() + self.held.stacks.len() > max_held()
     }
 
     /// Never blocks. `time_ns` is that until which there will be no more samples.
@@ -89,9 +104,11 @@ impl Output {
             self.hold_requests(requests);
         }
         if let Some(&first) = batch.samples.first().filter(|_| self.is_full()) {
-            let (reason, count) = (LossReason::Unwritten, batch.samples.len() as u64);
+            // A lost release would be a leak for good. While we are full, nothing more is acquired.
+            let all = batch.samples.len();
+            batch.samples.retain(|sample| sample.change.is_some());
+            let (reason, count) = (LossReason::Unwritten, (all - batch.samples.len()) as u64);
             batch.losses.push(Loss { time_ns: first.time_ns, stream: None, reason, count });
-            batch.samples.clear();
         }
         if self.held.is_empty() {
             self.held = batch;
@@ -103,7 +120,8 @@ impl Output {
     fn hold_requests(&mut self, requests: Requests) {
         let order = self.held_order.get_or_insert_default();
         order.frame_count = self.frame_count;
-        let is_full = order.requests.values().map(|(_, held)| held.len()).sum::<usize>() > MAX_HELD;
+        let is_full =
+            order.requests.values().map(|(_, held)| held.len()).sum::<usize>() > max_held();
         for (key, (image, mut queries)) in requests {
             if is_full {
                 self.unnamed += queries.len();
@@ -113,8 +131,8 @@ impl Output {
         }
     }
 
-    /// Writes the last batch, waits for all names, and closes the recording.
-    pub fn finish(mut self, mut last: (Batch, Requests), duration_ns: u64) -> io::Result<()> {
+    /// Writes the last batch, waits for all names, and closes the recording. Returns [`Sink::into_tables`].
+    pub fn finish(mut self, mut last: (Batch, Requests), duration_ns: u64) -> io::Result<Tables> {
         if let count @ 1.. = self.unnamed {
             let note =
                 format!("naming fell behind, so {count} frames have no names; run `symbolize`");
@@ -124,14 +142,15 @@ impl Output {
         self.send_waiting(last);
         drop(self.to_namer);
         let _ = self.namer.join();
-        let summary = Some(Summary { duration_ns, profiler_cpu_ns: worker::cpu_ns() });
+        let (profiler_cpu_ns, is_stopped) = (worker::cpu_ns(), self.is_stopped);
+        let summary = Some(Summary { duration_ns, profiler_cpu_ns, is_stopped });
         let _ = self.to_writer.send((Batch { summary, ..Batch::default() }, None));
         drop(self.to_writer);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer has failed")))
     }
 }
 
-fn write_all(mut sink: impl Sink, messages: Receiver<Message>) -> io::Result<()> {
+fn write_all(mut sink: impl Sink, messages: Receiver<Message>) -> io::Result<Tables> {
     for (batch, mark) in messages {
         if !batch.is_empty() {
             sink.write(batch)?;
@@ -140,5 +159,5 @@ fn write_all(mut sink: impl Sink, messages: Receiver<Message>) -> io::Result<()>
             sink.reach(mark);
         }
     }
-    Ok(())
+    Ok(sink.into_tables())
 }

@@ -1,10 +1,14 @@
 //! A sample that has left its ring before it could be unwound.
 
-use crate::model::{FrameId, RawSample, Span, Truncation, UserContext, UserStack};
+use crate::model::{
+    Detail, FrameId, LabelSet, RawSample, Span, Truncation, UserContext, UserStack, Wake,
+};
 
 pub struct ParkedSample {
-    /// Without its stacks, unless the user's is `None` or `Missing`.
+    /// Without its labels and its wake, and without its stacks unless the user's is `None` or `Missing`.
     head: RawSample<'static>,
+    labels: Option<LabelSet>,
+    wake: Option<Wake>,
     /// They are made at once, since kernel code may come and go meanwhile.
     pub kernel_frames: Vec<FrameId>,
     user: Option<Box<CopiedStack>>,
@@ -14,7 +18,8 @@ struct CopiedStack {
     /// Without what it borrows.
     context: UserContext<'static>,
     memory: Vec<(u64, Box<[u8]>)>,
-    interpreted: Box<[u8]>,
+    /// As [`collected`] has them.
+    collected: [Box<[u8]>; 4],
 }
 
 /// What a sample takes besides its stack, roughly.
@@ -29,16 +34,32 @@ impl ParkedSample {
             UserStack::Missing(reason) => head_user = UserStack::Missing(reason),
             UserStack::Copied(context) if stack_bytes(context) <= room => {
                 user = Some(Box::new(CopiedStack {
-                    context: UserContext { memory: &[], interpreted: &[], reads: None, ..*context },
+                    context: UserContext {
+                        memory: &[],
+                        interpreted: &[],
+                        activations: &[],
+                        go_labels: &[],
+                        span: &[],
+                        reads: None,
+                        ..*context
+                    },
                     memory: context.memory.iter().map(|it| (it.address, it.bytes.into())).collect(),
-                    interpreted: context.interpreted.into(),
+                    collected: collected(context).map(Into::into),
                 }));
             }
             // Only an import has chains, and it waits for its files.
             UserStack::Copied(_) | UserStack::Chain { .. } => {}
         }
-        let head = RawSample { kernel: &[], user: head_user, ..*sample };
-        Self { head, kernel_frames: kernel_frames.into(), user }
+        let Detail { duration_ns, count, labels, tag, futex, wake, leaf } = sample.detail;
+        let detail = Detail { duration_ns, count, labels: None, tag, futex, wake: None, leaf };
+        let head = RawSample { detail, kernel: &[], user: head_user, ..*sample };
+        Self {
+            head,
+            labels: labels.cloned(),
+            wake: wake.copied(),
+            kernel_frames: kernel_frames.into(),
+            user,
+        }
     }
 
     pub fn time_ns(&self) -> u64 {
@@ -49,22 +70,38 @@ impl ParkedSample {
     pub fn bytes(&self) -> usize {
         self.user.as_ref().map_or(0, |user| {
             let memory = user.memory.iter().map(|(_, bytes)| bytes.len());
-            OVERHEAD_BYTES + user.interpreted.len() + memory.sum::<usize>()
+            OVERHEAD_BYTES
+                + user.collected.iter().map(|bytes| bytes.len()).chain(memory).sum::<usize>()
         })
     }
 
     /// Shows `visit` the sample as it came, but for its kernel stack.
     pub fn with_raw<T>(&self, visit: impl FnOnce(&RawSample<'_>) -> T) -> T {
-        let Some(user) = &self.user else { return visit(&self.head) };
+        let detail =
+            Detail { labels: self.labels.as_ref(), wake: self.wake.as_ref(), ..self.head.detail };
+        let head = RawSample { detail, ..self.head };
+        let Some(user) = &self.user else { return visit(&head) };
         let spans = user.memory.iter().map(|(address, bytes)| Span { address: *address, bytes });
         let memory: Vec<Span<'_>> = spans.collect();
-        let context =
-            UserContext { memory: &memory, interpreted: &user.interpreted, ..user.context };
-        visit(&RawSample { user: UserStack::Copied(&context), ..self.head })
+        let [interpreted, activations, go_labels, span] = user.collected.each_ref().map(|it| &**it);
+        let context = UserContext {
+            memory: &memory,
+            interpreted,
+            activations,
+            go_labels,
+            span,
+            ..user.context
+        };
+        visit(&RawSample { user: UserStack::Copied(&context), ..head })
     }
+}
+
+/// What BPF has collected for runtimes.
+fn collected<'a>(context: &UserContext<'a>) -> [&'a [u8]; 4] {
+    [context.interpreted, context.activations, context.go_labels, context.span]
 }
 
 fn stack_bytes(context: &UserContext<'_>) -> usize {
     let memory = context.memory.iter().map(|span| span.bytes.len());
-    OVERHEAD_BYTES + context.interpreted.len() + memory.sum::<usize>()
+    OVERHEAD_BYTES + collected(context).map(<[u8]>::len).into_iter().chain(memory).sum::<usize>()
 }

@@ -1,10 +1,14 @@
 //! What is kept about the program that a process runs.
 
 use std::io;
+use std::sync::Arc;
 
 use super::host::{LastRoot, Snapshot};
 use super::module::Content;
+use super::moved_code::MovedCode;
+use super::resources::Resource;
 use super::threads::Threads;
+use super::watch::Watch;
 use crate::process;
 use crate::runtime::Instances;
 use crate::sys::worker::Task;
@@ -15,9 +19,24 @@ pub type Process = process::Process<Content, Program>;
 pub struct Program {
     pub threads: Threads,
     pub root: LastRoot,
+    /// Its command line, once that has been read.
+    pub command: Option<Arc<str>>,
+    /// Its parent, that one's parent and so on, as far as we saw them fork; then zeros.
+    pub ancestors: [u32; 4],
+    /// Its path in the unified cgroup hierarchy, if that was read since its samples have no id.
+    pub cgroup: Option<Arc<str>>,
+    /// Its path in a cgroup hierarchy of version 1, once that has been read.
+    pub v1_cgroup: Option<Arc<str>>,
+    /// The id of the cgroup in its last description of a thread.
+    pub cgroup_id: Option<u64>,
+    pub resource: Resource,
     pub runtimes: Instances,
+    pub watches: Vec<Watch>,
+    pub moved_code: MovedCode,
     /// Events about it may have been lost.
     pub is_stale: bool,
+    /// It has started within the recording.
+    pub saw_exec: bool,
     /// Its last scan has stalled, so an address in no mapping may well be in one.
     pub is_unscanned: bool,
     /// When it was last scanned to repair its mappings. Events from before then tell nothing new.

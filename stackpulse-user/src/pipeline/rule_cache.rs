@@ -28,6 +28,10 @@ impl RuleCache {
         self.rules[usize::from(is_return)].get(&address).cloned()
     }
 
+    pub fn count(&self) -> usize {
+        self.rules.iter().map(FxHashMap::len).sum()
+    }
+
     pub fn insert(
         &mut self,
         (address, is_return): Place,

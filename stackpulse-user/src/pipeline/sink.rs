@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::model::Batch;
+use crate::model::{Batch, Tables};
 use crate::spool;
 
 /// It is called on a thread of its own, and may block.
@@ -12,6 +12,15 @@ pub trait Sink: Send + 'static {
 
     /// Tells how far the recording has come, also while there is nothing to write.
     fn reach(&mut self, _mark: Mark) {}
+
+    /// Its definitions, once it has everything. Only a sink that has them can be renewed without
+    /// losing what the live streams hold.
+    fn into_tables(self) -> Tables
+    where
+        Self: Sized,
+    {
+        Tables::default()
+    }
 }
 
 /// What the batches so far are known to hold.

@@ -13,8 +13,9 @@ use super::mapper::Mapper;
 use super::module::Content;
 use super::program::{Process, Program, Scan, ScanCause};
 use super::threads::Threads;
-use crate::process::Table;
-use crate::sys::worker::{Caller, Calls, Lane, Pending};
+use crate::process::{Mapping, Table};
+use crate::runtime::interface::ThreadIds;
+use crate::sys::worker::{Caller, Pending};
 
 /// How often a process is scanned at most because it runs code that we do not know of.
 const RESCAN_NS: u64 = 250_000_000;
@@ -26,15 +27,13 @@ pub struct Tracker<H> {
     table: Table<Content, Program>,
     /// Those whose scan waits for a worker.
     scanning: FxHashSet<u32>,
-    target_checks: Calls<u32, bool>,
     has_lost_events: bool,
 }
 
 impl<H: Host> Tracker<H> {
     pub fn new(host: H, caller: &Caller) -> Self {
         let (hidden, table, scanning, has_lost_events) = Default::default();
-        let (mapper, target_checks) = (Mapper::new(host, caller), Calls::new(caller.clone()));
-        Self { mapper, hidden, table, scanning, target_checks, has_lost_events }
+        Self { mapper: Mapper::new(host, caller), hidden, table, scanning, has_lost_events }
     }
 
     /// Starts to follow a process that is already running.
@@ -49,6 +48,16 @@ impl<H: Host> Tracker<H> {
 
     pub fn knows(&self, pid: u32) -> bool {
         self.table.processes.contains_key(&pid)
+    }
+
+    pub fn get_mut(&mut self, pid: u32) -> Option<&mut Process> {
+        self.table.processes.get_mut(&pid)
+    }
+
+    /// Those that have not ended.
+    pub fn living(&mut self) -> impl Iterator<Item = (u32, &mut Process)> {
+        let all = self.table.processes.iter_mut().map(|(&pid, process)| (pid, process));
+        all.filter(|(_, process)| !process.has_ended())
     }
 
     /// The process of a sample.
@@ -66,7 +75,11 @@ impl<H: Host> Tracker<H> {
                 self.catch_up(pid)?;
             }
         }
-        Ok(self.table.processes.entry(pid).or_insert_with(|| Process::new(pid, "")))
+        let process = self.table.processes.entry(pid).or_insert_with(|| Process::new(pid, ""));
+        if !process.state.moved_code.is_settled() {
+            self.mapper.find_moved_code(pid, process)?;
+        }
+        Ok(process)
     }
 
     /// A stack has ended where a scan may help.
@@ -127,12 +140,45 @@ impl<H: Host> Tracker<H> {
 
     pub fn map(&mut self, pid: u32, mapped: MappedRegion<'_>) -> Result<(), Pending> {
         self.catch_up(pid)?;
+        self.make_room(mapped.time_ns);
         if let Some(process) = self.table.processes.get_mut(&pid) {
             self.mapper.map((pid, process), mapped)?;
             // What a new runtime reads should be read while the process lives. Nothing waits for it yet.
             let _ = process.state.runtimes.catch_up();
         }
         Ok(())
+    }
+
+    /// Opens a file at which a sample's stack has stopped. Returns whether there was one.
+    pub fn open_wanted(&mut self, time_ns: u64, by: ThreadIds) -> Result<bool, Pending> {
+        self.make_room(time_ns);
+        let process = self.table.processes.get_mut(&by.pid);
+        process.map_or(Ok(false), |process| self.mapper.open_wanted(process, by, time_ns))
+    }
+
+    fn make_room(&mut self, now_ns: u64) {
+        if self.mapper.modules.choose_to_close(now_ns) {
+            self.close_chosen();
+        }
+    }
+
+    pub fn empty_caches(&mut self) {
+        self.mapper.registry.empty_caches();
+        self.mapper.modules.choose_all_to_close();
+        self.close_chosen();
+    }
+
+    fn close_chosen(&mut self) {
+        let closed = |mapping: &Mapping<Content>| {
+            let Content::File { module, bias } = &mapping.content else { return None };
+            let content = Content::File { module: module.successor.get()?.clone(), bias: *bias };
+            Some(Mapping { content, ..*mapping })
+        };
+        for Process { mappings, .. } in self.table.processes.values_mut() {
+            for mapping in mappings.iter().filter_map(closed).collect::<Vec<_>>() {
+                Rc::make_mut(mappings).insert(mapping);
+            }
+        }
     }
 
     /// For a mapping that waits its turn. `ancestor` is the process itself, or a target that it has
@@ -152,27 +198,15 @@ impl<H: Host> Tracker<H> {
                 self.mapper.forget_runtimes(pid, process);
                 let old = std::mem::replace(process, Process::new(pid, name)).state;
                 (process.state.root, process.state.is_stale) = (old.root, old.is_stale);
+                process.state.ancestors = old.ancestors;
             }
-            None => {
-                if self.is_target(pid)? {
-                    self.table.processes.insert(pid, Process::new(pid, name));
-                }
+            None if self.mapper.host.is_target(pid) => {
+                self.table.processes.insert(pid, Process::new(pid, name));
             }
+            None => {}
         }
+        self.table.processes.entry(pid).and_modify(|process| process.state.saw_exec = true);
         Ok(())
-    }
-
-    /// If the answer does not come, a target shows itself by its first sample.
-    fn is_target(&mut self, pid: u32) -> Result<bool, Pending> {
-        self.mapper.host.is_target(pid).map_or_else(
-            || {
-                let system = self.mapper.system.clone();
-                let answer =
-                    self.target_checks.get(pid, Lane::Cgroups, move || system.is_target(pid));
-                answer.or_else(|unready| unready.give_up().map(|()| false))
-            },
-            Ok,
-        )
     }
 
     pub fn rename(&mut self, pid: u32, tid: u32, name: &str) -> Result<(), Pending> {
@@ -194,11 +228,15 @@ impl<H: Host> Tracker<H> {
             return Ok(());
         }
         self.catch_up(parent)?;
-        let parent = &self.table.processes[&parent];
+        let (parent_id, parent) = (parent, &self.table.processes[&parent]);
+        let [second, third, fourth, _] = parent.state.ancestors;
         let mut child = parent.fork(pid);
         child.state = Program {
             root: parent.state.root.clone(),
+            ancestors: [parent_id, second, third, fourth],
+            command: parent.state.command.clone(),
             runtimes: self.mapper.registry.fork(&parent.state.runtimes, pid, time_ns),
+            moved_code: parent.state.moved_code.fork(pid),
             is_stale: parent.state.is_stale,
             is_unscanned: parent.state.is_unscanned,
             ..Program::default()
@@ -217,6 +255,16 @@ impl<H: Host> Tracker<H> {
         self.table.exit(time_ns, pid, tid);
         self.table.processes.entry(pid).and_modify(|process| process.state.threads.exit(tid));
         Ok(())
+    }
+
+    /// The processes that have not ended, each with one of its threads.
+    pub fn living_threads(&self) -> Vec<(u32, u32)> {
+        let living = self.table.processes.iter().filter(|(_, process)| !process.has_ended());
+        living.filter_map(|(&pid, process)| Some((pid, *process.threads.iter().next()?))).collect()
+    }
+
+    pub fn has_ended(&self, pid: u32) -> bool {
+        self.table.processes.get(&pid).is_none_or(Process::has_ended)
     }
 
     /// The process is scanned before its next sample.
@@ -239,7 +287,6 @@ impl<H: Host> Tracker<H> {
     pub fn sweep(&mut self, now_ns: u64) {
         self.has_lost_events = false;
         self.hidden.clear();
-        self.target_checks.sweep();
         self.table.sweep(now_ns, |pid, mut process| self.mapper.forget_runtimes(pid, &mut process));
         self.mapper.modules.sweep(now_ns);
     }

@@ -6,10 +6,13 @@ use super::code_map::{CodeMap, Found};
 use super::interner::Interner;
 use super::module::{Content, RuleContext};
 use super::program::Process;
-use crate::model::{FrameId, RawSample, StackUse, UserContext, UserStack};
+use crate::model::{
+    FrameId, RawSample, RuntimeAddress, StackUse, Truncation, UserContext, UserStack,
+};
+use crate::runtime::Instances;
 use crate::runtime::interface::{Interleaved, Native, Outcome};
 use crate::sys::worker::Pending;
-use crate::unwind::{follow, walk};
+use crate::unwind::{follow, visit_one, walk};
 
 /// Beyond this many we start afresh.
 const MAX_EVALUATOR_FRAMES: usize = 1 << 16;
@@ -42,6 +45,7 @@ impl Unwinder {
         let mut code = CodeMap {
             mappings: &process.mappings,
             runtimes: &process.state.runtimes,
+            tid: sample.tid,
             time_ns: sample.time_ns,
             rule_context: &self.rule_context,
             interner,
@@ -77,6 +81,30 @@ impl Unwinder {
             outcome = context.outcome(outcome);
         }
         Ok((outcome, used))
+    }
+
+    /// Adds the frames at one address of a stack that a runtime has unwound itself.
+    pub fn add_frames_at(
+        &self,
+        (pc, is_return): (RuntimeAddress, bool),
+        time_ns: u64,
+        process: &Process,
+        interner: &mut Interner,
+        frames: &mut Vec<FrameId>,
+    ) -> Result<Outcome, Pending> {
+        let mut code = CodeMap {
+            mappings: &process.mappings,
+            runtimes: &Instances::default(),
+            tid: 0,
+            time_ns,
+            rule_context: &self.rule_context,
+            interner,
+            frames,
+            is_pending: false,
+            last: None,
+        };
+        let found = visit_one(pc, is_return, &mut code);
+        if code.is_pending { Err(Pending) } else { Ok(found.map(drop).ok_or(Truncation::Unmapped)) }
     }
 
     /// Moves the frames from `start` on to `self.natives`, each with its place.

@@ -22,18 +22,20 @@ pub fn of_command(program: &OsStr) -> Kinds {
     };
     let mut start = [0; FIRST_LINE];
     let len = file.read_at(&mut start, 0).unwrap_or(0);
-    let mut kinds = Kinds::empty();
-    if is_python(&path) || names_python(&start[..len]) {
-        kinds |= Kinds::PYTHON;
-    } else if let Ok(elf) = Elf::open(file) {
+    let mut kinds = by_name(&path) | by_first_line(&start[..len]);
+    if kinds.is_empty()
+        && let Ok(elf) = Elf::open(file)
+    {
         kinds.set(Kinds::GO, elf.is_go);
+        kinds.set(Kinds::OTEL, elf.may_export(crate::runtime::THREAD_VARIABLE));
+        kinds.set(Kinds::PHP, elf.may_export("zend_execute_ex"));
         kinds.set(Kinds::PYTHON, elf.section(".PyRuntime").is_some());
     }
     kinds
 }
 
 /// The file that `execvp` would run.
-fn find(program: &OsStr) -> Option<PathBuf> {
+pub fn find(program: &OsStr) -> Option<PathBuf> {
     if program.as_encoded_bytes().contains(&b'/') {
         return Some(program.into());
     }
@@ -44,16 +46,24 @@ fn find(program: &OsStr) -> Option<PathBuf> {
 }
 
 /// By the name, since the interpreter may be in a library, or behind a version manager's script.
-fn is_python(path: &Path) -> bool {
-    let version = path.file_name().and_then(|name| name.to_str()?.strip_prefix("python"));
-    version.is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'))
+fn by_name(path: &Path) -> Kinds {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    // A free-threaded Python's name ends in `t`.
+    let name = name.strip_suffix('t').unwrap_or(name);
+    match name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.') {
+        "node" | "nodejs" => Kinds::V8,
+        "php" => Kinds::PHP,
+        "python" => Kinds::PYTHON,
+        "ruby" => Kinds::RUBY,
+        _ => Kinds::empty(),
+    }
 }
 
-/// Whether a file starts with a `#!` line that runs Python, maybe through `env`.
-fn names_python(start: &[u8]) -> bool {
+/// The interpreter that a file's `#!` line runs, maybe through `env`.
+fn by_first_line(start: &[u8]) -> Kinds {
     let start = String::from_utf8_lossy(start);
     let line = start.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default();
-    line.split_whitespace().map(Path::new).any(is_python)
+    line.split_whitespace().map(Path::new).map(by_name).collect()
 }
 
 #[cfg(test)]
@@ -61,12 +71,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn python_is_told_by_a_name_or_a_first_line() {
+    fn an_interpreter_is_told_by_a_name_or_a_first_line() {
         let folder = tempfile::tempdir().unwrap();
         let files = [
             ("python3.12", "#!/bin/sh\n", Kinds::PYTHON),
+            ("python3.14t", "#!/bin/sh\n", Kinds::PYTHON),
             ("direct", "#!/usr/bin/python3 -u\n", Kinds::PYTHON),
             ("through-env", "#!/usr/bin/env python\n", Kinds::PYTHON),
+            ("artisan", "#!/usr/bin/env php\n", Kinds::PHP),
+            ("rails", "#!/usr/bin/ruby3.1\n", Kinds::RUBY),
             ("python3-config", "#!/bin/sh\n# python\n", Kinds::empty()),
             ("empty", "", Kinds::empty()),
         ];

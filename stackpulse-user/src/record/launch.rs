@@ -1,9 +1,8 @@
 //! Starting a command, and ending it.
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
-use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -12,80 +11,48 @@ use std::time::{Duration, Instant};
 use rustix::process::{Gid, Pid, Signal, Uid, kill_process};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
-use crate::source::bpf::Targets;
+use super::daemons::{Daemons, FollowDaemons};
+use super::descendants::Descendants;
+use super::targets::Targets;
 use crate::sys::limits::FileLimit;
+use crate::sys::process::cpu_time;
+use crate::sys::user::User;
 
-/// How long a command has to obey a signal before it is killed.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug)]
-pub struct User {
-    pub uid: u32,
-    pub gid: u32,
+/// Where a command's standard streams lead.
+#[derive(Clone, Debug, Default)]
+pub enum CommandIo {
+    #[default]
+    Inherited,
+    /// The recording goes to our stdout, so the command's goes to stderr, as with perf.
+    StdoutToStderr,
+    /// The terminal is in use, so it gets no input, and what it would print there goes to a file.
+    Logged(Arc<File>),
 }
 
-impl User {
-    /// Whoever ran us through sudo.
-    pub fn behind_sudo() -> Option<Self> {
-        let id =
-            |name: &str| std::env::var(name).ok()?.parse::<u32>().ok().filter(|&id| id != u32::MAX);
-        Some(Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? })
-            .filter(|_| rustix::process::geteuid().is_root())
-    }
-
-    /// Under sudo, makes a file that user's.
-    pub fn give(file: &File) {
-        if let Some(Self { uid, gid }) = Self::behind_sudo() {
-            // Some file systems have no owners.
-            let _ = std::os::unix::fs::fchown(file, Some(uid), Some(gid));
-        }
-    }
-
-    /// The user's name, home and groups, if the system knows them.
-    fn account(self) -> Option<(OsString, OsString, Vec<u32>)> {
-        // SAFETY: `passwd` holds only integers and pointers.
-        let mut entry: libc::passwd = unsafe { std::mem::zeroed() };
-        let (mut texts, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
-        // SAFETY: all pointers are to locals, and the length is that of `texts`.
-        unsafe {
-            libc::getpwuid_r(
-                self.uid,
-                &raw mut entry,
-                texts.as_mut_ptr(),
-                texts.len(),
-                &raw mut found,
-            )
-        };
-        if found.is_null() {
-            return None;
-        }
-        let (mut groups, mut count) = (vec![0; 1 << 16], 1 << 16);
-        // SAFETY: the name is a C string in `texts`, and `count` is the length of `groups`.
-        unsafe { libc::getgrouplist(entry.pw_name, self.gid, groups.as_mut_ptr(), &raw mut count) };
-        groups.truncate(count as usize);
-        // SAFETY: both are C strings in `texts`.
-        let [name, home] =
-            [entry.pw_name, entry.pw_dir].map(|text| unsafe { CStr::from_ptr(text) });
-        Some((
-            OsStr::from_bytes(name.to_bytes()).into(),
-            OsStr::from_bytes(home.to_bytes()).into(),
-            groups,
-        ))
-    }
+/// A command that we started. If it has had no signal yet, it gets SIGTERM with the end of this value.
+pub struct Launched {
+    child: Child,
+    descendants: Descendants,
+    daemons: Option<Daemons>,
+    /// The last that we have sent.
+    signal: Option<Signal>,
 }
-
-/// A command that we started. It does not outlive this value.
-pub struct Launched(Child);
 
 impl Launched {
-    /// The child is a target before it runs the command's first instruction.
+    /// `targets` has no process but `child` and its descendants.
+    pub fn new(child: Child, targets: Option<Targets>) -> Self {
+        let descendants = Descendants::of(child.id(), targets);
+        Self { child, descendants, daemons: None, signal: None }
+    }
+
+    /// With `targets`, the child is one before it runs the command's first instruction.
     pub fn spawn(
         words: &[OsString],
         user: Option<User>,
-        jit_flags: bool,
-        is_silent: bool,
+        environment: Vec<(&str, OsString)>,
+        streams: &CommandIo,
         files: FileLimit,
-        targets: Arc<Targets>,
+        targets: Option<Targets>,
     ) -> io::Result<Self> {
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
@@ -93,17 +60,23 @@ impl Launched {
         for backend in ["OTLP", "PYROSCOPE"] {
             command.env_remove(format!("STACKPULSE_{backend}_HEADERS"));
         }
-        if jit_flags {
-            command.envs(crate::runtime::naming_environment());
-        }
-        if is_silent {
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.envs(environment);
+        match streams {
+            CommandIo::Inherited => {}
+            CommandIo::StdoutToStderr => _ = command.stdout(io::stderr()),
+            CommandIo::Logged(file) => {
+                command.stdin(Stdio::null()).stdout(file.try_clone()?);
+                if io::stderr().is_terminal() {
+                    command.stderr(file.try_clone()?);
+                }
+            }
         }
         let mut groups = Vec::new();
         if let Some((name, home, own)) = user.and_then(User::account) {
             command.env("USER", &name).env("LOGNAME", &name).env("HOME", home);
             groups.extend(own.into_iter().map(Gid::from_raw));
         }
+        let followed = targets.clone();
         let prepare = move || {
             files.restore()?;
             if let Some(user) = user {
@@ -111,46 +84,103 @@ impl Launched {
                 set_thread_gid(Gid::from_raw(user.gid))?;
                 set_thread_uid(Uid::from_raw(user.uid))?;
             }
-            targets.add(std::process::id());
+            targets.iter().for_each(Targets::add_before_exec);
             Ok(())
         };
         // SAFETY: `prepare` makes only plain system calls; it neither allocates nor locks.
-        unsafe { command.args(arguments).pre_exec(prepare) }.spawn().map(Self)
+        let child = unsafe { command.args(arguments).pre_exec(prepare) }.spawn()?;
+        followed.iter().for_each(|targets| targets.add_after_exec(child.id()));
+        Ok(Self::new(child, followed))
     }
 
     pub fn pid(&self) -> u32 {
-        self.0.id()
+        self.child.id()
     }
 
-    /// Its status, if it exits within `limit`.
-    pub fn wait_for(&mut self, limit: Duration) -> Option<ExitStatus> {
-        let start = Instant::now();
-        loop {
-            match self.0.try_wait() {
-                Ok(None) if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(5)),
-                status => return status.ok().flatten(),
-            }
-        }
+    /// `None` while it runs.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
     }
 
-    /// Sends `signal`, unless it has exited, and waits.
-    pub fn end(&mut self, signal: Signal) -> io::Result<ExitStatus> {
-        if self.0.try_wait()?.is_none() {
-            kill_process(Pid::from_child(&self.0), signal)?;
-            if self.wait_for(Duration::from_secs(1)).is_none() {
-                log::info!("Waiting for the command, process {}, to stop", self.pid());
-            }
-            if self.wait_for(PATIENCE).is_none() {
-                log::warn!("the command has not stopped, so it is killed");
-                self.0.kill()?;
-            }
+    /// Whether the command has exited with success, and left processes that are still to be recorded.
+    /// It is asked each time that the recording would otherwise end.
+    pub fn goes_on(&mut self, follow: FollowDaemons) -> bool {
+        if self.daemons.is_none() {
+            // It is gone from /proc once we have its status.
+            let cpu = cpu_time(self.pid());
+            let Some(status) = self.status() else { return false };
+            let is_wanted = status.success() && self.descendants.are_recorded();
+            let follow = if is_wanted { follow } else { FollowDaemons::Never };
+            self.daemons = Some(Daemons::new(follow, cpu, &mut self.descendants));
         }
-        self.0.wait()
+        self.daemons.as_mut().is_some_and(|daemons| daemons.are_followed(&mut self.descendants))
+    }
+
+    /// Whether [`Self::goes_on`] has seen it exit.
+    pub fn has_ended_by_itself(&self) -> bool {
+        self.daemons.is_some()
+    }
+
+    /// The ids of the command and its descendants, as far as they still run.
+    pub fn running(&mut self) -> Vec<u32> {
+        let command = self.status().is_none().then(|| self.pid());
+        command.into_iter().chain(self.descendants.scan().iter().map(|it| it.process.pid)).collect()
+    }
+
+    /// Its status, if it exits within `limit` and before `should_stop`.
+    pub fn wait(&mut self, limit: Duration, should_stop: impl Fn() -> bool) -> Option<ExitStatus> {
+        wait_until(limit, || self.status().is_some() || should_stop());
+        self.status()
+    }
+
+    /// The same, but its descendants must exit too.
+    pub fn wait_for_all(
+        &mut self,
+        limit: Duration,
+        should_stop: impl Fn() -> bool,
+    ) -> Option<ExitStatus> {
+        let mut status = None;
+        wait_until(limit, || {
+            let own = self.status();
+            let has_descendants = match self.signal {
+                Some(signal) => self.descendants.signal_orphans(signal),
+                None => !self.descendants.scan().is_empty(),
+            };
+            status = own.filter(|_| !has_descendants);
+            status.is_some() || should_stop()
+        });
+        status
+    }
+
+    /// Sends `signal` to the command, unless it has exited, and to its descendants.
+    pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
+        self.signal = Some(signal);
+        // They are found while they have their parents. Those get the signal first, or a shell would
+        // go on to its next command.
+        let found = self.descendants.scan();
+        if self.child.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&self.child), signal)?;
+            // A stopped process would not act on it.
+            kill_process(Pid::from_child(&self.child), Signal::CONT)?;
+        }
+        self.descendants.signal(&found, signal);
+        Ok(())
     }
 }
 
 impl Drop for Launched {
     fn drop(&mut self) {
-        let _ = self.end(Signal::TERM);
+        if self.signal.is_none() && self.status().is_none() && self.signal(Signal::TERM).is_ok() {
+            log::warn!("the recording has failed, so process {} gets SIGTERM", self.pid());
+            self.wait_for_all(Duration::from_secs(1), || false);
+        }
+    }
+}
+
+fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() && start.elapsed() < limit {
+        let pause = start.elapsed() / 8;
+        std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(100)));
     }
 }

@@ -3,47 +3,51 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::path::Path;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{major, minor};
-use rustix::io::Errno;
-use rustix::process::{Pid, getpriority_process};
 
-use crate::model::FileId;
+use super::targets::Targets;
+use crate::model::{FileId, LabelSet};
 use crate::pipeline::host::{Host, LastRoot, MappedRegion, Snapshot, System};
 use crate::runtime::interface::BpfSettings;
 use crate::runtime::target::{LocalTarget, Target};
-use crate::source::bpf::{Runtimes, Targets};
-use crate::sys::cgroup::Hierarchy;
+use crate::source::bpf::Runtimes;
+use crate::sys::cgroup::{self, Hierarchy};
+use crate::sys::procfs::Maps;
 use crate::sys::root::{Root, RootId, generation, open_regular};
 use crate::sys::shared::LazyShared;
+use crate::sys::sync::lock;
 use crate::sys::worker::Workers;
-use crate::sys::{clock, procfs};
+use crate::sys::{clock, container, process, procfs};
 
 pub struct Live {
-    runtimes: Runtimes,
+    targets: Targets,
+    /// `None` without BPF.
+    runtimes: Option<Runtimes>,
     workers: Workers,
     system: Arc<LiveSystem>,
 }
 
 struct LiveSystem {
-    targets: Arc<Targets>,
     own_root: Option<RootId>,
-    /// So that the processes of a container share two descriptors.
+    /// So that the processes with one root share two descriptors.
     roots: Mutex<FxHashMap<RootId, Weak<Root>>>,
     hierarchy: Option<Hierarchy>,
 }
 
 impl Live {
-    pub fn new(targets: Arc<Targets>, runtimes: Runtimes, workers: Workers) -> Self {
+    pub fn new(targets: Targets, runtimes: Option<Runtimes>, workers: Workers) -> Self {
         let own_root = Root::at("/").and_then(|root| root.id()).ok();
         let (roots, hierarchy) = (Mutex::default(), Hierarchy::find().ok());
         Self {
+            targets,
             runtimes,
             workers,
-            system: Arc::new(LiveSystem { targets, own_root, roots, hierarchy }),
+            system: Arc::new(LiveSystem { own_root, roots, hierarchy }),
         }
     }
 }
@@ -61,26 +65,33 @@ impl Host for Live {
         true
     }
 
-    fn bpf_array(&self, name: &str) -> Option<Arc<LazyShared>> {
-        self.runtimes.mapped(name)
+    fn has_cgroup_v1(&self) -> bool {
+        cgroup::has_v1()
     }
 
-    fn is_target(&self, pid: u32) -> Option<bool> {
-        let targets = &self.system.targets;
-        (!targets.is_cgroup()).then(|| targets.contains(pid))
+    fn lacks_bpf(&self) -> bool {
+        self.runtimes.is_none()
+    }
+
+    /// Without BPF it is one that stays empty, so that a runtime still tells which processes are its own.
+    fn bpf_array(&self, name: &str) -> Option<Arc<LazyShared>> {
+        self.runtimes.as_ref().map_or_else(|| Some(Arc::default()), |it| it.mapped(name))
+    }
+
+    fn is_target(&self, pid: u32) -> bool {
+        self.targets.contains(pid)
     }
 
     fn includes_children(&self) -> bool {
-        self.system.targets.includes_children()
+        self.targets.includes_children()
     }
 
     fn exists(&self, pid: u32) -> bool {
-        Pid::from_raw(pid as i32)
-            .is_some_and(|pid| getpriority_process(Some(pid)) != Err(Errno::SRCH))
+        process::exists(pid)
     }
 
     fn set_runtime(&mut self, pid: u32, settings: Option<&BpfSettings>) {
-        if let Err(error) = self.runtimes.set(pid, settings) {
+        if let Some(Err(error)) = self.runtimes.as_mut().map(|it| it.set(pid, settings)) {
             // The capture counts these in a note.
             log::debug!("process {pid} is sampled like a native one: {error}");
         }
@@ -89,39 +100,39 @@ impl Host for Live {
 
 impl LiveSystem {
     fn root_of(&self, tid: u32) -> io::Result<LastRoot> {
-        let root = Arc::new(Root::of_thread(tid)?);
+        let root = Root::of_thread(tid)?;
         let id = root.id()?;
-        if Some(id) == self.own_root {
-            return Ok(None);
-        }
-        let mut roots = self.roots.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok((Some(id) != self.own_root).then(|| self.share(id, root)))
+    }
+
+    fn share(&self, id: RootId, root: Root) -> Arc<Root> {
+        let root = Arc::new(root);
+        let mut roots = lock(&self.roots);
         roots.retain(|_, root| root.strong_count() > 0);
-        Ok(roots
-            .entry(id)
-            .or_insert_with(|| Arc::downgrade(&root))
-            .upgrade()
-            .or(Some(root.clone())))
+        let shared = roots.entry(id).or_insert_with(|| Arc::downgrade(&root)).upgrade();
+        shared.unwrap_or_else(|| root.clone())
+    }
+
+    fn local_target(&self, tid: u32) -> io::Result<LocalTarget> {
+        let root = Root::of_thread(tid)?;
+        LocalTarget::live(tid, self.share(root.id()?, root))
     }
 }
 
 impl System for LiveSystem {
-    fn is_target(&self, pid: u32) -> bool {
-        self.targets.contains(pid)
-    }
-
     fn scan(&self, pid: u32) -> io::Result<Snapshot> {
         let (time_ns, name) = (clock::monotonic(), procfs::text(format!("/proc/{pid}/comm"))?);
         let mut threads = procfs::threads(pid);
         // A main thread that has exited is still listed, but without memory.
-        let has_memory = |&tid: &u32| match procfs::regions(tid) {
+        let has_memory = |&tid: &u32| match procfs::maps(tid) {
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => None,
-            other => Some(other.transpose()?.map(|regions| (tid, regions))),
+            other => Some(other.transpose()?.map(|maps| (tid, maps))),
         };
-        let (living, regions) =
-            threads.iter().find_map(has_memory).transpose()?.unwrap_or((pid, Vec::new()));
+        let (living, Maps { regions, neighbours, context }) =
+            threads.iter().find_map(has_memory).transpose()?.unwrap_or((pid, Maps::default()));
         threads.retain(|&tid| tid != pid || living == pid);
         let executable = procfs::executable(living).map(|path| path.to_string_lossy().into());
-        Ok(Snapshot { time_ns, name, executable, threads, living, regions })
+        Ok(Snapshot { time_ns, name, executable, threads, living, regions, neighbours, context })
     }
 
     fn open(&self, mapping: MappedRegion<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
@@ -167,8 +178,40 @@ impl System for LiveSystem {
         Some(self.hierarchy.as_ref()?.path_of(id, pid)?.to_string_lossy().into())
     }
 
+    fn unified_cgroup(&self, pid: u32) -> Option<Arc<str>> {
+        Some(self.hierarchy.as_ref()?.path_of_process(pid)?.to_string_lossy().into())
+    }
+
+    fn v1_cgroup(&self, pid: u32) -> Option<Arc<str>> {
+        cgroup::v1_path(pid).map(Into::into)
+    }
+
+    fn container(&self, id: &str, cgroup: &str) -> io::Result<Option<LabelSet>> {
+        container::labels(Path::new("/"), id, cgroup)
+    }
+
+    fn command_line(&self, pid: u32, name: &str) -> Option<Arc<str>> {
+        // `exec` sets the name first, so arguments that are read before it are of no later program.
+        let arguments = procfs::arguments(pid);
+        let is_same = procfs::text(format!("/proc/{pid}/comm")).ok()? == name;
+        (is_same && !arguments.is_empty()).then(|| arguments.join(" ").into())
+    }
+
+    fn link(&self, pid: u32, name: &str, executable: &str) -> Option<Arc<str>> {
+        let (target, executable) = (self.local_target(pid).ok()?, Path::new(executable));
+        let arguments = procfs::arguments(pid);
+        // A title may follow the path. What was found through `PATH` is mostly beside its target.
+        let typed =
+            Path::new(arguments.first().and_then(|it| it.split(' ').next()).unwrap_or(name));
+        let beside = [typed.file_name()?, name.as_ref()].map(|it| executable.with_file_name(it));
+        [typed, &beside[0], &beside[1]].into_iter().find_map(|path| {
+            let link = path.file_name()?.to_str().filter(|it| it.starts_with(name))?;
+            (target.real_path(path).ok()? == executable).then(|| link.into())
+        })
+    }
+
     fn target(&self, pid: u32, tid: u32) -> io::Result<Arc<dyn Target>> {
-        Ok(Arc::new(LocalTarget::live(tid).or_else(|_| LocalTarget::live(pid))?))
+        Ok(Arc::new(self.local_target(tid).or_else(|_| self.local_target(pid))?))
     }
 }
 

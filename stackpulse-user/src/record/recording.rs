@@ -1,24 +1,26 @@
 //! A live recording, from its start to its end.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
-
+use super::capture::Capture;
+use super::exits::{Exits, INTERRUPTED};
 use super::launch::Launched;
 use super::live::Live;
-use super::{Error, Options, Target};
+use super::memory::MemoryWatch;
+use super::setup::Setup;
+use super::{Error, FollowDaemons, Options, Target};
 use crate::model::Header;
 use crate::pipeline::{Output, Pipeline, Progress, Sink};
-use crate::source::bpf::{Capture, ScanPurpose, Settings};
+use crate::source::bpf::ScanPurpose;
 use crate::symbolize::DebugFiles;
 use crate::symbolize::kernel::KernelLayout;
 use crate::sys::limits::{FileLimit, Priority, READER_NICENESS};
 use crate::sys::worker::{self, Workers};
-use crate::sys::{clock, procfs};
+use crate::sys::{budget, clock};
 
 /// How often what has gathered goes to the sink.
 const FLUSH_NS: u64 = 900_000_000;
@@ -27,10 +29,6 @@ const SETTLE: Duration = Duration::from_millis(1);
 
 /// The timer's place among the triggers.
 const TIMER: usize = 0;
-
-/// Tokens of watched descriptors.
-const EXITED: u64 = 0;
-const INTERRUPTED: u64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -45,13 +43,12 @@ pub struct Recording {
     pipeline: Pipeline<Live>,
     output: Output,
     workers: Workers,
+    memory: MemoryWatch,
     /// Earlier outputs that may still be naming.
     retiring: Vec<JoinHandle<io::Result<()>>>,
     /// If the period is not the one that was asked for.
     changed_period_ns: Option<u64>,
-    /// The processes whose exit ends the recording, and how many of them still run.
-    exits: Vec<OwnedFd>,
-    running: usize,
+    exits: Exits,
     launched: Option<Launched>,
     flushed_ns: u64,
     stopped_ns: Option<u64>,
@@ -65,59 +62,34 @@ impl Recording {
         options: &Options,
         open_sink: impl FnOnce(&Header) -> io::Result<S>,
     ) -> Result<Self, Error> {
-        let (roots, mut exits): (Vec<u32>, Vec<OwnedFd>) = match &options.target {
-            Target::Processes(ids) => {
-                ids.iter().map(|&id| find_process(id)).collect::<Result<_, Error>>()?
-            }
-            _ => Default::default(),
-        };
-        let Options { max_stack, kernel_stacks, .. } = *options;
-        let verbose = log::log_enabled!(log::Level::Debug);
-        let (triggers, streams) = options.triggers();
-        let settings =
-            Settings { scope: options.scope()?, triggers, max_stack, kernel_stacks, verbose };
+        let mut exits = Exits::default();
+        let ids = if let Target::Processes(ids) = &options.target { &ids[..] } else { &[] };
+        let roots: Vec<u32> =
+            ids.iter().map(|&id| exits.add_target(id)).collect::<Result<_, _>>()?;
         let files = FileLimit::raise();
-        let (mut capture, runtimes) = Capture::open(&settings)?;
-
+        options.max_memory.inspect(|&bytes| budget::set_limit(bytes));
         let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-        let workers = Workers::new(c"loader", Some(READER_NICENESS));
-        let host = Live::new(capture.targets().clone(), runtimes, workers.clone());
-        let kernel = KernelLayout::running(capture.resolver());
-        let mut pipeline = Pipeline::new(host, kernel, debug_files.clone(), streams);
-        pipeline.attach(capture.targets().attach(&roots));
-        for pid in pipeline.await_attached() {
-            if roots.contains(&pid) {
-                return Err(Error::Hidden(pid));
-            }
-            pipeline.note(
-                "the mappings of some processes are hidden; run with sudo, or with CAP_SYS_PTRACE"
-                    .into(),
-            );
-        }
-
-        capture.load_samplers(options.target.expected_runtimes())?;
+        let Setup { mut capture, mut pipeline, workers } =
+            Setup::new(options, &roots, &debug_files)?;
         pipeline.start_at(clock::monotonic());
-        let output = open_output(options, pipeline.start_ns(), debug_files, open_sink)?;
-        capture.start(&mut pipeline)?;
+        let output = open_output(options, &capture, &mut pipeline, debug_files, open_sink)?;
+        capture.start(roots.is_empty(), &mut pipeline)?;
         let mut launched = None;
-        if let Target::Command { words, user } = &options.target {
-            let failed =
-                |error: io::Error| Error::Launch { program: options.target.to_string(), error };
-            let child = Launched::spawn(
-                words,
-                *user,
-                options.jit_flags,
-                options.silences_command,
-                files,
-                capture.targets().clone(),
-            )
-            .map_err(failed)?;
-            exits.push(find_process(child.pid())?.1);
-            pipeline.launching = Some(child.pid());
-            launched = Some(child);
+        if let Some((words, user)) = options.command() {
+            let failed = |error| Error::Launch { program: words[0].display().to_string(), error };
+            let targets = options.companion.is_none().then(|| capture.targets());
+            let streams = &options.command_io;
+            let child =
+                Launched::spawn(words, user, options.environment(), streams, files, targets);
+            let pid = launched.insert(child.map_err(failed)?).pid();
+            if options.companion.is_some() {
+                exits.add_companion(pid)?;
+            } else {
+                pipeline.launching = Some(exits.add_target(pid)?);
+            }
         }
-        exits.iter().try_for_each(|exit| capture.watch(exit.as_fd(), EXITED))?;
-        let (running, flushed_ns) = (exits.len(), pipeline.start_ns());
+        exits.watch(&capture)?;
+        let flushed_ns = pipeline.start_ns();
         Ok(Self {
             capture,
             pipeline,
@@ -125,8 +97,8 @@ impl Recording {
             retiring: Vec::new(),
             changed_period_ns: None,
             workers,
+            memory: MemoryWatch::default(),
             exits,
-            running,
             launched,
             flushed_ns,
             stopped_ns: None,
@@ -137,13 +109,14 @@ impl Recording {
 
     /// Makes [`Self::poll`] return early, once, when `fd` becomes readable.
     pub fn wake_on(&self, fd: BorrowedFd<'_>) -> Result<(), Error> {
-        Ok(self.capture.watch(fd, INTERRUPTED)?)
+        self.capture.watch(fd, INTERRUPTED)
     }
 
     /// Waits for work, `timeout` at most, and does it.
     pub fn poll(&mut self, timeout: Duration) -> Result<Status, Error> {
-        let due_ns =
-            self.capture.next_scan_ns().unwrap_or(u64::MAX).min(self.flushed_ns + FLUSH_NS);
+        let reading_ns = self.stopped_ns.is_none().then(|| self.pipeline.poll()).flatten();
+        let due = [self.capture.next_scan_ns(), reading_ns].into_iter().flatten();
+        let due_ns = due.fold(self.flushed_ns + FLUSH_NS, u64::min);
         let until_due = Duration::from_nanos(due_ns.saturating_sub(clock::monotonic()));
         let is_behind = self.capture.is_behind();
         if self.saw_events && !is_behind {
@@ -154,27 +127,32 @@ impl Recording {
         } else {
             timeout.min(until_due).min(self.pipeline.max_delay())
         })?;
-        self.running -= tokens.into_iter().filter(|&token| token == EXITED).count();
-        self.saw_events = self.capture.drain(&mut self.pipeline) > 0;
+        let have_exited = self.exits.have_ended(tokens);
+        self.saw_events = self.capture.drain(&mut self.pipeline);
+        if let Some(members) = self.capture.follow_cgroup() {
+            log::info!("The cgroup was made anew, and is recorded again");
+            self.pipeline.attach(members);
+        }
         // What is still pending shortens the next wait.
         let _ = self.pipeline.resume();
 
         let now = clock::monotonic();
-        if now >= self.flushed_ns + FLUSH_NS {
+        if now >= self.flushed_ns + FLUSH_NS || self.pipeline.holds_many_files() {
             self.capture.scan_threads(ScanPurpose::Poll, &mut self.pipeline)?;
             self.flush();
         } else if self.capture.next_scan_ns().is_some_and(|due_ns| now >= due_ns) {
             self.capture.scan_threads(ScanPurpose::LongWaits, &mut self.pipeline)?;
         }
-        let has_ended = (self.running == 0 && !self.exits.is_empty()) || self.output.has_failed();
+        let has_ended = have_exited || self.output.has_failed();
         Ok(if has_ended { Status::Ended } else { Status::Running })
     }
 
     /// Hands the sink what has gathered, without waiting for it.
     pub fn flush(&mut self) {
+        self.memory.review(&mut self.pipeline);
         self.flushed_ns = clock::monotonic();
-        let done_ns =
-            self.pipeline.done_until(self.flushed_ns).saturating_sub(self.pipeline.start_ns());
+        let drained_ns = self.capture.undrained_since_ns().unwrap_or(self.flushed_ns);
+        let done_ns = self.pipeline.done_until(drained_ns).saturating_sub(self.pipeline.start_ns());
         self.output.send(self.pipeline.take(self.flushed_ns), done_ns);
         self.pipeline.is_discarding = self.output.is_full();
     }
@@ -193,8 +171,29 @@ impl Recording {
         worker::cpu_ns() + self.capture.busy_ns()
     }
 
+    /// Copies this many times fewer stacks of waits and counted events from now on. Totals stay true.
+    pub fn set_wait_stride(&mut self, stride: u32) {
+        self.capture.set_wait_stride(stride);
+    }
+
+    /// From now on, measures the two costs below, which takes two system calls for each sample.
+    pub fn measure_costs(&mut self) {
+        self.capture.measure_costs();
+    }
+
+    /// The part of [`Self::cost_ns`] that falls with the rate: copying and unwinding the timer's samples.
+    pub fn timer_cost_ns(&self) -> u64 {
+        self.capture.timer_cost_ns()
+    }
+
+    /// The part that falls with [`Self::set_wait_stride`].
+    pub fn wait_cost_ns(&self) -> u64 {
+        self.capture.wait_cost_ns()
+    }
+
     /// Goes on in a new sink, with no gap, and forgets every id and every cache. Times start at 0
-    /// again. The old sink gets its last names, and ends, on a thread of its own.
+    /// again. The old sink gets its last names, and ends, on a thread of its own, unless the
+    /// live streams need those names for what they still hold.
     pub fn renew<S: Sink>(
         mut self,
         options: &Options,
@@ -208,16 +207,23 @@ impl Recording {
         let kernel = KernelLayout::running(self.capture.resolver());
         let (mut pipeline, last) = self.pipeline.renew(now, kernel, debug_files.clone());
         self.changed_period_ns.inspect(|&period_ns| pipeline.change_period(now, TIMER, period_ns));
+        let mut old = Some((self.output, last));
+        if let Some((old, last)) = old.take_if(|_| pipeline.holds_anything()) {
+            pipeline.carry_over(&old.finish(last, duration_ns).map_err(Error::Output)?);
+        }
         self.capture.scan_threads(ScanPurpose::Open, &mut pipeline)?;
         // New threads would inherit it.
         drop(self.priority);
-        let (old, output) = (self.output, open_output(options, now, debug_files, open_sink)?);
+        let output = open_output(options, &self.capture, &mut pipeline, debug_files, open_sink)?;
         self.retiring.retain(|thread| !thread.is_finished());
-        self.retiring.push(std::thread::spawn(move || old.finish(last, duration_ns)));
+        self.retiring.extend(old.map(|(old, last)| {
+            std::thread::spawn(move || old.finish(last, duration_ns).map(drop))
+        }));
         Ok(Self {
+            // What was carried over goes out at once, or a reader would miss it.
+            flushed_ns: if pipeline.holds_anything() { 0 } else { now },
             pipeline,
             output,
-            flushed_ns: now,
             priority: Priority::raise(READER_NICENESS),
             ..self
         })
@@ -226,6 +232,11 @@ impl Recording {
     /// If not, [`Self::renew`] would wait for a file while the rings fill.
     pub fn is_caught_up(&self) -> bool {
         self.pipeline.is_caught_up()
+    }
+
+    /// [`Self::finish`] tells why.
+    pub fn has_sink_failed(&self) -> bool {
+        self.output.has_failed()
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -241,10 +252,26 @@ impl Recording {
         self.launched.take()
     }
 
+    /// Whether it has ended, with the `status` of the last poll and the daemons of a recorded command.
+    pub fn is_over(
+        &self,
+        status: Status,
+        launched: &mut Option<Launched>,
+        follow: FollowDaemons,
+    ) -> bool {
+        status == Status::Ended
+            && (self.has_sink_failed() || !launched.as_mut().is_some_and(|it| it.goes_on(follow)))
+    }
+
+    /// Has the summary say that the command still ran.
+    pub fn mark_as_stopped(&mut self) {
+        self.output.is_stopped = true;
+    }
+
     /// Stops sampling, if that is still to do.
     pub fn stop(&mut self) -> Result<(), Error> {
         if self.stopped_ns.is_none() {
-            self.stopped_ns = Some(clock::monotonic());
+            self.pipeline.stop_at(*self.stopped_ns.insert(clock::monotonic()));
             self.capture.stop(&mut self.pipeline)?;
         }
         Ok(())
@@ -254,9 +281,10 @@ impl Recording {
     pub fn finish(mut self) -> Result<Progress, Error> {
         let stopped = self.stop();
         let now = self.stopped_ns.unwrap_or(self.flushed_ns);
+        self.memory.review(&mut self.pipeline);
         let last = self.pipeline.end(now);
         let (progress, duration_ns) = (self.pipeline.progress(), now - self.pipeline.start_ns());
-        let written = self.output.finish(last, duration_ns);
+        let written = self.output.finish(last, duration_ns).map(drop);
         let retired =
             self.retiring.into_iter().flat_map(JoinHandle::join).collect::<io::Result<()>>();
         // The workers close the files that it holds.
@@ -269,60 +297,14 @@ impl Recording {
 
 fn open_output<S: Sink>(
     options: &Options,
-    start_ns: u64,
+    capture: &Capture,
+    pipeline: &mut Pipeline<Live>,
     debug_files: Arc<DebugFiles>,
     open_sink: impl FnOnce(&Header) -> io::Result<S>,
 ) -> Result<Output, Error> {
-    let start =
-        |sink| Output::start(sink, &options.symbols, debug_files, Workers::new(c"namer", None));
-    open_sink(&options.header(start_ns)).and_then(start).map_err(Error::Output)
-}
-
-/// The process that has the thread `id`, and a descriptor that tells of its exit.
-fn find_process(id: u32) -> Result<(u32, OwnedFd), Error> {
-    let pid = procfs::status(id, "Tgid").ok().and_then(|pid| Pid::from_raw(pid as i32));
-    let found = pid.and_then(|pid| {
-        Some((pid.as_raw_pid() as u32, pidfd_open(pid, PidfdFlags::empty()).ok()?))
-    });
-    found.ok_or(Error::NoProcess(id))
-}
-
-#[cfg(test)]
-mod privileged {
-    use std::process::Command;
-
-    use stackpulse_tests::Running;
-
-    use super::*;
-    use crate::model::{Mode, Tables};
-    use crate::pipeline::MemorySink;
-
-    /// The depth and the total weight of the heaviest stack, and the duration.
-    fn heaviest(sink: &MemorySink) -> (usize, f64, f64) {
-        let (mut all, mut tables) = (sink.take(), Tables::default());
-        tables.absorb(&mut all);
-        let stack = all.samples.iter().max_by_key(|sample| sample.weight).unwrap().stack;
-        let own = all.samples.iter().filter(|sample| sample.stack == stack);
-        let weight: u64 = own.map(|sample| sample.weight).sum();
-        (tables.walk(stack).count(), weight as f64, all.summary.unwrap().duration_ns as f64)
-    }
-
-    #[test]
-    fn a_wait_goes_on_through_a_renewal() {
-        let sleeper = Running::start(Command::new("sleep").arg("600"));
-        sleeper.wait_until_blocked();
-        let mut options = Options::new(Target::Processes(vec![sleeper.pid()]));
-        options.modes = vec![Mode::Wall];
-        let (before, after) = (MemorySink::default(), MemorySink::default());
-        let recording = Recording::start(&options, |_| Ok(before.clone())).unwrap();
-        std::thread::sleep(Duration::from_secs(2));
-        let recording = recording.renew(&options, |_| Ok(after.clone())).unwrap();
-        std::thread::sleep(Duration::from_secs(1));
-        recording.finish().unwrap();
-        let [before, after] = [&before, &after].map(heaviest);
-        assert!(before.0 > 5 && before.0 == after.0, "{before:?} {after:?}");
-        for (_, weight, duration) in [before, after] {
-            assert!((weight / duration - 1.0).abs() < 0.2, "{before:?} {after:?}");
-        }
-    }
+    let header = options.header(pipeline.start_ns(), capture.method());
+    let sink = open_sink(&header).map_err(Error::Output)?;
+    capture.note().into_iter().for_each(|note| pipeline.note(note.into()));
+    Output::start(sink, &options.symbols, debug_files, Workers::new(c"namer", None))
+        .map_err(|error| Error::system("start a thread", error))
 }

@@ -30,6 +30,20 @@ fn every_instruction_of_native_code_has_its_true_stack() {
 }
 
 #[test]
+fn emptied_caches_cost_no_frame_and_no_name() {
+    for scene in ["native", "generated", "dumped"] {
+        let trace = Trace::record(scene, "-O2");
+        let mut player = Player::new(&trace);
+        player.exec(1, &trace);
+        for instants in trace.instants.chunks(trace.instants.len() / 4) {
+            player.pipeline.empty_caches();
+            instants.iter().for_each(|instant| player.sample(1, instant, &[]));
+        }
+        assert_eq!(player.end().stacks, Player::new(&trace).play_all().stacks, "{scene}");
+    }
+}
+
+#[test]
 fn so_it_has_with_only_an_sframe() {
     for flags in ["-O2", "-O0"] {
         let trace = Trace::record("native", &format!("{flags} -Wa,--gsframe"));

@@ -7,8 +7,8 @@ use std::sync::{Arc, RwLock};
 
 use super::trace::{Instant, Trace};
 use crate::model::{
-    Abi, Batch, Consumer, Event, FileId, Frame, FrameKind, RawSample, Span, State, Tables,
-    Truncation, UserContext, UserStack,
+    Abi, Batch, Consumer, Detail, Event, FileId, Frame, FrameKind, RawSample, Span, State, Tables,
+    Thread, ThreadId, Truncation, UserContext, UserStack,
 };
 use crate::pipeline::host::{Host, LastRoot, MappedRegion, System};
 use crate::pipeline::{Pipeline, Streams};
@@ -100,7 +100,7 @@ impl Target for ReplayHost {
 pub struct Player<'a> {
     pub pipeline: Pipeline<ReplayHost>,
     trace: &'a Trace,
-    time_ns: u64,
+    pub time_ns: u64,
 }
 
 impl<'a> Player<'a> {
@@ -145,6 +145,7 @@ impl<'a> Player<'a> {
             state: State::Running,
             trigger: 0,
             weight: 1,
+            detail: Detail::NONE,
             kernel: &[],
             user: UserStack::Copied(&UserContext { memory, interpreted, ..bare }),
         });
@@ -169,6 +170,8 @@ impl<'a> Player<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
     pub pid: u32,
+    pub thread: ThreadId,
+    pub thread_name: Arc<str>,
     pub truncation: Option<Truncation>,
     /// Each one's address and name, from the leaf on, without an interpreter's own.
     pub frames: Vec<(u64, String)>,
@@ -191,8 +194,15 @@ impl Played {
         let mut tables = Tables::default();
         tables.absorb(&mut batch);
         let stacks = batch.samples.iter().map(|sample| {
-            let pid = tables.threads[sample.thread.index()].pid;
-            let mut stack = Stack { pid, truncation: None, frames: Vec::new() };
+            let Thread { pid, name: thread_name, .. } =
+                tables.threads[sample.thread.index()].clone();
+            let mut stack = Stack {
+                pid,
+                thread: sample.thread,
+                thread_name,
+                truncation: None,
+                frames: Vec::new(),
+            };
             for id in tables.walk(sample.stack) {
                 let name = tables.naming(id).map_or("", |it| &it.symbols[0].function).into();
                 match tables.frames[id.index()] {

@@ -94,7 +94,7 @@ FRAME void machine(void)
 #ifdef PYTHON
 /* What CPython 3.12 is recognised by. */
 const unsigned long Py_Version = 0x030c00f0;
-char _PyRuntime[8];
+__attribute__((section(".PyRuntime"))) char _PyRuntime[8];
 FRAME void PyEval_EvalFrameEx(void) {}
 
 FRAME void _PyEval_EvalFrameDefault(void (*builtin)(void)) { CALL(builtin()); }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use stackpulse_common::runtime::python::{Link, LinkFlags, Text};
+use stackpulse_common::runtime::Kinds;
+use stackpulse_common::runtime::interpreter::{ChainHead, Link, LinkFlags, Text};
 
 use super::player::{Player, ReplayHost};
 use super::trace::{Instant, Trace};
@@ -17,6 +18,7 @@ use crate::sys::worker::Unready;
 use crate::unwind::{Machine, Step, Table};
 
 const RBX: u8 = 3;
+const NAME_LASTS_NS: u64 = 3_000_000_000;
 
 /// The runtime of the scene `machine`, whose method `N` has the method `N + 10` inlined into it.
 const TOY: Runtime = Runtime { inspect, start: |_| Some(Box::new(ToyLoader)) };
@@ -47,6 +49,16 @@ struct Toy(Arc<ToyFile>, LoadBias);
 impl Instance for Toy {
     fn fork(&mut self, _pid: u32, _time_ns: u64) -> Box<dyn Instance> {
         Box::new(Self(self.0.clone(), self.1))
+    }
+
+    fn names_threads(&self) -> bool {
+        true
+    }
+
+    /// It has none at first, then one, then another, and none when it has ended.
+    fn thread_name(&mut self, _: ThreadIds, time_ns: u64) -> Result<Option<Arc<str>>, Unready> {
+        let names = [None, Some("a name of more than 15 bytes"), Some("renamed"), None];
+        Ok(names[(time_ns / NAME_LASTS_NS) as usize].map(Arc::from))
     }
 
     fn step(
@@ -88,6 +100,23 @@ fn a_step_reads_the_copy_and_gives_several_frames_for_one_address() {
     assert!(stack.truncation.is_none() && stack.names().ends_with(&expected), "{stack:?}");
 }
 
+#[test]
+fn a_thread_has_its_runtimes_name_and_a_new_id_only_with_a_new_name() {
+    let trace = Trace::record("machine", "-O2 -DMACHINE");
+    let mut host = ReplayHost::new(&trace);
+    host.runtimes = &[TOY];
+    let mut player = Player::on(host, &trace);
+    player.exec(1, &trace);
+    for turn in 0..8 {
+        player.time_ns = 1000 + turn * NAME_LASTS_NS / 2;
+        player.sample(1, deepest(&trace), &[]);
+    }
+    let stacks = player.end().stacks;
+    let mut threads: Vec<_> = stacks.iter().map(|it| (it.thread.0, &*it.thread_name)).collect();
+    threads.dedup();
+    assert_eq!(threads, [(0, ""), (1, "a name of more than 15 bytes"), (2, "renamed")]);
+}
+
 /// What BPF sends for a frame that it has not described before.
 fn python_frame(name: &str, flags: LinkFlags, anchor: u64) -> Vec<u8> {
     let (key, flags) = (name.len() as u64, flags | LinkFlags::FUNCTION | LinkFlags::DESCRIBED);
@@ -109,6 +138,7 @@ fn python_frames_stand_where_their_evaluator_was_called() {
     let [outer, inner] = [0, 3].map(|call| instant.calls[call].1 - 8);
     let end = Link { flags: LinkFlags::END, ..Link::default() };
     let collected = [
+        bytemuck::bytes_of(&ChainHead { runtime: Kinds::PYTHON, state: 0 }).into(),
         python_frame("key", LinkFlags::ENTRY, inner),
         python_frame("order", LinkFlags::empty(), 0),
         python_frame("<module>", LinkFlags::ENTRY, outer),
