@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::FrameKind;
+use crate::model::{FrameKind, Tier};
 
 /// What a view needs to know about a function's origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,6 +58,9 @@ pub struct Function {
 }
 
 impl Function {
+    /// How the name of the marker between a waiter's stack and its waker's starts.
+    pub const WAKER_PREFIX: &str = "[woken by ";
+
     pub(super) fn new(name: Arc<str>, kind: Kind, image: Option<u32>) -> Self {
         Self { name, kind, image, file: None, start_line: 0, linkage_name: None }
     }
@@ -88,9 +91,21 @@ pub struct Location {
     pub image: Option<u32>,
     /// Within the instruction that was running: for a caller, within its call.
     pub address: u64,
+    /// The frame is at a return address, which is the one after `address`.
+    pub is_return: bool,
     /// The frame's distance from the start of its function.
     pub offset: Option<u32>,
     pub named: bool,
+    pub tier: Option<Tier>,
     /// The outermost function first. Never empty.
     pub lines: Vec<Line>,
+}
+
+impl Location {
+    /// That of a function of [`Kind::Marker`], which is in no image.
+    pub(super) fn marker(function: u32) -> Self {
+        let lines = vec![Line { function, file: None, number: 0, inlined: false }];
+        let (image, address, is_return, offset, tier) = Default::default();
+        Self { image, address, is_return, offset, named: true, tier, lines }
+    }
 }

@@ -32,9 +32,15 @@ struct Contents {
 
 /// Returns a message for each spool that it takes out. Only spools that share an id are read.
 pub fn drop_copies(inputs: &mut Vec<Input>) -> Result<Vec<String>, Error> {
+    // An import of format 1 has no id to share with a new one, but has its start.
+    let imports = inputs.iter().map(|input| &input.header).filter(|it| events(it).is_some());
+    let new_imports = imports.filter(|header| !has_derived_id(header));
+    let by_start: FxHashMap<_, _> = new_imports.map(|it| (it.start_unix_ns, it.id)).collect();
     let mut by_id = FxHashMap::<_, Vec<usize>>::default();
-    for (index, input) in inputs.iter().enumerate() {
-        by_id.entry(input.header.id).or_default().push(index);
+    for (index, Input { header, .. }) in inputs.iter().enumerate() {
+        let is_old_import = has_derived_id(header) && events(header).is_some();
+        let new_id = by_start.get(&header.start_unix_ns).filter(|_| is_old_import);
+        by_id.entry(*new_id.unwrap_or(&header.id)).or_default().push(index);
     }
     let mut replaced_by = vec![None; inputs.len()];
     for group in by_id.into_values().filter(|group| group.len() > 1) {
@@ -45,9 +51,7 @@ pub fn drop_copies(inputs: &mut Vec<Input>) -> Result<Vec<String>, Error> {
         let mut kept: Vec<usize> = Vec::new();
         for (index, contents) in group {
             for &better in &kept {
-                if !has_derived_id(&inputs[better].header)
-                    || survey(&inputs[better], contents.quality.samples)?.digest == contents.digest
-                {
+                if is_copy((&inputs[index].header, &contents), &inputs[better])? {
                     replaced_by[index] = Some(better);
                     break;
                 }
@@ -70,6 +74,22 @@ pub fn drop_copies(inputs: &mut Vec<Input>) -> Result<Vec<String>, Error> {
     Ok(messages)
 }
 
+/// Whether `better`, which has the same id, holds all of these samples.
+fn is_copy((header, contents): (&Header, &Contents), better: &Input) -> Result<bool, Error> {
+    match (events(header), events(&better.header)) {
+        (Some(own), Some(others)) if own != others => {
+            Ok(format!(",{others},").contains(&format!(",{own},")))
+        }
+        (None, None) if !has_derived_id(header) => Ok(true),
+        _ => Ok(survey(better, contents.quality.samples)?.digest == contents.digest),
+    }
+}
+
+/// Those of a perf.data that an import has read, with commas between them.
+fn events(header: &Header) -> Option<&str> {
+    header.labels.iter().find(|(key, _)| key == "event").map(|(_, names)| &**names)
+}
+
 /// Format 1 has no id, so one is made from the header. Two recordings can share that, and only
 /// their samples tell them from copies.
 fn has_derived_id(header: &Header) -> bool {
@@ -78,6 +98,7 @@ fn has_derived_id(header: &Header) -> bool {
 
 /// The digest covers up to `digested` samples.
 fn survey(input: &Input, digested: u64) -> Result<Contents, Error> {
+    let is_import = events(&input.header).is_some();
     let read = || -> Result<_, spool::Error> {
         let (mut reader, mut tables) = (input.reader()?, Tables::default());
         let (mut quality, mut hasher) = (Quality::default(), DefaultHasher::new());
@@ -85,7 +106,9 @@ fn survey(input: &Input, digested: u64) -> Result<Contents, Error> {
             tables.absorb(&mut batch);
             for (_, sample) in (quality.samples..digested).zip(&batch.samples) {
                 let thread = &tables.threads[sample.thread.index()];
-                (sample.time_ns, sample.weight, sample.stack, thread).hash(&mut hasher);
+                (sample.time_ns, sample.weight, thread.pid, thread.tid).hash(&mut hasher);
+                // How far an import unwinds depends on the files that it finds.
+                (!is_import).then_some((sample.stack, thread)).hash(&mut hasher);
             }
             quality.samples += batch.samples.len() as u64;
         }

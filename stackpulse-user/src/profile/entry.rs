@@ -11,11 +11,19 @@ pub struct Context {
     pub thread: u32,
     pub stack: u32,
     pub state: State,
+    /// The thread has nothing to do.
+    pub is_idle: bool,
     pub truncation: Option<Truncation>,
     /// The samples' own labels, and those of their recording.
     pub labels: u32,
     pub recording_labels: u32,
     pub link: Option<u32>,
+}
+
+impl Context {
+    pub fn is_unattributed(&self) -> bool {
+        self.truncation == Some(Truncation::Unattributed)
+    }
 }
 
 /// A second stack that explains an entry, such as that of the thread that ended its wait.

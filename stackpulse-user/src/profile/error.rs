@@ -14,6 +14,18 @@ pub enum Error {
     Mixed(String, String),
     #[error("there is no stream '{wanted}'; --stream can choose {known}")]
     NoStream { wanted: String, known: String },
+    #[error(
+        "--at, --growth and --leaks need a stream of live or resident memory, and {0} is none; record with --mode resident or heap, and choose it with --stream"
+    )]
+    NotLive(String),
+    #[error("the stream {0} does not tell who ended its waits; record with --wakers")]
+    NoWakers(String),
+    #[error(
+        "the stream {0} has no waits or calls; record with --mode wall, --mode off-cpu or --calls"
+    )]
+    NoIntervals(String),
+    #[error("the stream {0} does not count objects; --objects is for those of --mode heap")]
+    NoObjects(String),
     #[error("the time range is empty: --from must be earlier than --to")]
     EmptyRange,
 }

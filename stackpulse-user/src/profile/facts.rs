@@ -1,12 +1,16 @@
 //! What is known about a profile besides its stacks.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::condition::Unmet;
+use super::link_names::LinkNames;
 use crate::model::{Loss, LossReason, RecordingId};
 
 /// Months of an agent's history can hold more than anyone reads.
 const MAX_PERIODS: usize = 10_000;
+/// Recordings that are closer together than this have no gap between them.
+const MIN_GAP_NS: u64 = 100_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -20,11 +24,15 @@ pub struct Facts {
     pub narrowed_from_unix_ns: Option<u64>,
     /// The time that the recordings cover, without the gaps between them.
     pub duration_ns: u64,
+    /// When something was being recorded, in order and in the profile's time. The rest are gaps.
+    pub recorded: Vec<Range<u64>>,
     /// Whether every recording has its summary.
     pub finished: bool,
     /// Whether a recording is an excerpt of work that goes on, so that its length says nothing of
     /// that work's cost.
     pub is_service: bool,
+    /// Whether a recording ended before its command did, which may be a server or a job.
+    pub is_stopped: bool,
     pub profiler_cpu_ns: Option<u64>,
     /// Those on which all recordings agree. [`Profile::labels`](super::Profile::labels) has the rest.
     pub labels: Vec<(String, String)>,
@@ -43,6 +51,7 @@ pub struct Facts {
     /// Tells of the spools that were left out as copies of others.
     pub copies: Vec<String>,
     pub unmet: Vec<Unmet>,
+    pub link_names: LinkNames,
 }
 
 /// In RFC 3339.
@@ -69,8 +78,19 @@ impl Facts {
     }
 
     pub fn lost_samples(&self) -> u64 {
-        let samples = self.losses.iter().filter(|(reason, _)| **reason != LossReason::Sideband);
+        let samples = self.losses.iter().filter(|(reason, _)| reason.is_of_samples());
         samples.fold(0, |sum, (_, &count)| sum.saturating_add(count))
+    }
+
+    /// `time` does not start before any that was added earlier.
+    pub(super) fn add_recorded(&mut self, time: Range<u64>) {
+        match self.recorded.last_mut() {
+            _ if time.is_empty() => {}
+            Some(last) if time.start.saturating_sub(last.end) < MIN_GAP_NS => {
+                last.end = last.end.max(time.end);
+            }
+            _ => self.recorded.push(time),
+        }
     }
 
     /// Notes the period from `time_ns` on, unless it is in use already. It was `nominal` at first.

@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::interval::MAX_SPREAD_NS;
 use crate::spool::Rotated;
 
+#[derive(Clone)]
 pub struct Listed {
     pub path: PathBuf,
     /// Its samples are within this, in nanoseconds since 1970.
@@ -39,7 +41,8 @@ pub fn list(folder: &Path) -> io::Result<(VecDeque<Listed>, Vec<Listed>)> {
         let next = with(own.number + 1).next().filter(|next| next.unix_seconds >= own.unix_seconds);
         let next = next.filter(|next| with(own.number).chain(with(next.number)).nth(2).is_none());
         // A name's time is rounded down.
-        nanoseconds(own.unix_seconds)..next.map_or(u64::MAX, |it| nanoseconds(it.unix_seconds + 1))
+        let end = next.map_or(u64::MAX, |it| nanoseconds(it.unix_seconds + 1));
+        nanoseconds(own.unix_seconds)..end.saturating_add(MAX_SPREAD_NS)
     };
     let spans: Vec<_> = (0..named.len()).map(span).collect();
     let mut rotated: Vec<_> =

@@ -20,7 +20,7 @@ impl Profile {
         let unused =
             |image| ImageUse { image, total: Total::default(), frames: 0, unnamed_frames: 0 };
         let mut uses: Vec<_> = self.images.iter().map(unused).collect();
-        for (node, total) in self.stacks.nodes().iter().zip(self.stack_totals()) {
+        for (node, total) in self.stacks.nodes().zip(self.stack_totals().iter()) {
             let location = &self.locations[node.key as usize];
             if let Some(image) = location.image {
                 uses[image as usize].frames += total.samples;

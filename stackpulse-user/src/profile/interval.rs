@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::model::Sample;
+use crate::model::{Sample, Stream};
+
+/// The lowest rate is 1 Hz. A heavy sample can reach this far beyond the end of its spool.
+pub const MAX_SPREAD_NS: u64 = 2_000_000_000;
 
 /// A weight that is spread evenly over some time.
 #[derive(Clone, Copy)]
@@ -24,6 +27,10 @@ impl Interval {
         self.end_ns - 1
     }
 
+    pub fn length_ns(self) -> u64 {
+        self.end_ns - self.start_ns
+    }
+
     /// Both neighbours of a cut round it in the same way, so nothing is lost between them.
     fn weight_in(self, part: Range<u64>) -> u64 {
         let length = u128::from(self.end_ns - self.start_ns);
@@ -38,6 +45,17 @@ impl Interval {
             let part = start.max(self.start_ns)..start.saturating_add(step_ns).min(self.end_ns);
             (part.start, self.weight_in(part))
         })
+    }
+}
+
+/// Makes an interval of a timer's sample that was taken at a lowered rate, since as an instant it would
+/// be a spike. A CPU's samples come from two clocks, so two periods hold about two of them.
+#[inline]
+pub fn spread_if_heavy(sample: &mut Sample, stream: &Stream) {
+    let is_heavy = sample.weight / 2 >= stream.period && sample.weight <= MAX_SPREAD_NS / 2;
+    if is_heavy && sample.duration_ns == 0 && stream.is_timed() {
+        sample.duration_ns = 2 * sample.weight;
+        sample.time_ns -= sample.time_ns % sample.duration_ns;
     }
 }
 

@@ -6,8 +6,18 @@ use std::borrow::Cow;
 use crate::model::{Header, LabelSet, Thread, printable};
 
 /// The keys that every sample has.
-const THREAD_KEYS: [&str; 8] =
-    ["pid", "tid", "thread", "process", "executable", "cgroup", "container", "service"];
+const THREAD_KEYS: [&str; 10] = [
+    "pid",
+    "tid",
+    "thread",
+    "process",
+    "program",
+    "command",
+    "executable",
+    "cgroup",
+    "container",
+    "service",
+];
 /// A message lists this many keys or values.
 pub const MAX_LISTED: usize = 20;
 
@@ -33,7 +43,9 @@ impl<'a> Labels<'a> {
     pub fn keys(self) -> impl Iterator<Item = &'a str> {
         let labels = self.own.pairs().iter().chain(self.recording.pairs());
         let keys = labels.map(|(key, _)| key.strip_prefix(Header::USER_LABEL).unwrap_or(key));
-        keys.chain(THREAD_KEYS).filter(move |key| self.get(key).is_some())
+        keys.chain(THREAD_KEYS)
+            .chain(self.thread.deployment().map(|(key, _)| key))
+            .filter(move |key| self.get(key).is_some())
     }
 
     /// Those that the user gave to the recording.
@@ -42,18 +54,29 @@ impl<'a> Labels<'a> {
         labels.filter_map(|(key, value)| Some((key.strip_prefix(Header::USER_LABEL)?, &**value)))
     }
 
+    /// The thread's namespace, pod and so on, but for those that the user gave to the recording.
+    pub fn of_deployment(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.thread.deployment().filter(move |(key, _)| self.of_user().all(|(own, _)| own != *key))
+    }
+
     pub fn host(self) -> &'a str {
         self.recording.get("host").unwrap_or_default()
     }
 
-    /// The name under which a backend lists the thread: the one that the user gave, or that of its
-    /// systemd service, or that of its program.
+    /// The name under which a backend lists the thread: the one that the user gave or its process has, or that of its
+    /// workload, its container, its systemd service or its program.
     pub fn service(self) -> &'a str {
-        let Thread { cgroup, process, .. } = self.thread;
-        let unit = cgroup.rsplit('/').next().and_then(|last| last.strip_suffix(".service"));
+        let Thread { labels, process, .. } = self.thread;
+        let unit = self.thread.unit().and_then(|unit| unit.strip_suffix(".service"));
         // Instances of a unit, and kernel threads such as `kworker/0:1`, count as one.
-        let unit = unit.and_then(|unit| unit.split('@').next());
-        let names = [self.recording.get("service"), unit, process.split('/').next()];
+        let names = [
+            self.recording.get("service"),
+            labels.get(Thread::SERVICE_NAME),
+            labels.get(Thread::WORKLOAD),
+            labels.get(Thread::CONTAINER_NAME),
+            unit.and_then(|unit| unit.split('@').next()),
+            process.split('/').next(),
+        ];
         names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("unknown")
     }
 
@@ -64,11 +87,13 @@ impl<'a> Labels<'a> {
             "tid" => thread.tid.to_string().into(),
             "thread" => Cow::from(&*thread.name),
             "process" => Cow::from(&*thread.process),
+            "program" => thread.program().into(),
+            "command" => Cow::from(&*thread.command),
             "executable" => Cow::from(&*thread.executable),
             "cgroup" => Cow::from(&*thread.cgroup),
             "container" => Cow::from(&*thread.container),
             "service" => self.service().into(),
-            _ => return None,
+            _ => thread.deployment().find(|&(own, _)| own == key)?.1.into(),
         })
     }
 }

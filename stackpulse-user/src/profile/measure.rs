@@ -6,6 +6,7 @@ use std::ops::{AddAssign, Deref};
 use std::path::Path;
 
 use super::error::Error;
+use super::words::grouped;
 use crate::model::{Mode, Sample, State, Stream, printable};
 
 /// Some samples. Sums saturate, because a spool can claim any weight.
@@ -23,7 +24,8 @@ impl Total {
     /// Horvitz-Thompson estimator. For a wait, p is its length over its weight; for an instant, 0.
     #[inline]
     pub(super) fn of(sample: &Sample) -> Self {
-        let measured = if sample.state == State::Running { 0 } else { sample.duration_ns };
+        let is_instant = sample.state == State::Running || sample.count == 0;
+        let measured = if is_instant { 0 } else { sample.duration_ns };
         let variance = sample.weight as f64 * sample.weight.saturating_sub(measured) as f64;
         Self { samples: 1, weight: sample.weight, variance }
     }
@@ -70,21 +72,21 @@ impl Deref for Measure {
 }
 
 impl Measure {
-    /// What JSON gives as `mode`. Events are sampled on a CPU.
+    /// What JSON gives as `mode`. An import's events are sampled on a CPU.
     pub fn mode_name(&self) -> &str {
-        if self.event().is_some() { Mode::Cpu.name() } else { &self.name }
+        if self.event() == Some(&self.unit) { Mode::Cpu.name() } else { &self.name }
     }
 
     /// Refuses to add or compare weights that mean different things.
     pub fn check_comparable(&self, other: &Self, paths: [&Path; 2]) -> Result<(), Error> {
-        let is_same = (&self.name, &self.unit) == (&other.name, &other.unit);
-        if is_same { Ok(()) } else { Err(self.mismatch(other, paths)) }
+        if self.is_like(other) { Ok(()) } else { Err(self.mismatch(other, paths)) }
     }
 
     pub(super) fn mismatch(&self, other: &Stream, paths: [&Path; 2]) -> Error {
         let describe = |it: &Stream, path: &Path| {
-            printable(&format!("the stream {} ({}, in {})", it.name, path.display(), it.unit))
-                .into()
+            let (name, path, unit) = (&it.name, path.display(), &it.unit);
+            let field = it.field().map(|field| format!(", by {field}")).unwrap_or_default();
+            printable(&format!("the stream {name} ({path}, in {unit}{field})")).into()
         };
         Error::Mixed(describe(self, paths[0]), describe(other, paths[1]))
     }
@@ -99,10 +101,14 @@ impl Measure {
         weight.saturating_add(step / 2) / step
     }
 
-    /// A weight for people: `1.25 s`, `3.40 G`.
+    /// A weight for people: `1.25 s`, `12.0 MB`, `3.40 G`. Events are given in full up to a million.
     pub fn amount(&self, weight: u64) -> String {
-        let units =
-            if self.is_time() { [" ns", " µs", " ms", " s"] } else { ["", " k", " M", " G"] };
+        let units = match &*self.unit {
+            Stream::EVENTS if weight < 1_000_000 => return grouped(weight),
+            Stream::NANOSECONDS => [" ns", " µs", " ms", " s"],
+            Stream::BYTES => [" B", " kB", " MB", " GB"],
+            _ => ["", " k", " M", " G"],
+        };
         let power = (weight.max(1).ilog10() / 3).min(3);
         let value = weight as f64 / f64::from(1000_u32.pow(power));
         let decimals =

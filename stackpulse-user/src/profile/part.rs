@@ -8,6 +8,7 @@ use super::interner::Interner;
 use super::tables::Profile;
 use super::timeline::{Detail, Timeline};
 use super::tree::Tree;
+use super::waits::Intervals;
 use crate::model::Thread;
 
 impl Profile {
@@ -73,6 +74,10 @@ impl Profile {
             links: linked_stacks.into_vec(),
             entries: merged.into_vec(),
             timeline: Timeline::new(Detail::Totals),
+            series: None,
+            held: None,
+            intervals: Intervals::default(),
+            blame: None,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
@@ -14,47 +14,75 @@ const HOUR_NS: u64 = 3_600_000_000_000;
 pub enum Moment {
     /// Since the start of the earliest recording.
     Offset(Duration),
+    /// Before the end of the latest one.
+    BeforeEnd(Duration),
     /// On the local clock, on the day that fits the recordings.
     Clock(Time),
     At(Timestamp),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("expected a time such as 2.5s, 03:10, '10m ago' or 2026-03-14T03:10:00Z")]
+#[error(
+    "expected a time such as 2.5s, -5m, 03:10, '10m ago', 'yesterday 14:00' or 2026-03-14T03:10:00Z"
+)]
 pub struct BadMoment;
 
 impl FromStr for Moment {
     type Err = BadMoment;
 
     fn from_str(text: &str) -> Result<Self, BadMoment> {
+        let (typed, text) = (text.trim(), &*text.trim().to_ascii_lowercase());
         let duration = |text: &str| match text.parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
             Err(_) => humantime::parse_duration(text).ok(),
         };
         let age = || match text {
             "now" => Some(Duration::ZERO),
-            _ => duration(text.strip_suffix("ago")?.trim()),
+            _ => duration(text.strip_suffix("ago").or(text.strip_prefix("now-"))?.trim()),
         };
         let ago = || Timestamp::now().checked_sub(age()?).ok();
-        let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
-        let clock = || ["%H:%M", "%H:%M:%S%.f"].iter().find_map(|it| Time::strptime(it, text).ok());
-        (duration(text).map(Self::Offset))
-            .or_else(|| clock().map(Self::Clock))
-            .or_else(|| ago().or_else(|| text.parse().ok()).or_else(local).map(Self::At))
+        let local = || TimeZone::system().to_timestamp(typed.parse::<DateTime>().ok()?).ok();
+        let clock =
+            |text| ["%H:%M", "%H:%M:%S%.f"].iter().find_map(|it| Time::strptime(it, text).ok());
+        let on_day = || {
+            let (day, time) = text.split_once(' ').unwrap_or((text, "00:00"));
+            let days_ago = ["today", "yesterday"].iter().position(|&it| it == day)? as i64;
+            let date = today().checked_sub(days_ago.days()).ok()?;
+            TimeZone::system().to_timestamp(date.to_datetime(clock(time.trim())?)).ok()
+        };
+        let at = || ago().or_else(on_day).or_else(|| typed.parse().ok()).or_else(local);
+        (text.strip_prefix('-').and_then(duration).map(Self::BeforeEnd))
+            .or_else(|| duration(text).map(Self::Offset))
+            .or_else(|| clock(text).map(Self::Clock))
+            .or_else(|| at().map(Self::At))
             .ok_or(BadMoment)
     }
 }
 
-/// The range in nanoseconds since 1970, for recordings that start from `first` to `last`.
+fn today() -> Date {
+    TimeZone::system().to_datetime(Timestamp::now()).date()
+}
+
+/// When the first and the last of some recordings start, and when all have ended.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub first: u64,
+    pub last: u64,
+    /// Only needed for [`Moment::BeforeEnd`].
+    pub end: u64,
+}
+
+/// The range in nanoseconds since 1970.
 pub fn resolve(
     (from, to): (Option<Moment>, Option<Moment>),
-    (first, last): (u64, u64),
+    Extent { first, last, end }: Extent,
     (now, zone): (Timestamp, &TimeZone),
 ) -> Range<u64> {
     // A header does not say when its recording ends, so the last is given up to an hour.
     let last = clamp(now.as_nanosecond()).clamp(last, last.saturating_add(HOUR_NS));
     let resolve = |moment| match moment {
         Moment::Offset(offset) => first.saturating_add(clamp(offset.as_nanos() as i128)),
+        Moment::BeforeEnd(length) => end.saturating_sub(clamp(length.as_nanos() as i128)),
         Moment::At(time) => clamp(time.as_nanosecond()),
         Moment::Clock(time) => occurrences(time, last, zone)
             .min_by_key(|&at| first.saturating_sub(at).max(at.saturating_sub(last)))
@@ -95,7 +123,7 @@ mod tests {
         let moments = (Some(from.parse().unwrap()), Some(to.parse().unwrap()));
         resolve(
             moments,
-            (at(first), at(last)),
+            Extent { first: at(first), last: at(last), end: at(last) },
             ("2026-03-20T02:30Z".parse().unwrap(), &TimeZone::UTC),
         )
     }
@@ -120,12 +148,27 @@ mod tests {
     }
 
     #[test]
+    fn yesterday_starts_at_the_local_midnight() {
+        for (text, clock) in [("yesterday", "00:00"), (" Yesterday 14:05", "14:05")] {
+            let before = today();
+            let Ok(Moment::At(then)) = text.parse() else { panic!("{text}") };
+            let then = TimeZone::system().to_datetime(then);
+            assert!([before, today()].contains(&then.date().tomorrow().unwrap()));
+            assert_eq!(then.strftime("%H:%M").to_string(), clock);
+        }
+    }
+
+    #[test]
     fn offsets_dates_and_ages_are_understood() {
         let range = range("2.5s", "2026-03-14T05:00:00+01:00", "14T03:00", "14T03:30");
         assert_eq!(range, at("14T03:00:02.5")..at("14T04:00"));
         let Ok(Moment::At(then)) = "10m ago".parse() else { panic!() };
         assert_eq!(Timestamp::now().duration_since(then).as_mins(), 10);
         assert!(matches!("now".parse(), Ok(Moment::At(now)) if now > then));
-        assert!(["soon", "25:00", "-1", "ago", ""].iter().all(|it| it.parse::<Moment>().is_err()));
+        assert!(
+            ["soon", "25:00", "-", "today 25:00", "ago", ""]
+                .iter()
+                .all(|it| it.parse::<Moment>().is_err())
+        );
     }
 }

@@ -1,18 +1,20 @@
 //! Reads one recording into the profiles of its streams.
 
 use std::ops::Range;
+use std::path::Path;
 
 use super::error::Error;
 use super::facts::Facts;
 use super::filter::Filter;
+use super::held::{Installment, Steps};
 use super::input::{Input, unreadable};
-use super::interval::clip;
+use super::interval::{clip, spread_if_heavy};
 use super::measure::{Measure, share};
 use super::merge::Merger;
 use super::tables::Profile;
 use super::tally::Tally;
 use super::timeline::Detail;
-use crate::model::{Batch, Header, Sample, StreamId, Summary, Tables};
+use crate::model::{Batch, Change, Header, PageNumbers, Sample, Stream, StreamId, Summary, Tables};
 use crate::spool::Damage;
 
 /// Months of spools can hold more notes than anyone reads.
@@ -45,12 +47,13 @@ struct Part<'b, 'a> {
     builder: &'b mut Builder<'a>,
     stream: StreamId,
     tally: Tally,
+    has_samples: bool,
 }
 
 /// From a recording's times to the profile's.
-struct Clock<'a> {
-    start_unix_ns: u64,
-    window: &'a Range<u64>,
+pub struct Clock<'a> {
+    pub start_unix_ns: u64,
+    pub window: &'a Range<u64>,
 }
 
 impl Clock<'_> {
@@ -60,14 +63,45 @@ impl Clock<'_> {
     }
 
     #[inline]
-    fn is_in_window(&self, time_ns: u64) -> bool {
+    pub fn is_in_window(&self, time_ns: u64) -> bool {
         self.window.contains(&self.unix_ns(time_ns))
     }
 
     /// What is before the window counts as its start.
     #[inline]
-    fn convert(&self, time_ns: u64) -> u64 {
+    pub fn convert(&self, time_ns: u64) -> u64 {
         self.unix_ns(time_ns).saturating_sub(self.window.start)
+    }
+
+    /// Leaves the part of `sample` that is in the window, and tells whether there is one.
+    #[inline]
+    pub fn cut(&self, sample: &mut Sample, stream: &Stream) -> bool {
+        if let Some(change) = sample.change {
+            return self.cut_change(sample, change);
+        }
+        spread_if_heavy(sample, stream);
+        sample.time_ns = self.unix_ns(sample.time_ns);
+        let is_in_window = clip(sample, self.window);
+        sample.time_ns = sample.time_ns.saturating_sub(self.window.start);
+        is_in_window
+    }
+
+    /// What came before the window is kept at time 0, since it made what was held then.
+    fn cut_change(&self, sample: &mut Sample, change: Change) -> bool {
+        let unix_ns = self.unix_ns(sample.time_ns);
+        if unix_ns >= self.window.start {
+            sample.time_ns = (unix_ns - self.window.start).max(1);
+        } else {
+            let earlier = if change.sign() > 0 { Change::Carried } else { Change::Released };
+            (sample.time_ns, sample.change) = (0, Some(earlier));
+        }
+        unix_ns < self.window.end
+    }
+
+    /// Whether the recording that has this summary was over when the window began.
+    pub fn is_over(&self, summary: Option<Summary>) -> bool {
+        let is_before = |time_ns| self.unix_ns(time_ns) <= self.window.start;
+        summary.is_some_and(|it| it.duration_ns > 0 && is_before(it.duration_ns))
     }
 }
 
@@ -75,56 +109,63 @@ impl Clock<'_> {
 pub fn read(
     input: &Input,
     window: &Range<u64>,
+    filter: &Filter,
     builders: &mut [Builder<'_>],
+    kernel_pages: &mut PageNumbers,
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
     let Some(mut reader) = input.reader_or_warn(warnings) else { return Ok(()) };
+    reader.kernel_pages = std::mem::take(kernel_pages);
     let (header, mut tables) = (&input.header, Tables::default());
     let clock = Clock { start_unix_ns: header.start_unix_ns, window };
-    let mut parts: Vec<_> =
-        builders.iter_mut().filter_map(|builder| Part::begin(builder, header, &clock)).collect();
+    let mut parts: Vec<_> = builders
+        .iter_mut()
+        .filter_map(|builder| Part::begin(builder, header, filter, &clock))
+        .collect();
     let (mut summary, mut latest, mut of_stream) = (None, 0, Vec::new());
     while let Some(mut batch) = reader.next_batch().map_err(unreadable(&input.path))? {
         tables.absorb(&mut batch);
         batch.samples.retain_mut(|sample| {
             latest = sample.time_ns.saturating_add(sample.duration_ns).max(latest);
-            sample.time_ns = clock.unix_ns(sample.time_ns);
-            let is_in_window = clip(sample, window);
-            sample.time_ns = sample.time_ns.saturating_sub(window.start);
-            is_in_window
+            clock.cut(sample, &header.streams[sample.stream.index()])
         });
         for part in &mut parts {
             if header.streams.len() == 1 {
-                part.add_samples(&batch.samples);
+                part.add_samples(&batch.samples, filter);
             } else {
                 of_stream.clear();
                 of_stream.extend(batch.samples.iter().filter(|it| it.stream == part.stream));
-                part.add_samples(&of_stream);
+                part.add_samples(&of_stream, filter);
             }
             part.add_facts(&batch, &clock);
         }
         summary = batch.summary.or(summary);
     }
     for part in parts {
-        part.end(header, &tables, summary, latest, &clock);
+        part.end(input, &tables, summary, latest, &clock);
     }
-    warnings.extend(describe(reader.damage()).map(|what| {
-        format!("{} is cut or damaged: {what}; every intact block was read", input.path.display())
-    }));
+    warnings.extend(describe_damage(&input.path, reader.damage()));
+    *kernel_pages = reader.kernel_pages;
     Ok(())
 }
 
 impl<'b, 'a> Part<'b, 'a> {
-    fn begin(builder: &'b mut Builder<'a>, header: &Header, clock: &Clock<'_>) -> Option<Self> {
+    fn begin(
+        builder: &'b mut Builder<'a>,
+        header: &Header,
+        filter: &Filter,
+        clock: &Clock<'_>,
+    ) -> Option<Self> {
         let stream = header.stream_named(&builder.measure.name)?;
         let period = header.streams[stream.index()].period;
-        builder.facts.ids.push(header.id);
         builder.facts.set_period(clock.convert(0), period, builder.measure.period);
-        Some(Self { tally: Tally::new(builder.detail), builder, stream })
+        let tally = Tally::of(&header.streams[stream.index()], filter, builder.detail);
+        Some(Self { tally, builder, stream, has_samples: false })
     }
 
-    fn add_samples(&mut self, samples: &[Sample]) {
-        self.tally.add(samples);
+    fn add_samples(&mut self, samples: &[Sample], filter: &Filter) {
+        self.tally.add(&filter.weigh(&self.builder.measure, &filter.on_its_cpus(samples)));
+        self.has_samples |= !samples.is_empty();
         self.builder.facts.samples += samples.len() as u64;
     }
 
@@ -149,20 +190,35 @@ impl<'b, 'a> Part<'b, 'a> {
 
     /// Without a summary, the recording is taken to end at its `latest` sample.
     fn end(
-        self,
-        header: &Header,
+        mut self,
+        input: &Input,
         tables: &Tables,
         summary: Option<Summary>,
         latest: u64,
         clock: &Clock<'_>,
     ) {
         let Builder { merger, facts, covered_unix_ns: covered, .. } = self.builder;
+        let header = &input.header;
+        if clock.is_over(summary) {
+            self.tally.steps = Steps::default();
+        }
+        self.tally.part_of = input.series().map(|series| Installment {
+            series,
+            start_ns: clock.convert(0),
+            end_ns: clock.convert(summary.map_or(latest, |it| it.duration_ns)),
+        });
         merger.add(header, tables, self.tally);
         let start = clock.start_unix_ns.max(clock.window.start);
         let end = clock.unix_ns(summary.map_or(latest, |it| it.duration_ns)).min(clock.window.end);
+        // It may have been read only because a heavy sample could reach into the window.
+        facts.ids.extend((end >= start || self.has_samples).then_some(header.id));
         facts.duration_ns += end.saturating_sub(start.max(*covered));
+        // The last sample may be at the very end, or just after it.
+        let beyond = clock.unix_ns(latest.saturating_add(1)).min(clock.window.end);
+        facts.add_recorded(clock.convert(0)..end.max(beyond).saturating_sub(clock.window.start));
         *covered = end.max(*covered);
         facts.finished &= summary.is_some();
+        facts.is_stopped |= summary.is_none_or(|it| it.is_stopped);
         if let Some(summary) = summary {
             let cpu = facts.profiler_cpu_ns.get_or_insert(0);
             let part = share(end.saturating_sub(start), summary.duration_ns);
@@ -171,10 +227,11 @@ impl<'b, 'a> Part<'b, 'a> {
     }
 }
 
-fn describe(damage: Damage) -> Option<String> {
-    match damage {
-        Damage { bytes: 0, blocks: 0 } => None,
-        Damage { bytes, blocks: 0 } => Some(format!("{bytes} bytes were skipped")),
-        Damage { bytes, blocks } => Some(format!("{bytes} bytes and {blocks} blocks were skipped")),
-    }
+pub fn describe_damage(path: &Path, damage: Damage) -> Option<String> {
+    let what = match damage {
+        Damage { bytes: 0, blocks: 0 } => return None,
+        Damage { bytes, blocks: 0 } => format!("{bytes} bytes were skipped"),
+        Damage { bytes, blocks } => format!("{bytes} bytes and {blocks} blocks were skipped"),
+    };
+    Some(format!("{} is cut or damaged: {what}; every intact block was read", path.display()))
 }

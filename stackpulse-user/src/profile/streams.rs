@@ -50,6 +50,13 @@ impl<'a> Catalog<'a> {
         self.streams.iter().map(|it| it.measure.name.clone()).collect()
     }
 
+    /// The name of the first stream that is `suitable`, unless all are.
+    pub fn first_of_some(&self, suitable: impl Fn(&Stream) -> bool) -> Option<&str> {
+        let mut all = self.streams.iter().map(|it| &it.measure.0);
+        let first = all.clone().find(|it| suitable(it))?;
+        all.any(|it| !suitable(it)).then_some(&first.name)
+    }
+
     /// The stream that is `wanted`, or else the first that all recordings have, so that none is
     /// left out unasked.
     pub fn choose(&self, wanted: Option<&str>) -> Result<Measure, Error> {
@@ -63,6 +70,23 @@ impl<'a> Catalog<'a> {
                 .ok_or_else(|| self.nothing_in_common()),
         };
         chosen?.checked()
+    }
+
+    /// The same for a reader of single waits or calls, which passes over the streams that have none.
+    pub fn choose_lasting(
+        &self,
+        wanted: Option<&str>,
+        needs_wakers: bool,
+    ) -> Result<Measure, Error> {
+        let lasts = |it: &Measure| it.is_time() && !it.is_timed();
+        let suits = |it: &Measure| if needs_wakers { it.has_wakers() } else { lasts(it) };
+        let first = self.streams.iter().map(|it| &it.measure).find(|it| suits(it));
+        let chosen = self.choose(wanted.or(first.map(|it| &*it.name)))?;
+        match listed([&chosen.name]) {
+            _ if suits(&chosen) => Ok(chosen),
+            name if needs_wakers => Err(Error::NoWakers(name)),
+            name => Err(Error::NoIntervals(name)),
+        }
     }
 
     pub fn others(&self, chosen: &Measure) -> impl Iterator<Item = Result<Measure, Error>> {
@@ -82,7 +106,7 @@ impl<'a> Listing<'a> {
     fn add(&mut self, path: &'a Path, stream: &'a Stream) {
         self.count += 1;
         self.measure.0.period = self.measure.period.min(stream.period);
-        if stream.unit != self.measure.unit {
+        if !stream.is_like(&self.measure) {
             self.mismatch.get_or_insert((path, stream));
         }
     }

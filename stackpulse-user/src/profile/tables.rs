@@ -3,10 +3,14 @@
 use super::code::{Function, Line, Location};
 use super::entry::{Entry, LinkedStack};
 use super::facts::Facts;
+use super::held::Held;
 use super::labels::Labels;
 use super::measure::{Measure, Total};
+use super::series::Series;
+use super::sparse::Totals;
 use super::timeline::Timeline;
 use super::tree::Tree;
+use super::waits::{Blame, Intervals};
 use crate::model::{Image, LabelSet, Thread, Truncation};
 
 /// One stream of some recordings.
@@ -23,11 +27,25 @@ pub struct Profile {
     pub links: Vec<LinkedStack>,
     pub entries: Vec<Entry>,
     pub timeline: Timeline,
+    /// With [`Detail::Series`](super::Detail::Series).
+    pub series: Option<Series>,
+    /// Of a live stream.
+    pub held: Option<Held>,
+    /// With [`Detail::Intervals`](super::Detail::Intervals), and for the filters that need them.
+    pub intervals: Intervals,
+    /// With [`Filter::blame`](super::Filter::blame), what the entries were made of.
+    pub blame: Option<Blame>,
 }
 
 impl Profile {
     pub fn total(&self) -> Total {
         self.entries.iter().map(|entry| entry.total).sum()
+    }
+
+    /// How many objects the samples stand for, if the stream counts those.
+    pub fn objects(&self) -> Option<u64> {
+        let counts = self.entries.iter().map(|entry| entry.count);
+        self.measure.has_objects().then(|| counts.fold(0, u64::saturating_add))
     }
 
     pub fn function(&self, line: &Line) -> &Function {
@@ -68,7 +86,23 @@ impl Profile {
 
     /// The samples whose stacks did not reach their root, by reason.
     pub fn truncations(&self) -> Vec<(Truncation, Total)> {
-        self.sum_by(|entry| entry.context.truncation)
+        self.sum_by(|entry| entry.context.truncation.filter(|_| !entry.context.is_unattributed()))
+    }
+
+    /// The time that was measured, and in which no stack was taken.
+    pub fn unattributed(&self) -> Total {
+        let entries = self.entries.iter().filter(|entry| entry.context.is_unattributed());
+        entries.map(|entry| entry.total).sum()
+    }
+
+    /// For each location, the keys of those of its functions that have one, the outermost first.
+    pub(super) fn keys_by_location<K>(
+        &self,
+        mut key: impl FnMut(&Location, &Line) -> Option<K>,
+    ) -> Vec<Vec<K>> {
+        (self.locations.iter())
+            .map(|location| location.lines.iter().filter_map(|line| key(location, line)).collect())
+            .collect()
     }
 
     /// Adds the stacks to `tree`, with a node for each function, inlined or not, that has a `key`.
@@ -76,11 +110,9 @@ impl Profile {
     pub fn graft<K: Copy + Eq + std::hash::Hash>(
         &self,
         tree: &mut Tree<K>,
-        mut key: impl FnMut(&Location, &Line) -> Option<K>,
+        key: impl FnMut(&Location, &Line) -> Option<K>,
     ) -> Vec<Option<u32>> {
-        let keys: Vec<Vec<K>> = (self.locations.iter())
-            .map(|location| location.lines.iter().filter_map(|line| key(location, line)).collect())
-            .collect();
+        let keys = self.keys_by_location(key);
         let mut ends: Vec<Option<u32>> = Vec::with_capacity(self.stacks.len());
         for node in self.stacks.nodes() {
             let caller = node.parent.and_then(|parent| ends[parent as usize]);
@@ -91,13 +123,8 @@ impl Profile {
     }
 
     /// For each of a grafted tree's `len` nodes, the samples that end in it.
-    pub fn own_totals(&self, ends: &[Option<u32>], len: usize) -> Vec<Total> {
-        let mut own = vec![Total::default(); len];
-        for entry in &self.entries {
-            if let Some(node) = ends[entry.context.stack as usize] {
-                own[node as usize] += entry.total;
-            }
-        }
-        own
+    pub fn own_totals(&self, ends: &[Option<u32>], len: usize) -> Totals {
+        let part = |entry: &Entry| Some((ends[entry.context.stack as usize]?, entry.total));
+        Totals::of(len, self.entries.iter().filter_map(part))
     }
 }

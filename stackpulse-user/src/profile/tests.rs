@@ -54,7 +54,8 @@ fn each_window_holds_its_part_of_a_wait() {
 fn a_timeline_spreads_a_wait_over_its_length() {
     for detail in [Detail::Slices, Detail::Samples] {
         let mut weights = [0; 7];
-        for event in phases(500, 4000, detail).timeline.events {
+        let timeline = phases(500, 4000, detail).timeline;
+        for event in timeline.samples(&[0]).chain(timeline.events.iter().copied()) {
             weights[(event.time_ns / (500 * MS)) as usize] += event.weight;
         }
         assert_eq!(weights, [1, 2, 3, 4, 5, 6, 7].map(|n| true_weight(n * 500, n * 500 + 500)));

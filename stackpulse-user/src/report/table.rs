@@ -54,12 +54,14 @@ pub struct Table {
     /// How many columns, from the left, hold numbers.
     numbers: usize,
     rows: Vec<Vec<(Colour, String)>>,
+    /// Lines outside the columns, each with the number of the row that it follows.
+    details: Vec<(usize, String)>,
 }
 
 impl Table {
     pub fn new(numbers: &[&str], texts: &[&str]) -> Self {
         let titles = numbers.iter().chain(texts).map(|&title| (Colour::Bold, title.to_owned()));
-        Self { numbers: numbers.len(), rows: vec![titles.collect()] }
+        Self { numbers: numbers.len(), rows: vec![titles.collect()], details: Vec::new() }
     }
 
     pub fn row(
@@ -70,6 +72,11 @@ impl Table {
         self.rows.push(numbers.into_iter().map(|it| (Colour::Plain, it)).chain(texts).collect());
     }
 
+    /// Adds lines that tell more of the last row.
+    pub fn below(&mut self, lines: impl IntoIterator<Item = String>) {
+        self.details.extend(lines.into_iter().map(|line| (self.rows.len() - 1, line)));
+    }
+
     pub fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let mut widths = vec![0; self.rows[0].len()];
         for row in &self.rows {
@@ -77,7 +84,8 @@ impl Table {
                 *width = text.chars().count().clamp(*width, MAX_PADDED);
             }
         }
-        for row in &self.rows {
+        let mut details = self.details.iter().peekable();
+        for (number, row) in self.rows.iter().enumerate() {
             let mut line = String::new();
             for (column, ((colour, text), width)) in row.iter().zip(&widths).enumerate() {
                 let padding = " ".repeat(width.saturating_sub(text.chars().count()));
@@ -86,6 +94,9 @@ impl Table {
                 line.extend(["  ", &cell[0], &cell[1]]);
             }
             writeln!(out, "{}", line.trim_end())?;
+            while let Some((_, text)) = details.next_if(|it| it.0 == number) {
+                writeln!(out, "{}", style.paint(Colour::Faint, text))?;
+            }
         }
         Ok(())
     }

@@ -1,12 +1,13 @@
-//! The call tree, from its roots down.
+//! The call tree, from its roots down or from the running functions up.
 
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::function::NamedFunction;
 use super::table::{Colour, Style, colour_of};
 use super::view::View;
-use crate::profile::{Profile, Row, percent};
+use crate::profile::{Profile, Row, Total, percent};
 
 /// The tree is indented for this many forks at most.
 const MAX_INDENT: usize = 60;
@@ -14,6 +15,7 @@ const MAX_INDENT: usize = 60;
 pub struct CallTree<'a> {
     profile: &'a Profile,
     branches: Vec<Branch>,
+    is_inverted: bool,
     /// The share below which branches were left out, if any were.
     cut_at: Option<f64>,
 }
@@ -27,14 +29,26 @@ struct Branch {
 }
 
 impl<'a> CallTree<'a> {
-    pub fn new(profile: &'a Profile, min_share: f64) -> Self {
-        let (calls, whole) = (profile.call_tree(), profile.total());
+    /// With a `root`, `min_share` is of that function's total.
+    pub fn new(
+        profile: &'a Profile,
+        root: Option<&NamedFunction>,
+        is_inverted: bool,
+        min_share: f64,
+    ) -> Self {
+        let calls = match root.map(|it| &it.ids[..]) {
+            root if is_inverted => profile.inverted_tree(root, min_share),
+            Some(root) => profile.call_tree().rooted_at(root),
+            None => profile.call_tree(),
+        };
         let total = |node: u32| calls.total[node as usize];
+        let roots = (0..calls.tree.len() as u32).filter(|&it| calls.tree.parent(it).is_none());
+        let whole: Total = roots.map(total).sum();
         // `open` is the path to the latest branch, as indexes into `branches`.
         let (mut branches, mut open) = (Vec::<Branch>::new(), Vec::<usize>::new());
         let mut cut_at = None;
         let nodes = calls.tree.preorder(|a, b| total(b).weight.cmp(&total(a).weight));
-        for (node, depth) in nodes.into_iter().filter(|&(node, _)| total(node).samples > 0) {
+        for (node, depth) in nodes.filter(|&(node, _)| total(node).samples > 0) {
             if total(node).share_of(whole) < min_share {
                 cut_at = Some(min_share);
             } else {
@@ -54,7 +68,7 @@ impl<'a> CallTree<'a> {
                 });
             }
         }
-        Self { profile, branches, cut_at }
+        Self { profile, branches, is_inverted, cut_at }
     }
 }
 
@@ -66,7 +80,12 @@ impl View for CallTree<'_> {
     /// An only child stands right below its parent, so that long chains stay on the screen.
     fn write_body(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let whole = self.profile.total();
-        writeln!(out, "{}", style.paint(Colour::Bold, "   Total    Self  Function"))?;
+        let titles = if self.is_inverted {
+            "   Share  Function, and below it its callers"
+        } else {
+            "   Total    Self  Function"
+        };
+        writeln!(out, "{}", style.paint(Colour::Bold, titles))?;
         // The depth of each fork above, and the guide that runs down from it.
         let mut forks: Vec<(usize, &str)> = Vec::new();
         for Branch { row, depth, follows, is_followed } in &self.branches {
@@ -83,7 +102,8 @@ impl View for CallTree<'_> {
                 style.paint(Colour::Faint, &guides),
                 style.paint(colour_of(function.kind), &function.name),
             );
-            writeln!(out, "{total:>8}{own:>8}  {guides}{name}")?;
+            let own = if self.is_inverted { String::new() } else { format!("{own:>8}") };
+            writeln!(out, "{total:>8}{own}  {guides}{name}")?;
         }
         if let Some(share) = self.cut_at {
             let more =

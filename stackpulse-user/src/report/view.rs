@@ -15,9 +15,13 @@ pub trait View {
     /// An object, to which the profile's totals are added.
     fn json_body(&self) -> Value;
 
+    fn is_empty(&self) -> bool {
+        self.profile().entries.is_empty()
+    }
+
     fn write(&self, style: Style, out: &mut dyn Write) -> io::Result<()> {
         let profile = self.profile();
-        if profile.entries.is_empty() {
+        if self.is_empty() {
             return writeln!(out, "Nothing to report: {}.", profile.why_empty());
         }
         let title = style.paint(Colour::Bold, &profile.title());
@@ -28,6 +32,7 @@ pub trait View {
     fn to_json(&self) -> Value {
         let mut json = self.json_body();
         json["profile"] = describe(&[self.profile()]);
+        describe_memory(self.profile()).for_each(|(key, value)| json["profile"][key] = value);
         json
     }
 }
@@ -35,6 +40,19 @@ pub trait View {
 /// How much a profile holds, and how much of it is whole.
 fn caption(profile: &Profile) -> String {
     format!("{}; {}", profile.extent(), profile.quality())
+}
+
+/// The fields that only streams of memory have. Times are on the profile's clock.
+pub fn describe_memory(profile: &Profile) -> impl Iterator<Item = (&'static str, Value)> {
+    let of_held = profile.held.iter().flat_map(|held| {
+        let (time_ns, weight) = held.peak();
+        [
+            ("moment_ns", held.moment_ns().into()),
+            ("peak", json!({ "time_ns": time_ns, "weight": weight })),
+            ("oom_kills_ns", held.kills().collect()),
+        ]
+    });
+    of_held.chain(profile.objects().map(|count| ("objects", count.into())))
 }
 
 /// What the weights in a JSON report are parts of: one profile, or several runs together.
@@ -45,6 +63,7 @@ pub fn describe(profiles: &[&Profile]) -> Value {
         (&profiles[0].measure, profiles.iter().map(|it| it.total()).sum::<Total>());
     json!({
         "mode": measure.mode_name(),
+        "stream": measure.name,
         "unit": measure.unit,
         "period": measure.period,
         "duration_ns": sum(|it| it.facts.duration_ns),

@@ -8,19 +8,23 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Cell, Row, Table, TableState, Tabs};
 
 use super::app::App;
-use crate::model::printable;
+use super::paint::{coloured, text};
 use crate::profile::{Profile, Total, percent};
-use crate::report::{Colour, Column, colour_of};
+use crate::report::{By, Column, colour_of};
 
 const BAR_WIDTH: usize = 12;
-const KEYS: [(&str, &str); 6] = [
+const KEYS: [(&str, &str); 8] = [
     ("↑↓", "select"),
     ("enter", "callers"),
+    ("a", "annotate"),
+    ("v", "view"),
     ("s", "sort"),
     ("/", "filter"),
     ("p", "pause"),
     ("q", "quit"),
 ];
+const CODE_KEYS: [(&str, &str); 4] =
+    [("↑↓", "scroll"), ("esc", "back"), ("p", "pause"), ("q", "quit")];
 
 pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
     let panes = if app.neighbours.is_some() { (frame.area().height / 3).min(14) } else { 0 };
@@ -30,17 +34,21 @@ pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
             .areas(frame.area());
     frame.render_widget(streams(app), top);
     frame.render_widget(heading(app), head);
-    if app.rows.is_empty() {
+    if let Some(code) = &mut app.code {
+        code.draw(frame, body.union(below));
+        return frame.render_widget(keys(&CODE_KEYS), foot);
+    }
+    if app.row_count() == 0 {
         let profile = app.profile();
         let reason = match (profile.facts.samples, profile.facts.unmet.first()) {
-            _ if !profile.entries.is_empty() => " No function matches.",
+            _ if !profile.entries.is_empty() => " Nothing matches.",
             (0, _) => " No samples yet.",
             (_, Some(unmet)) => &format!(" So far, {}.", unmet.message),
             (_, None) => " No sample passes the filters.",
         };
         frame.render_widget(text(reason).dim(), body);
     } else {
-        functions(app, frame, body);
+        rows(app, frame, body);
     }
     if let Some(neighbours) = &app.neighbours {
         let [left, right] = Layout::horizontal([Fill(1); 2]).areas(below);
@@ -56,10 +64,6 @@ pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
     frame.render_widget(footer(app), foot);
 }
 
-fn text(text: &str) -> Span<'static> {
-    printable(text).into_owned().into()
-}
-
 /// Each stream's name and total.
 fn streams(app: &App) -> Tabs<'static> {
     let titles = app.profiles.iter().map(|profile| {
@@ -72,7 +76,8 @@ fn streams(app: &App) -> Tabs<'static> {
 fn heading(app: &App) -> ratatui::text::Text<'static> {
     let profile = app.profile();
     let state = if app.is_paused { " PAUSED ".yellow() } else { " LIVE ".green() };
-    let title = text(&format!(" {} ", profile.title())).bold();
+    let opened = app.opened.as_ref().map(|(by, it)| format!("{by} {} ({})", it.text, it.place));
+    let title = text(&format!(" {} ", opened.unwrap_or_else(|| profile.title()))).bold();
     let mut lines = vec![Line::from(vec![state.reversed(), title, text(&profile.extent())])];
     lines.extend(
         (!profile.entries.is_empty()).then(|| format!(" {}", profile.quality()).dim().into()),
@@ -83,23 +88,14 @@ fn heading(app: &App) -> ratatui::text::Text<'static> {
 
 fn function(profile: &Profile, id: u32) -> Span<'static> {
     let function = &profile.functions[id as usize];
-    let name = text(&function.name);
-    match colour_of(function.kind) {
-        Colour::Plain => name,
-        Colour::Bold => name.bold(),
-        Colour::Faint => name.dim(),
-        Colour::Red => name.red(),
-        Colour::Yellow => name.yellow(),
-        Colour::Blue => name.blue(),
-        Colour::Cyan => name.cyan(),
-    }
+    coloured(&function.name, colour_of(function.kind))
 }
 
 fn number(text: String) -> Cell<'static> {
     Line::from(text).right_aligned().into()
 }
 
-fn functions(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
+fn rows(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
     // Only the rows in sight are built: there can be tens of thousands.
     let (height, selected) =
         (usize::from(area.height).max(2) - 1, app.table.selected().unwrap_or(0));
@@ -116,11 +112,27 @@ fn functions(app: &mut App, frame: &mut Frame<'_>, area: Rect) {
             text(profile.library(&profile.functions[row.key as usize])).dim().into(),
         ])
     });
-    let [own, total] = [(Column::Own, "Self"), (Column::Total, "Total")]
-        .map(|(sort, title)| number(format!("{}{title}", if sort == app.sort { "▼" } else { "" })));
-    let widths = [Length(7), Length(6), Length(BAR_WIDTH as u16), Fill(4), Fill(1)];
-    let table = Table::new(rows, widths)
-        .header(Row::new([own, total, "".into(), "Function".into(), "Library".into()]).bold())
+    let groups = app.groups.iter().skip(first).take(height).map(|(name, total)| {
+        Row::new([
+            number(percent(total.share_of(whole))),
+            number(profile.measure.amount(total.weight)),
+            bar(total.share_of(app.groups[0].1)).red().into(),
+            text(&name.text).into(),
+            text(&name.place).dim().into(),
+        ])
+    });
+    let [_, name, place] = app.by.words();
+    let ([own, total], widths) = if app.by == By::Function {
+        let titles = [(Column::Own, "Self"), (Column::Total, "Total")]
+            .map(|(sort, title)| format!("{}{title}", if sort == app.sort { "▼" } else { "" }));
+        (titles, [Length(7), Length(6), Length(BAR_WIDTH as u16), Fill(4), Fill(1)])
+    } else {
+        let titles = ["▼Share", "Amount"].map(String::from);
+        (titles, [Length(7), Length(7), Length(BAR_WIDTH as u16), Fill(1), Fill(1)])
+    };
+    let titles = [number(own), number(total), "".into(), text(name).into(), text(place).into()];
+    let table = Table::new(rows.chain(groups), widths)
+        .header(Row::new(titles).bold())
         .row_highlight_style(Style::reset().reversed());
     frame.render_stateful_widget(
         table,
@@ -153,7 +165,16 @@ fn footer(app: &App) -> Line<'static> {
         return Line::from(vec![search, " ".reversed(), "  enter keeps it, esc clears it".dim()]);
     }
     let switch = (app.profiles.len() > 1).then_some(("tab", "stream"));
-    let keys = (switch.into_iter().chain(KEYS))
-        .flat_map(|(key, action)| [format!(" {key} ").bold(), format!("{action} ").dim()]);
-    keys.chain((!app.search.is_empty()).then_some(search)).collect()
+    let back = app.opened.is_some().then_some(("esc", "back"));
+    let own = KEYS
+        .map(|it| if it.0 == "enter" && app.by != By::Function { (it.0, "functions") } else { it });
+    let mut line = keys(&switch.into_iter().chain(back).chain(own).collect::<Vec<_>>());
+    line.extend((!app.search.is_empty()).then_some(search));
+    line
+}
+
+fn keys(keys: &[(&str, &str)]) -> Line<'static> {
+    keys.iter()
+        .flat_map(|(key, action)| [format!(" {key} ").bold(), format!("{action} ").dim()])
+        .collect()
 }

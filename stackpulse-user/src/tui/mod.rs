@@ -1,7 +1,9 @@
 //! The live terminal view.
 
 mod app;
+mod code;
 mod draw;
+mod paint;
 mod terminal;
 mod window;
 
@@ -11,21 +13,32 @@ use std::time::{Duration, Instant};
 use ratatui::crossterm::event::Event;
 
 use app::App;
+pub use app::VIEWS;
+pub use terminal::abandon_terminal;
 use terminal::{Screen, read_events};
 pub use window::SharedWindow;
 
+use crate::annotate::{Annotator, Settings};
 use crate::profile::Filter;
+use crate::report::By;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// How long a key is waited for, and so how soon the end of the recording is seen.
 const TICK: Duration = Duration::from_millis(100);
 
 /// Shows the window that `current` returns, until it returns none, the user quits or the terminal closes.
-pub fn run(filter: &Filter, current: impl Fn() -> Option<SharedWindow>) -> io::Result<()> {
+pub fn run(
+    filter: &Filter,
+    by: By,
+    code: &Settings,
+    current: impl Fn() -> Option<SharedWindow>,
+) -> io::Result<()> {
     let Some(first) = current() else { return Ok(()) };
     let mut screen = Screen::enter()?;
-    let (mut app, mut refreshed) =
-        (App::new(first.profiles(filter), filter.stream.as_deref()), Instant::now());
+    let (mut app, mut refreshed) = (
+        App::new(first.profiles(filter), filter.stream.as_deref(), by, Annotator::new(code)),
+        Instant::now(),
+    );
     drop(first);
     let events = read_events(TICK)?;
     // One that has hung up is no terminal any more.

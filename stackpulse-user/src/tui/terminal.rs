@@ -49,6 +49,11 @@ pub fn read_events(tick: Duration) -> io::Result<Receiver<io::Result<Option<Even
     Ok(events)
 }
 
+/// Restores the modes of a terminal that takes no output, while the view still waits for it.
+pub fn abandon_terminal() {
+    let _ = terminal::disable_raw_mode();
+}
+
 /// Errors are ignored: they mean that the terminal is gone.
 fn restore() {
     if terminal::is_raw_mode_enabled().unwrap_or(true) {

@@ -1,7 +1,8 @@
 //! The runs before and after, and the test of a difference between them.
 
 use super::change::Change;
-use super::run::{Basis, Estimate, Run};
+use super::libraries::Libraries;
+use super::run::{Basis, Estimate, Missing, Run};
 use super::student::{NORMAL, critical_value};
 use crate::profile::measure::{Measure, Total};
 use crate::profile::tables::Profile;
@@ -20,6 +21,7 @@ pub struct Comparison<'a> {
     pub basis: Basis,
     /// That of the total, whose share never changes.
     pub total_basis: Basis,
+    pub libraries: Libraries<'a>,
 }
 
 /// How many standard errors a real change exceeds.
@@ -57,15 +59,19 @@ impl<'a> Comparison<'a> {
     /// Each side has a run at least, and all are of one stream. Without a `basis`, recordings of a
     /// service that differ in length are compared per second, and all others per run.
     pub fn new(sides: [Vec<&'a Profile>; 2], basis: Option<Basis>) -> Self {
-        let count_before = sides[0].len();
+        let (count_before, libraries) = (sides[0].len(), Libraries::new(&sides));
         let runs: Vec<_> = sides.into_iter().flatten().map(Run::new).collect();
-        let is_service = runs.iter().any(|run| run.profile.facts.is_service);
+        // If only some runs were stopped, they are a job that has outlasted its bound.
+        let is_service = runs.iter().any(|run| run.profile.facts.is_service)
+            || runs.iter().all(|run| run.profile.facts.is_stopped);
         let total_basis = match basis {
             Some(basis @ (Basis::PerRun | Basis::PerSecond)) => basis,
+            // What is held is no rate.
+            _ if runs[0].profile.measure.is_live() => Basis::PerRun,
             _ if is_service && lengths_differ(&runs) => Basis::PerSecond,
             _ => Basis::PerRun,
         };
-        Self { runs, count_before, basis: basis.unwrap_or(total_basis), total_basis }
+        Self { runs, count_before, basis: basis.unwrap_or(total_basis), total_basis, libraries }
     }
 
     pub fn runs(&self) -> &[Run<'a>] {
@@ -95,7 +101,33 @@ impl<'a> Comparison<'a> {
         Test { sampling: critical_value(risk, NORMAL), runs }
     }
 
+    /// Its noise includes what the smaller side has likely lost.
     pub fn change(&self, parts: &[Total], basis: Basis, test: Test) -> Change {
+        let change = self.sampled_change(parts, basis, test);
+        let [before, after] = self.missing(parts, basis, |it| it.likely);
+        Change { noise: change.noise + if change.delta() > 0.0 { before } else { after }, ..change }
+    }
+
+    /// The smallest and the largest growth that the lost samples allow.
+    pub fn bounds(&self, parts: &[Total], basis: Basis, test: Test) -> [Change; 2] {
+        let Change { before, after, noise } = self.sampled_change(parts, basis, test);
+        let least = self.missing(parts, basis, |it| it.least);
+        let most = self.missing(parts, basis, |it| it.most);
+        [
+            Change { before: before + most[0], after: after + least[1], noise },
+            Change { before: before + least[0], after: after + most[1], noise },
+        ]
+    }
+
+    /// The mean of each side.
+    fn missing(&self, parts: &[Total], basis: Basis, field: fn(Missing) -> f64) -> [f64; 2] {
+        let runs = self.runs.iter().zip(parts);
+        let all: Vec<_> = runs.map(|(run, &part)| field(run.missing(part, basis))).collect();
+        <[_; 2]>::from(all.split_at(self.count_before))
+            .map(|side| side.iter().sum::<f64>() / side.len() as f64)
+    }
+
+    fn sampled_change(&self, parts: &[Total], basis: Basis, test: Test) -> Change {
         let means = self.means(parts, basis);
         let [before, after] = means.each_ref().map(|it| it.estimate);
         // A side with few heavy samples, or none, underrates its own variance. So it is also taken
@@ -116,7 +148,7 @@ impl<'a> Comparison<'a> {
         <[_; 2]>::from(estimates.split_at(self.count_before)).map(Mean::of)
     }
 
-    fn wholes(&self) -> Vec<Total> {
+    pub fn wholes(&self) -> Vec<Total> {
         self.runs.iter().map(|run| run.whole).collect()
     }
 

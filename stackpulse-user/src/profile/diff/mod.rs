@@ -6,6 +6,7 @@
 
 mod change;
 mod comparison;
+mod libraries;
 mod run;
 mod student;
 #[cfg(test)]

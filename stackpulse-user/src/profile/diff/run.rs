@@ -1,8 +1,9 @@
 //! One run, and how far sampling blurs any part of it.
 
+use crate::profile::event::Event;
 use crate::profile::measure::Total;
 use crate::profile::tables::Profile;
-use crate::profile::timeline::{Event, Timeline};
+use crate::profile::timeline::Timeline;
 
 /// Fewer spans of time say too little of how steady a run was. Many more would mostly show that
 /// each holds a whole number of samples.
@@ -36,13 +37,22 @@ pub(super) struct Estimate {
     pub dispersion: f64,
 }
 
+/// What the lost samples would add to a part: if none was its own, its share of them, or all.
+#[derive(Clone, Copy)]
+pub(super) struct Missing {
+    pub least: f64,
+    pub likely: f64,
+    pub most: f64,
+}
+
 impl<'a> Run<'a> {
     /// The profile has [slices of time](crate::profile::Detail::Slices).
     pub fn new(profile: &'a Profile) -> Self {
         let mut run = Self { profile, whole: profile.total(), whole_variance: 0.0 };
         let independent = run.variance_of(run.whole);
-        run.whole_variance =
-            variance_over_time(profile).map_or(independent, |it| it.min(independent));
+        let over_time = variance_over_time(profile).filter(|_| !profile.measure.is_live());
+        let bounds = [over_time, variance_of_busy_threads(profile)];
+        run.whole_variance = bounds.into_iter().flatten().fold(independent, f64::min);
         run
     }
 
@@ -54,6 +64,25 @@ impl<'a> Run<'a> {
     /// every microsecond of difference would count as a change.
     fn variance_of(&self, part: Total) -> f64 {
         part.variance.max(part.weight as f64 * self.profile.measure.period as f64)
+    }
+
+    /// What the lost samples would have weighed. The heavy samples of long waits are no measure of it.
+    fn lost_weight(&self) -> f64 {
+        let Profile { facts, measure, .. } = self.profile;
+        let mean =
+            self.whole.weight.checked_div(self.whole.samples).filter(|_| !measure.has_waits());
+        facts.lost_samples() as f64 * mean.unwrap_or(measure.period) as f64
+    }
+
+    /// How a part's amount would differ if no sample had been lost.
+    pub(super) fn missing(&self, part: Total, basis: Basis) -> Missing {
+        let (lost, share) = (self.lost_weight(), part.share_of(self.whole));
+        if basis == Basis::Share {
+            let lost = lost / (lost + self.whole.weight.max(1) as f64);
+            return Missing { least: -lost * share, likely: 0.0, most: lost * (1.0 - share) };
+        }
+        let lost = if basis == Basis::PerSecond { lost / self.seconds() } else { lost };
+        Missing { least: 0.0, likely: lost * share, most: lost }
     }
 
     pub(super) fn estimate(&self, part: Total, basis: Basis) -> Estimate {
@@ -107,4 +136,46 @@ fn variance_over_time(profile: &Profile) -> Option<f64> {
     // that may or may not fall at the very end.
     let period = profile.measure.period as f64;
     (covered > 0.0).then(|| estimate * (1.0 + 2.0 * (3.0 / count).sqrt()) + period * period)
+}
+
+/// Another bound, which is tighter for a short run of a few busy threads.
+///
+/// The timer fires a known number of times on a CPU, so a thread's count is binomial, and certain if the
+/// thread never rests. That does not hold for one that hops between CPUs, which shows as a stretch
+/// with more samples than one CPU's timer can give.
+fn variance_of_busy_threads(profile: &Profile) -> Option<f64> {
+    /// In periods: how far a stretch of one CPU can be above its due, and the variance that a thread's
+    /// two ends add.
+    const MAX_EXCESS: f64 = 5.0;
+    const ENDS: f64 = 2.0;
+    #[derive(Clone, Default)]
+    struct Busy {
+        span_ns: Option<(u64, u64)>,
+        weight: f64,
+        excess: f64,
+        most_excess: f64,
+    }
+    let Profile { timeline, measure, facts, .. } = profile;
+    // Fewer samples cannot show an excess, and with more the estimate over time is tight enough.
+    let is_short = (32..500).contains(&profile.total().samples) && !timeline.events.is_empty();
+    if !is_short || !measure.is_timed() || !facts.periods.is_empty() {
+        return None;
+    }
+    let mut threads = vec![Busy::default(); profile.threads.len()];
+    for &Event { time_ns, entry, weight, .. } in &timeline.events {
+        let thread = &mut threads[profile.entries[entry as usize].context.thread as usize];
+        let (first_ns, last_ns) = thread.span_ns.unwrap_or((time_ns, time_ns));
+        thread.excess = (thread.excess - (time_ns - last_ns) as f64).max(0.0) + weight as f64;
+        thread.most_excess = thread.most_excess.max(thread.excess);
+        thread.weight += weight as f64;
+        thread.span_ns = Some((first_ns, time_ns));
+    }
+    let (period, slice) = (measure.period as f64, timeline.slice_ns as f64);
+    let variance = |&Busy { span_ns, weight, most_excess, .. }: &Busy| {
+        let (first_ns, last_ns) = span_ns?;
+        let rest = (1.0 - weight / ((last_ns - first_ns) as f64 + slice)).abs();
+        let is_regular = most_excess <= MAX_EXCESS * period + slice;
+        Some(period * if is_regular { weight.min(weight * rest + ENDS * period) } else { weight })
+    };
+    Some(threads.iter().filter_map(variance).sum())
 }

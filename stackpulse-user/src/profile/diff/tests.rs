@@ -70,7 +70,8 @@ impl Job {
 
 fn profile(samples: &[Sample], functions: u32, period: u64, duration_ns: u64) -> Profile {
     let (kind, image) = (FrameKind::Native, ImageId(0));
-    let frame = |id: u32| Frame::Code { kind, image, address: id.into(), is_return: false };
+    let frame =
+        |id: u32| Frame::Code { kind, image, address: id.into(), is_return: false, tier: None };
     let mut tables = Tables::default();
     tables.absorb(&mut Batch {
         images: vec![Image { path: "job".into(), build_id: None }],

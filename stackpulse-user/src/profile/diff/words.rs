@@ -35,7 +35,7 @@ impl Comparison<'_> {
                 self.measure().amount(whole.weight),
                 self.measure(),
                 span(sum(|it| it.facts.duration_ns)),
-                percent(share(sum(Profile::complete_samples), whole.samples)),
+                percent(share(sum(Profile::complete_samples), sum(Profile::stack_samples))),
                 grouped(sum(|it| it.facts.lost_samples())),
             )
         })

@@ -1,6 +1,7 @@
 //! The rows of a comparison.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use crate::profile::{Basis, Change, Comparison, Total, grouped, percent};
 use crate::report::by::By;
@@ -9,6 +10,10 @@ use crate::report::rows::{Name, Places, rows};
 
 pub(super) struct Row {
     pub name: Name,
+    /// A function's, as both sides call it.
+    pub library: String,
+    /// Whether another library has a row with this name.
+    is_ambiguous: bool,
     /// In each run.
     pub own: Vec<Total>,
     pub total: Vec<Total>,
@@ -23,11 +28,48 @@ impl Row {
     }
 
     pub fn label(&self) -> String {
+        if self.is_ambiguous && !self.library.is_empty() {
+            return format!("{} in {}", self.name.text, self.library);
+        }
+        self.plain_label()
+    }
+
+    /// It does not depend on the other rows.
+    pub fn plain_label(&self) -> String {
         match &self.name {
             Name { text, place, .. } if place.is_empty() => text.clone(),
             Name { text, place, .. } => format!("{text} in {place}"),
         }
     }
+}
+
+/// The rows of all runs, by name, and functions also by library.
+fn matched_rows(comparison: &Comparison<'_>, by: &By) -> Vec<Row> {
+    let (runs, mut matched) = (comparison.runs(), BTreeMap::new());
+    let function = by.keys().iter().position(|key| *key == By::Function);
+    for (index, run) in runs.iter().enumerate() {
+        for mut row in rows(run.profile, by, Places::Lasting) {
+            let file = function.map(|key| take(&mut row.key[key].place)).unwrap_or_default();
+            let library = comparison.libraries.common_name(&file).to_owned();
+            let nothing = || [(); 2].map(|()| vec![Total::default(); runs.len()]);
+            let [own, total] =
+                matched.entry((Name::joined(row.key), library)).or_insert_with(nothing);
+            own[index] += row.own;
+            total[index] += row.total;
+        }
+    }
+    let row = |((name, library), [own, total]): (_, [_; 2])| Row {
+        name,
+        library,
+        is_ambiguous: false,
+        own,
+        total,
+    };
+    let mut rows: Vec<_> = matched.into_iter().map(row).collect();
+    for namesakes in rows.chunk_by_mut(|a, b| a.name == b.name).filter(|rows| rows.len() > 1) {
+        namesakes.iter_mut().for_each(|row| row.is_ambiguous = true);
+    }
+    rows
 }
 
 /// Which rows are shown.
@@ -46,16 +88,7 @@ pub struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     pub fn new(comparison: &'a Comparison<'a>, by: By, column: Column) -> Self {
-        let (runs, mut matched) = (comparison.runs(), BTreeMap::new());
-        for (index, run) in runs.iter().enumerate() {
-            for row in rows(run.profile, &by, Places::Lasting) {
-                let nothing = || [(); 2].map(|()| vec![Total::default(); runs.len()]);
-                let [own, total] = matched.entry(row.key).or_insert_with(nothing);
-                (own[index], total[index]) = (row.own, row.total);
-            }
-        }
-        let rows: Vec<_> =
-            matched.into_iter().map(|(name, [own, total])| Row { name, own, total }).collect();
+        let rows = matched_rows(comparison, &by);
         let test = comparison.test(rows.iter().map(|row| row.parts(column)));
         let tested = rows.into_iter().map(|row| {
             let change = comparison.change(row.parts(column), comparison.basis, test);

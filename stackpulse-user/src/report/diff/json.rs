@@ -16,7 +16,8 @@ impl Changes<'_> {
         });
         let rows = self.rows.iter().take(limit).map(|(row, change)| {
             let mut json = fields(*change);
-            json["name"] = row.label().into();
+            json["name"] = row.plain_label().into();
+            json["library"] = json!((!row.library.is_empty()).then_some(&row.library));
             for (key, column, test) in tests {
                 json[key] = json!(comparison.change(row.parts(column), Basis::Share, test));
             }
@@ -48,10 +49,11 @@ fn fields(change: Change) -> Value {
 }
 
 fn judgement(gate: &Gate) -> Value {
-    let judged = gate.judged.iter().map(|(name, change)| {
-        let mut json = fields(*change);
-        json["name"] = json!(name);
-        json["failed"] = change.exceeds(gate.limit).into();
+    let judged = gate.judged.iter().map(|it| {
+        let mut json = fields(it.change);
+        json["name"] = json!(it.name);
+        json["failed"] = it.fails(gate.limit).into();
+        json["undecided"] = it.is_undecided(gate.limit).into();
         json
     });
     json!({ "limit": gate.limit, "failed": gate.has_failed(), "judged": judged.collect::<Value>() })
