@@ -12,6 +12,8 @@ pub struct Code<'a> {
     profiles: &'a [Profile],
     /// For each profile, the index here of each of its locations.
     renumbered: Vec<Vec<u32>>,
+    /// The most frames of a stack, and the location that stands for the outer ones of a deeper one.
+    cut: Option<(usize, u32)>,
 }
 
 /// Unknown texts are empty, and an unknown line is 0.
@@ -33,7 +35,7 @@ pub struct Location {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(profiles: &'a [Profile]) -> Self {
+    pub fn new(profiles: &'a [Profile], max_depth: Option<usize>) -> Self {
         let (mut images, mut limits) = (Interner::default(), Vec::new());
         let (mut functions, mut locations) = (Interner::default(), Interner::default());
         let renumbered = profiles.iter().map(|profile| {
@@ -54,8 +56,19 @@ impl<'a> Code<'a> {
             });
             own.collect()
         });
+        let renumbered = renumbered.collect();
+        let cut = max_depth.map(|depth| {
+            let marker =
+                Function { name: "[truncated]", linkage_name: "", file: "", start_line: 0 };
+            let lines = vec![(functions.intern(marker), 0)];
+            (
+                depth,
+                locations.intern(Location { image: None, address: 0, kind: Kind::Marker, lines }),
+            )
+        });
         Self {
-            renumbered: renumbered.collect(),
+            renumbered,
+            cut,
             images: images.into_vec().into_iter().zip(limits).collect(),
             functions: functions.into_vec(),
             locations: locations.into_vec(),
@@ -66,7 +79,10 @@ impl<'a> Code<'a> {
     /// The locations of a stack of the profile with the index `stream`, from the leaf.
     pub fn path(&self, stream: usize, stack: u32) -> impl Iterator<Item = u32> {
         let renumbered = &self.renumbered[stream];
-        self.profiles[stream].stacks.path(stack).map(|location| renumbered[location as usize])
+        let path = || self.profiles[stream].stacks.path(stack);
+        let cut = self.cut.filter(|&(depth, _)| path().nth(depth).is_some());
+        let kept = path().take(cut.map_or(usize::MAX, |(depth, _)| depth - 1));
+        kept.map(|location| renumbered[location as usize]).chain(cut.map(|(_, marker)| marker))
     }
 }
 

@@ -3,25 +3,32 @@
 use std::io::{self, Write};
 
 use crate::model::printable;
-use crate::profile::{Interner, Kind, Profile, Tree};
+use crate::profile::{Function, Interner, Kind, Profile, Tree};
 
-pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+/// With `libraries`, a frame in a file is ``library`function``.
+pub fn write(profile: &Profile, libraries: bool, out: &mut impl Write) -> io::Result<()> {
     let (mut names, mut tree) = (Interner::default(), Tree::default());
-    let functions: Vec<u32> = (profile.functions.iter())
-        .map(|it| names.intern(field(&it.name) + if it.kind == Kind::Kernel { "_[k]" } else { "" }))
-        .collect();
+    let frame = |function: &Function| match function.kind {
+        Kind::Native if libraries => {
+            field(&format!("{}`{}", profile.library(function), function.name))
+        }
+        Kind::Kernel => field(&function.name) + "_[k]",
+        _ => field(&function.name),
+    };
+    let functions: Vec<u32> = profile.functions.iter().map(|it| names.intern(frame(it))).collect();
     let ends = profile.graft(&mut tree, |_, line| Some(functions[line.function as usize]));
     let threads: Vec<u32> = (profile.threads.iter())
         .map(|it| names.intern(field(if it.name.is_empty() { "[unknown]" } else { &it.name })))
         .collect();
 
-    let mut places = vec![0; tree.len()];
-    let order = tree.preorder(|a, b| names[tree.key(a) as usize].cmp(&names[tree.key(b) as usize]));
-    (0..).zip(&order).for_each(|(place, &(node, _))| places[node as usize] = place);
     let mut lines = profile.sum_by(|entry| {
         let stack = ends[entry.context.stack as usize]?;
         Some((threads[entry.context.thread as usize], stack))
     });
+    drop(ends);
+    let mut places = vec![0_u32; tree.len()];
+    let order = tree.preorder(|a, b| names[tree.key(a) as usize].cmp(&names[tree.key(b) as usize]));
+    (0..).zip(order).for_each(|(place, (node, _))| places[node as usize] = place);
     lines.sort_by_key(|&((thread, stack), _)| (&names[thread as usize], places[stack as usize]));
 
     let mut path = Vec::new();

@@ -4,7 +4,9 @@ mod code;
 mod firefox;
 pub mod flame;
 mod folded;
+mod frame_type;
 pub mod otlp;
+mod pgo;
 pub mod pprof;
 mod speedscope;
 mod strings;
@@ -19,11 +21,15 @@ use flate2::write::GzEncoder;
 
 use crate::profile::{Detail, Profile};
 use flame::Flame;
+pub use pgo::Unfit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// One line for each stack (.folded)
+    #[value(alias = "raw", alias = "collapsed")]
     Folded,
+    /// The same, with each native function after the name of its library
+    FoldedLibraries,
     /// An interactive flame graph in one page (.html)
     #[value(alias = "html")]
     Flamegraph,
@@ -31,6 +37,8 @@ pub enum Format {
     Svg,
     /// For `go tool pprof`, Pyroscope and Parca (.pb.gz, .pprof)
     Pprof,
+    /// For Go's compiler, as `default.pgo` (.pgo)
+    Pgo,
     /// For the Firefox Profiler (.json)
     Firefox,
     /// For speedscope (.speedscope.json)
@@ -48,6 +56,7 @@ const ENDINGS: &[(&str, Format)] = &[
     (".svg", Format::Svg),
     (".pb.gz", Format::Pprof),
     (".pprof", Format::Pprof),
+    (".pgo", Format::Pgo),
     (".speedscope.json", Format::Speedscope),
     (".speedscope", Format::Speedscope),
     (".json", Format::Firefox),
@@ -61,6 +70,12 @@ impl Format {
         ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format)
     }
 
+    /// The usual ending of its files.
+    pub fn ending(self) -> &'static str {
+        let plain = if self == Self::FoldedLibraries { Self::Folded } else { self };
+        ENDINGS.iter().find(|(_, format)| *format == plain).map_or("", |&(ending, _)| ending)
+    }
+
     /// The endings that [`Self::of`] knows, for a message.
     pub fn endings() -> String {
         ENDINGS.iter().map(|&(ending, _)| ending).collect::<Vec<&str>>().join(" ")
@@ -69,38 +84,62 @@ impl Format {
     /// What a profile must remember to be written in this format.
     pub fn detail(self) -> Detail {
         match self {
-            Self::Folded | Self::Svg | Self::Pprof | Self::Otlp => Detail::Totals,
+            Self::Folded
+            | Self::FoldedLibraries
+            | Self::Svg
+            | Self::Pprof
+            | Self::Pgo
+            | Self::Otlp => Detail::Totals,
             Self::Flamegraph => Detail::Slices,
             Self::Firefox | Self::Speedscope => Detail::Samples,
         }
     }
 
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Pprof | Self::Otlp)
+        matches!(self, Self::Pprof | Self::Pgo | Self::Otlp)
     }
 
     /// Whether it has room for more than one stream.
     pub fn holds_streams(self) -> bool {
-        !matches!(self, Self::Folded | Self::Svg)
+        !matches!(self, Self::Folded | Self::FoldedLibraries | Self::Svg)
     }
 
     /// `streams` has a profile for each, at least one. The first is the one that a reader opens on,
     /// and the only one that is written unless the format [holds streams](Self::holds_streams).
-    pub fn write(self, streams: &[Profile], out: &mut dyn Write) -> io::Result<()> {
+    pub fn prepare(self, streams: &[Profile]) -> Result<Export<'_>, Unfit> {
+        let go = (self == Self::Pgo).then(|| pgo::go_profile(streams)).transpose()?;
+        Ok(Export { format: self, streams, go })
+    }
+}
+
+/// Streams that their format has accepted, so no file is made only to be refused.
+pub struct Export<'a> {
+    format: Format,
+    streams: &'a [Profile],
+    /// What is written in their place, for Go's compiler.
+    go: Option<Profile>,
+}
+
+impl Export<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let streams = self.go.as_ref().map_or(self.streams, std::slice::from_ref);
         let out = &mut io::BufWriter::with_capacity(1 << 16, out);
-        match self {
-            Self::Folded => folded::write(&streams[0], out)?,
-            Self::Flamegraph => flame::write_page(streams.iter().map(Flame::new), out)?,
-            Self::Svg => Flame::new(&streams[0]).write_svg(out)?,
-            Self::Pprof => {
-                let mut gzip = GzEncoder::new(&mut *out, Compression::fast());
-                gzip.write_all(&pprof::encode(streams))?;
-                gzip.finish()?;
-            }
-            Self::Firefox => firefox::write(streams, out)?,
-            Self::Speedscope => speedscope::write(streams, out)?,
-            Self::Otlp => out.write_all(&otlp::encode(streams))?,
+        match self.format {
+            Format::Folded => folded::write(&streams[0], false, out)?,
+            Format::FoldedLibraries => folded::write(&streams[0], true, out)?,
+            Format::Flamegraph => flame::write_page(streams.iter().map(Flame::new), out)?,
+            Format::Svg => Flame::new(&streams[0]).write_svg(out)?,
+            Format::Pprof | Format::Pgo => write_pprof(streams, out)?,
+            Format::Firefox => firefox::write(streams, out)?,
+            Format::Speedscope => speedscope::write(streams, out)?,
+            Format::Otlp => out.write_all(&otlp::encode(streams, None))?,
         }
         out.flush()
     }
+}
+
+fn write_pprof(streams: &[Profile], out: &mut dyn Write) -> io::Result<()> {
+    let mut gzip = GzEncoder::new(out, Compression::fast());
+    gzip.write_all(&pprof::encode(streams, None))?;
+    gzip.finish().map(drop)
 }

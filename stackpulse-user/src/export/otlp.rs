@@ -13,27 +13,31 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
 use super::code::Code;
+use super::frame_type;
 use super::strings::Strings;
 use super::values::{signed, value_type};
-use crate::model::{Thread, printable};
-use crate::profile::{Entry, Interner, Kind, Labels, Profile};
+use crate::model::{SpanIds, Thread, printable};
+use crate::profile::{Entry, Interner, Labels, Profile};
 
 /// The body of an `ExportProfilesServiceRequest`, with a resource for each process, and in that a
-/// profile for each stream. `ProfilesData` has the same fields.
-pub fn encode(streams: &[Profile]) -> Vec<u8> {
+/// profile for each stream. `ProfilesData` has the same fields. A stack of more than `max_depth`
+/// frames loses its outer ones.
+pub fn encode(streams: &[Profile], max_depth: Option<usize>) -> Vec<u8> {
     let mut tables = Tables {
         streams,
-        code: Code::new(streams),
+        code: Code::new(streams, max_depth),
         strings: Strings::new(),
         attributes: Interner::default(),
         stacks: Interner::default(),
+        spans: Interner::default(),
     };
     let mut processes = BTreeMap::<_, Vec<(usize, &Entry)>>::new();
     for (stream, profile) in streams.iter().enumerate() {
         for entry in &profile.entries {
             let Labels { recording, thread, .. } = profile.labels(entry);
             let Thread { pid, process, executable, container, .. } = thread;
-            let key = (pid, process, executable, container, recording);
+            let deployment: Vec<_> = thread.deployment().collect();
+            let key = (pid, process, executable, container, deployment, recording);
             processes.entry(key).or_default().push((stream, entry));
         }
     }
@@ -70,6 +74,7 @@ struct Tables<'a> {
     strings: Strings,
     attributes: Interner<(&'a str, Attribute)>,
     stacks: Interner<Rc<[i32]>>,
+    spans: Interner<SpanIds>,
 }
 
 fn index(position: u32) -> i32 {
@@ -114,7 +119,9 @@ impl<'a> Tables<'a> {
         let samples = entries.iter().map(|&(stream, entry)| {
             let path = self.code.path(stream, entry.context.stack).map(index).collect();
             let weight = entry.total.weight;
+            let span = SpanIds::of(self.streams[stream].labels(entry).own);
             otlp::Sample {
+                link_index: span.map_or(0, |span| index(self.spans.intern(span))),
                 stack_index: index(self.stacks.intern(path)),
                 attribute_indices: self.sample_attributes(stream, entry),
                 values: vec![signed(if counts { measure.count(weight) } else { weight })],
@@ -141,13 +148,21 @@ impl<'a> Tables<'a> {
         let state = profile.measure.has_waits().then(|| entry.context.state.name());
         let facts =
             [("thread.id", Attribute::Number(thread.tid)), ("thread.name", (*thread.name).into())];
-        let facts = facts.into_iter().chain(state.map(|state| ("thread.state", state.into())));
-        let labels = own.pairs().iter().map(|(key, value)| (&**key, (**value).into()));
+        let facts = facts.into_iter().filter(|_| thread.tid != 0 || !thread.name.is_empty());
+        let facts = facts.filter(|&(key, _)| key != "thread.id" || !thread.is_for_tasks());
+        let facts = facts.chain(state.map(|state| ("thread.state", state.into())));
+        let is_linked = SpanIds::of(own).is_some();
+        let labels = own
+            .pairs()
+            .iter()
+            .filter(|(key, _)| !(is_linked && SpanIds::is_key(key)))
+            .map(|(key, value)| (&**key, (**value).into()));
         let all = facts.filter(|(key, _)| own.get(key).is_none()).chain(labels);
         all.map(|(key, value)| self.attribute(key, value)).collect()
     }
 
     fn finish(mut self) -> otlp::ProfilesDictionary {
+        let types = frame_type::of_locations(&self.code, self.streams);
         let images = take(&mut self.code.images).into_iter();
         let mapping_table = table(images.map(|(image, memory_limit)| {
             otlp::Mapping {
@@ -159,12 +174,9 @@ impl<'a> Tables<'a> {
                 ..otlp::Mapping::default()
             }
         }));
-        let location_table = table(take(&mut self.code.locations).into_iter().map(|location| {
-            let frame_type = match location.kind {
-                Kind::Native => Some(self.attribute("profile.frame.type", "native")),
-                Kind::Kernel => Some(self.attribute("profile.frame.type", "kernel")),
-                _ => None,
-            };
+        let locations = take(&mut self.code.locations).into_iter().zip(types);
+        let location_table = table(locations.map(|(location, frame_type)| {
+            let frame_type = frame_type.map(|name| self.attribute("profile.frame.type", name));
             let lines = location.lines.into_iter().map(|(function, number)| otlp::Line {
                 function_index: index(function),
                 line: number.into(),
@@ -192,15 +204,29 @@ impl<'a> Tables<'a> {
             value: Some(value.into()),
             unit_strindex: 0,
         }));
+        let link =
+            |SpanIds { trace, span }| otlp::Link { trace_id: trace.into(), span_id: span.into() };
         otlp::ProfilesDictionary {
             mapping_table,
             location_table,
             function_table,
-            link_table: table([]),
+            link_table: table(self.spans.into_vec().into_iter().map(link)),
             string_table: self.strings.into_vec(),
             attribute_table,
             stack_table,
         }
+    }
+}
+
+/// A workload has none, since its kind is unknown.
+/// <https://opentelemetry.io/docs/specs/semconv/resource/k8s/>
+fn conventional_key<'a>(key: &'a str, thread: &Thread) -> &'a str {
+    match key {
+        Thread::NAMESPACE => "k8s.namespace.name",
+        Thread::POD => "k8s.pod.name",
+        Thread::CONTAINER_NAME if thread.labels.get(Thread::POD).is_some() => "k8s.container.name",
+        Thread::CONTAINER_NAME => "container.name",
+        other => other,
     }
 }
 
@@ -211,9 +237,12 @@ fn resource(labels @ Labels { thread, .. }: Labels<'_>) -> Resource {
         ("process.executable.path", &thread.executable),
         ("container.id", &thread.container),
     ];
-    let texts = labels.of_user().chain(texts).filter(|(_, text)| !text.is_empty());
+    let deployment =
+        labels.of_deployment().map(|(key, text)| (conventional_key(key, thread), text));
+    let texts =
+        deployment.chain(labels.of_user()).chain(texts).filter(|(_, text)| !text.is_empty());
     let mut attributes: BTreeMap<_, _> = texts.map(|(key, text)| (key, text.into())).collect();
-    attributes.insert("process.pid", Attribute::Number(thread.pid));
+    attributes.extend((thread.pid != 0).then_some(("process.pid", Attribute::Number(thread.pid))));
     let attributes = attributes.into_iter().map(|(key, value)| KeyValue {
         key: key.into(),
         value: Some(value.into()),

@@ -12,6 +12,7 @@ use super::files::Files;
 use crate::model::{Event, Region, RuntimeAddress};
 use crate::process::{Class, Mapping, Mappings};
 use crate::source::perf_data::{Error, Item, Reader};
+use crate::symbolize::Settings;
 use crate::sys::root::Root;
 
 /// Reads the bytes that a process of a perf.data file had at an address, from the file that was
@@ -71,7 +72,7 @@ impl AddressSpaces {
     pub fn open(perf_data: impl AsRef<Path>) -> Result<Self, Error> {
         let mut reader = Reader::open(perf_data.as_ref(), None)?;
         let mut spaces = Self {
-            files: Files::new(&reader.facts, None, Arc::default()),
+            files: Files::new(&reader.facts, None, Arc::default(), &Settings::default()),
             history: Vec::new(),
             processes: FxHashMap::default(),
             view: (None, Mappings::default()),
@@ -120,7 +121,7 @@ impl AddressSpaces {
             let mapping =
                 self.view.1.find(RuntimeAddress(address)).ok_or(ReadError::Unmapped { address })?;
             let len = buffer.len().min((mapping.end.0 - address) as usize);
-            let len = self.read_mapped(mapping.content, address, &mut buffer[..len])?;
+            let len = self.read_mapped(mapping.content, time_ns, address, &mut buffer[..len])?;
             (address, buffer) = (address + len as u64, &mut buffer[len..]);
         }
         Ok(())
@@ -152,6 +153,7 @@ impl AddressSpaces {
     fn read_mapped(
         &mut self,
         entry: usize,
+        time_ns: u64,
         address: u64,
         buffer: &mut [u8],
     ) -> Result<usize, ReadError> {
@@ -163,7 +165,7 @@ impl AddressSpaces {
         let missing = |source| ReadError::MissingFile { path: path(), source };
         let file = match self.file.take().filter(|(own, _)| *own == entry) {
             Some((_, file)) => file,
-            None => self.files.open(region).map_err(missing)?,
+            None => self.files.open(region, time_ns).map_err(missing)?,
         };
         let (_, file) = self.file.insert((entry, file));
         let offset = region.offset.0.saturating_add(RuntimeAddress(address) - region.start);

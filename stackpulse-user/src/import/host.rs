@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -12,6 +12,7 @@ use super::past_process::{Origin, PastProcess};
 use crate::model::{FileId, Region};
 use crate::pipeline::host::{Host, LastRoot, MappedRegion, System};
 use crate::runtime::target::{LocalTarget, Target};
+use crate::sys::sync::lock;
 
 #[derive(Clone)]
 pub struct Recorded {
@@ -42,10 +43,6 @@ impl Recorded {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Host for Recorded {
     fn system(&self) -> Arc<dyn System> {
         Arc::new(self.clone())
@@ -56,7 +53,10 @@ impl System for Recorded {
     fn open(&self, mapped: MappedRegion<'_>, root: &mut LastRoot) -> io::Result<(File, FileId)> {
         let mut files = self.files();
         root.clone_from(&files.sysroot);
-        Ok((files.open(mapped.region)?, FileId { generation: 0, ..mapped.region.file.clone() }))
+        Ok((
+            files.open(mapped.region, mapped.time_ns)?,
+            FileId { generation: 0, ..mapped.region.file.clone() },
+        ))
     }
 
     fn vdso(&self, mapped: MappedRegion<'_>) -> io::Result<Vec<u8>> {

@@ -14,11 +14,10 @@ use std::sync::Arc;
 
 pub use address_spaces::{AddressSpaces, ReadError};
 
-use crate::model::{
-    Consumer, Event, Header, RawSample, RecordingId, Stream, Truncation, UserStack,
-};
+use crate::model::{Consumer, Event, Header, RawSample, Stream, Truncation, UserStack};
 use crate::pipeline::{Output, Pipeline, Progress, Sink, Streams};
 use crate::source::perf_data::{self, Item, Reader};
+use crate::spool::hide_in_event_names;
 use crate::symbolize::kernel::{KernelFile, KernelLayout};
 use crate::symbolize::{self, DebugFiles};
 use crate::sys::root::Root;
@@ -70,7 +69,8 @@ pub fn import<S: Sink>(
     open_sink: impl FnOnce(&Header) -> io::Result<S>,
 ) -> Result<Progress, Error> {
     let debug_files = Arc::new(DebugFiles::new(&options.symbols.symbol_dirs));
-    let files = Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone());
+    let files =
+        Files::new(&reader.facts, options.sysroot.clone(), debug_files.clone(), &options.symbols);
     let kernel = KernelLayout::recorded(reader.facts.release.clone(), options.kernel_file.clone());
     let host = Recorded::new(files, Origin::new(&reader.facts));
     let streams = reader.streams();
@@ -181,15 +181,18 @@ fn header(reader: &Reader, options: &Options, streams: Vec<Stream>, start_ns: u6
     let labels = [
         ("target", Some(options.path.display().to_string())),
         ("event", Some(reader.event_names().join(","))),
+        (Header::ATTACHED, facts.is_attached().then(|| "yes".into())),
         ("host", facts.host.clone()),
         ("kernel", facts.release.clone()),
         ("version", Some(env!("CARGO_PKG_VERSION").into())),
     ];
-    Header {
-        id: RecordingId::random(),
+    let mut header = Header {
+        id: reader.id(),
         arch: reader.arch,
         start_unix_ns: facts.unix_at(start_ns),
         streams,
         labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
-    }
+    };
+    hide_in_event_names(&mut header);
+    header
 }

@@ -1,114 +1,74 @@
-//! The boxes of a flame graph, from which the page and the picture are drawn.
+//! The boxes of the whole graph: a function at the end of each call path.
 
-use std::sync::Arc;
-
-use crate::profile::{Change, Comparison, Interner, Kind, Line, Profile, Test, Total, Tree};
-
-/// What tells a box from its siblings. Files are left out, so that two builds line up.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Label {
-    pub name: Arc<str>,
-    pub kind: Kind,
-    pub inlined: bool,
-}
-
-impl Label {
-    /// The name of its colour.
-    pub(super) fn paint(&self) -> &'static str {
-        if self.inlined && self.kind == Kind::Native { "inlined" } else { self.kind.name() }
-    }
-}
+use super::label::Label;
+use super::subject::Flame;
+use crate::profile::{Change, Interner, Line, Profile, Test, Total, Totals, Tree};
 
 /// One of the profiles in a graph.
 pub struct Layer<'a> {
-    pub profile: &'a Profile,
+    profile: &'a Profile,
     /// The box in which each of its stacks ends.
-    pub ends: Vec<Option<u32>>,
-    pub own: Vec<Total>,
-    pub total: Vec<Total>,
+    ends: Vec<Option<u32>>,
+    pub own: Totals,
+    pub total: Totals,
 }
 
-pub struct Flame<'a> {
-    pub(super) labels: Vec<Label>,
-    /// The boxes. A key indexes `labels`.
-    pub(super) tree: Tree<u32>,
+pub struct Boxes<'a> {
+    pub flame: &'a Flame<'a>,
+    labels: Vec<Label<'a>>,
+    /// A key indexes `labels`.
+    tree: Tree<u32>,
     /// The boxes that hold samples, with their depths: parents first, siblings by name.
-    pub(super) order: Vec<(u32, usize)>,
-    /// The one profile, or each run of the comparison.
-    pub(super) layers: Vec<Layer<'a>>,
-    pub(super) comparison: Option<(&'a Comparison<'a>, Test)>,
+    pub order: Vec<(u32, usize)>,
+    layers: Vec<Layer<'a>>,
+    /// In a comparison, the test of each box.
+    pub test: Option<Test>,
 }
 
-impl<'a> Flame<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        Self::of_profiles(&[profile], true)
-    }
-
-    /// A graph of the later runs, red where they grew and blue where they shrank.
-    pub fn compared(comparison: &'a Comparison<'a>) -> Self {
-        let profiles: Vec<_> = comparison.runs().iter().map(|run| run.profile).collect();
-        // What a compiler inlines changes from build to build.
-        let flame = Self::of_profiles(&profiles, false);
-        let test = comparison.test(flame.order.iter().map(|&(node, _)| flame.parts(node)));
-        Self { comparison: Some((comparison, test)), ..flame }
-    }
-
-    fn of_profiles(profiles: &[&'a Profile], marks_inlined: bool) -> Self {
+impl<'a> Boxes<'a> {
+    pub fn new(flame: &'a Flame<'a>) -> Self {
         let (mut labels, mut tree) = (Interner::default(), Tree::default());
         let graft = |&profile: &&'a Profile| {
-            let ends = profile.graft(&mut tree, |_, line| {
-                let function = profile.function(line);
-                let inlined = line.inlined && marks_inlined;
-                Some(labels.intern(Label {
-                    name: function.name.clone(),
-                    kind: function.kind,
-                    inlined,
-                }))
-            });
-            (profile, ends)
+            let own = flame.labels(profile);
+            let key = |line: &Line| own[line.function as usize];
+            (profile, profile.graft(&mut tree, |_, line| Some(labels.intern(key(line)))))
         };
-        let grafted: Vec<_> = profiles.iter().map(graft).collect();
+        let grafted: Vec<_> = flame.profiles.iter().map(graft).collect();
         let layer = |(profile, ends): (&'a Profile, Vec<_>)| {
             let own = profile.own_totals(&ends, tree.len());
-            Layer { profile, ends, total: tree.inclusive(&own), own }
+            Layer { profile, ends, total: tree.inclusive(own.clone()), own }
         };
         let layers: Vec<_> = grafted.into_iter().map(layer).collect();
         let label = |node| &labels[tree.key(node) as usize];
-        let mut order = tree.preorder(|a, b| label(a).cmp(label(b)));
-        order.retain(|&(node, _)| layers.iter().any(|it| it.total[node as usize].samples > 0));
-        Self { labels: labels.into_vec(), tree, order, layers, comparison: None }
+        let order: Vec<_> = (tree.preorder(|a, b| label(a).cmp(label(b))))
+            .filter(|&(node, _)| layers.iter().any(|it| it.total[node as usize].samples > 0))
+            .collect();
+        let rows = order.iter().map(|&(node, _)| parts(&layers, node));
+        let test = flame.comparison.map(|comparison| comparison.test(rows));
+        Self { flame, labels: labels.into_vec(), tree, order, layers, test }
     }
 
-    /// The layers that set the widths.
-    pub(super) fn shown(&self) -> &[Layer<'a>] {
-        &self.layers[self.comparison.map_or(0, |(it, _)| it.sides()[0].len())..]
+    pub fn label(&self, node: u32) -> Label<'a> {
+        self.labels[self.tree.key(node) as usize]
     }
 
-    pub(super) fn sum_shown(&self, part: impl Fn(&Layer<'a>) -> Total) -> Total {
-        self.shown().iter().map(part).sum()
+    /// A sum over the layers that set the widths.
+    pub fn sum_shown(&self, part: impl Fn(&Layer<'a>) -> Total) -> Total {
+        self.layers[self.flame.count_before()..].iter().map(part).sum()
     }
 
-    /// The profile that names the graph.
-    pub(super) fn profile(&self) -> &'a Profile {
-        self.shown()[0].profile
+    pub fn change(&self, node: u32) -> Option<Change> {
+        let comparison = self.flame.comparison?;
+        Some(comparison.change(&parts(&self.layers, node), comparison.basis, self.test?))
     }
 
-    fn parts(&self, node: u32) -> Vec<Total> {
-        self.layers.iter().map(|layer| layer.total[node as usize]).collect()
-    }
-
-    pub(super) fn change(&self, node: u32) -> Option<Change> {
-        let (comparison, test) = self.comparison?;
-        Some(comparison.change(&self.parts(node), comparison.basis, test))
-    }
-
-    /// For each box, the line through which most of its samples run, and that line's library.
-    pub(super) fn hottest_lines(&self) -> Vec<Option<(&'a Line, &'a str)>> {
+    /// For each box, the line of its heaviest frame, and that line's library.
+    pub fn hottest_lines(&self) -> Vec<Option<(&'a Line, &'a str)>> {
         let mut hottest = vec![None; self.tree.len()];
         for Layer { profile, ends, .. } in &self.layers {
             let mut weights = vec![0; self.tree.len()];
-            let stacks = profile.stacks.nodes().iter().zip(ends).zip(profile.stack_totals());
-            for ((stack, &end), total) in stacks {
+            let totals = profile.stack_totals();
+            for ((stack, &end), total) in profile.stacks.nodes().zip(ends).zip(totals.iter()) {
                 let boxes = std::iter::successors(end, |&node| self.tree.parent(node));
                 for (line, node) in
                     profile.locations[stack.key as usize].lines.iter().rev().zip(boxes)
@@ -123,17 +83,8 @@ impl<'a> Flame<'a> {
         }
         hottest
     }
+}
 
-    /// The lines under the title.
-    pub(super) fn captions(&self) -> Vec<String> {
-        let profile = self.profile();
-        match self.comparison {
-            None if profile.entries.is_empty() => vec![profile.extent()],
-            None => vec![format!("{} · {}", profile.extent(), profile.quality())],
-            Some((comparison, _)) => {
-                let [before, after] = comparison.captions();
-                vec![comparison.headline(), format!("Before: {before}"), format!("After: {after}")]
-            }
-        }
-    }
+fn parts(layers: &[Layer<'_>], node: u32) -> Vec<Total> {
+    layers.iter().map(|layer| layer.total[node as usize]).collect()
 }

@@ -1,10 +1,16 @@
 //! Flame graphs, of one profile or of the change between two.
 
 mod boxes;
+mod code;
+mod data;
 mod escape;
+mod held;
+mod label;
 mod page;
-mod short;
+mod subject;
 mod svg;
 
-pub use boxes::Flame;
-pub use page::write_page;
+pub use code::PageCode;
+pub use data::Data;
+pub use page::{with_data, write_history_page, write_page};
+pub use subject::Flame;

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::boxes::Flame;
+use super::boxes::Boxes;
 use super::escape::escape;
-use super::short::shorten;
-use crate::profile::{Change, Line, Total, percent};
+use super::subject::Flame;
+use crate::profile::{Change, Line, Total, percent, shorten};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 16.0;
@@ -18,13 +18,14 @@ const MIN_WIDTH: f64 = 0.4;
 const MAX_DEPTH: usize = 1000;
 
 /// For each paint: its name in the legend, then hue, saturation and lightness.
-const PAINTS: [(&str, &str, [u32; 3]); 6] = [
+const PAINTS: [(&str, &str, [u32; 3]); 7] = [
     ("native", "user", [21, 92, 71]),
     ("inlined", "inlined", [46, 88, 71]),
     ("kernel", "kernel", [207, 72, 74]),
     ("jit", "JIT", [140, 48, 68]),
     ("interpreted", "interpreted", [272, 62, 79]),
-    ("marker", "not code", [220, 8, 78]),
+    ("wait", "waiting", [178, 38, 68]),
+    ("marker", "missing frames", [220, 8, 78]),
 ];
 const UNCHANGED: &str = "#d3d6db";
 
@@ -35,8 +36,11 @@ g text{pointer-events:none}g:hover rect{stroke:#1c1917}\
 .page{fill:#fff}\
 @media(prefers-color-scheme:dark){.page{fill:#14161a}.title{fill:#e8eaed}.note{fill:#9aa1ad}}";
 
-struct Placed {
+struct Placed<'a> {
     node: u32,
+    /// Its hottest line, and that line's library.
+    line: Option<(&'a Line, &'a str)>,
+    paint: &'static str,
     depth: usize,
     x: f64,
     width: f64,
@@ -44,12 +48,18 @@ struct Placed {
 
 impl Flame<'_> {
     pub fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
+        Boxes::new(self).write_svg(out)
+    }
+}
+
+impl<'a> Boxes<'a> {
+    fn write_svg(&self, out: &mut dyn Write) -> io::Result<()> {
         let boxes = self.place();
         let rows = boxes.iter().map(|it| it.depth + 1).max().unwrap_or(1);
         // A comparison has one more caption.
-        let bottom = HEAD + (rows + usize::from(self.comparison.is_some())) * ROW;
+        let bottom = HEAD + (rows + usize::from(self.flame.comparison.is_some())) * ROW;
         let height = bottom + MARGIN as usize;
-        let title = escape(&self.profile().title());
+        let title = escape(&self.flame.profile().title());
         writeln!(
             out,
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}">
@@ -57,7 +67,7 @@ impl Flame<'_> {
 <rect class="page" width="100%" height="100%" rx="8"/>
 <text class="title" x="{MARGIN}" y="32">{title}</text>"#
         )?;
-        let mut captions = self.captions();
+        let mut captions = self.flame.captions();
         if boxes.is_empty() {
             captions.push("This profile is empty.".into());
         }
@@ -66,20 +76,19 @@ impl Flame<'_> {
         }
         self.write_legend(&boxes, out)?;
 
-        let (lines, whole) = (self.hottest_lines(), self.sum_shown(|it| it.profile.total()));
-        for &Placed { node, depth, x, width } in &boxes {
-            let (label, y) =
-                (&self.labels[self.tree.key(node) as usize], bottom - (depth + 1) * ROW);
-            let fill = self.change(node).map_or_else(|| fill(label.paint(), &label.name), shade);
+        let whole = self.flame.whole();
+        for &Placed { node, line, paint, depth, x, width } in &boxes {
+            let (label, y) = (self.label(node), bottom - (depth + 1) * ROW);
+            let fill = self.change(node).map_or_else(|| fill(paint, label.name), shade);
             write!(
                 out,
                 r#"<g><title>{}&#10;{}</title><rect x="{x:.1}" y="{y}" width="{:.1}" height="{}" rx="2" fill="{fill}"/>"#,
-                escape(&label.name),
-                escape(&self.details(node, whole, lines[node as usize])),
+                escape(label.name),
+                escape(&self.details(node, whole, line)),
                 (width - 0.6).max(MIN_WIDTH),
                 ROW - 1,
             )?;
-            if let Some(text) = fit(&label.name, width) {
+            if let Some(text) = fit(label.name, width) {
                 write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + 3.0, y + 12, escape(&text))?;
             }
             writeln!(out, "</g>")?;
@@ -87,30 +96,34 @@ impl Flame<'_> {
         writeln!(out, "</svg>")
     }
 
-    fn place(&self) -> Vec<Placed> {
+    fn place(&self) -> Vec<Placed<'a>> {
         // For each depth, where the next box starts.
         let (mut boxes, mut edges) = (Vec::new(), vec![MARGIN]);
-        let whole = self.sum_shown(|it| it.profile.total());
+        let (lines, whole) = (self.hottest_lines(), self.flame.whole());
         for &(node, depth) in &self.order {
             let share = self.sum_shown(|it| it.total[node as usize]).share_of(whole);
             let (x, width) = (edges[depth], share * (WIDTH - 2.0 * MARGIN));
             edges.truncate(depth);
             edges.extend([x + width, x]);
             if width >= MIN_WIDTH && depth < MAX_DEPTH {
-                boxes.push(Placed { node, depth, x, width });
+                let line = lines[node as usize];
+                let paint = match self.label(node).paint() {
+                    "native" if line.is_some_and(|(it, _)| it.inlined) => "inlined",
+                    paint => paint,
+                };
+                boxes.push(Placed { node, line, paint, depth, x, width });
             }
         }
         boxes
     }
 
-    fn write_legend(&self, boxes: &[Placed], out: &mut dyn Write) -> io::Result<()> {
-        let keys: Vec<_> = if self.comparison.is_some() {
+    fn write_legend(&self, boxes: &[Placed<'_>], out: &mut dyn Write) -> io::Result<()> {
+        let keys: Vec<_> = if self.flame.comparison.is_some() {
             let [grew, shrank] =
                 [0.3, 0.1].map(|after| shade(Change { before: 0.2, after, noise: 0.0 }));
             vec![("grew", grew), ("shrank", shrank), ("within noise", UNCHANGED.into())]
         } else {
-            let paint = |it: &Placed| self.labels[self.tree.key(it.node) as usize].paint();
-            let used = PAINTS.iter().filter(|(name, ..)| boxes.iter().any(|it| paint(it) == *name));
+            let used = PAINTS.iter().filter(|(name, ..)| boxes.iter().any(|it| it.paint == *name));
             used.map(|&(name, text, _)| (text, fill(name, ""))).collect()
         };
         let mut x = WIDTH - MARGIN;
@@ -132,12 +145,12 @@ impl Flame<'_> {
             format!(
                 "total {} ({})",
                 percent(total.share_of(whole)),
-                self.profile().measure.amount(total.weight)
+                self.flame.profile().measure.amount(total.weight)
             ),
             format!("self {}", percent(own.share_of(whole))),
         ];
-        let compared = self.comparison.zip(self.change(node));
-        parts.extend(compared.map(|((it, _), change)| it.describe(change, it.basis)));
+        let compared = self.flame.comparison.zip(self.change(node));
+        parts.extend(compared.map(|(it, change)| it.describe(change, it.basis)));
         if let Some((line, library)) = line {
             parts.extend((!library.is_empty()).then(|| library.to_owned()));
             parts.extend(line.source());

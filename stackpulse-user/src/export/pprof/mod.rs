@@ -9,14 +9,15 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::strings::Strings;
-use super::values::{signed, value_type};
-use crate::model::Header;
-use crate::profile::{Context, Entry, Labels, Profile};
+use super::values::{heap_types, signed, value_type};
+use crate::model::{Header, Stream};
+use crate::profile::{Context, Entry, Labels, Profile, Total};
 
 /// The streams as one protocol buffer, not compressed. Each has two of a sample's values, its count
-/// of samples and its weight, and a sample has zeros in those of the other streams.
-pub fn encode(streams: &[Profile]) -> Vec<u8> {
-    let (first, code, mut strings) = (&streams[0], Code::new(streams), Strings::new());
+/// of samples or of objects, and its weight, and a sample has zeros in those of the other streams.
+/// A stack of more than `max_depth` frames loses its outer ones.
+pub fn encode(streams: &[Profile], max_depth: Option<usize>) -> Vec<u8> {
+    let (first, code, mut strings) = (&streams[0], Code::new(streams, max_depth), Strings::new());
     let sample_types = sample_types(streams, &mut strings);
     let (mappings, mapping_ids) = mappings(&code, first, &mut strings);
     let shared = &first.facts.labels;
@@ -30,23 +31,31 @@ pub fn encode(streams: &[Profile]) -> Vec<u8> {
     // Encoded messages concatenate, so samples need never all be in memory as structures.
     let (mut bytes, mut part) = (Vec::new(), proto::Profile::default());
     for (stream, profile) in streams.iter().enumerate() {
-        let mut known_labels = FxHashMap::default();
+        let (mut known_labels, is_timed) = (FxHashMap::default(), profile.measure.is_timed());
+        let has_objects = profile.measure.has_objects() && heap_types(&profile.measure).is_some();
         for entry in &profile.entries {
             let Context { thread, stack, state, labels: own, recording_labels, .. } = entry.context;
             let labels = (known_labels.entry((thread, state, own, recording_labels)))
                 .or_insert_with(|| labels(profile, entry, shared, &mut strings));
             let mut values = vec![0; sample_types.len()];
-            values[2 * stream..][..2]
-                .copy_from_slice(&[entry.total.samples, entry.total.weight].map(signed));
+            // A sample at a lowered rate counts for several, so that counts compare.
+            let Total { samples, weight, .. } = entry.total;
+            let count = if is_timed { profile.measure.count(weight) } else { samples };
+            let count = if has_objects { entry.count } else { count };
+            values[2 * stream..][..2].copy_from_slice(&[count, weight].map(signed));
             let locations = code.path(stream, stack).map(|index| index + 1).collect();
             part.samples = vec![proto::Sample { locations, values, labels: labels.clone() }];
             bytes.append(&mut part.encode_to_vec());
         }
     }
+    // As in Go's own profile of its heap, which opens on what is in use.
+    let is_heap = first.measure.has_objects() && heap_types(&first.measure).is_some();
+    let live = streams.iter().position(|it| is_heap && it.measure.name == Stream::LIVE);
+    let period_kind = if is_heap { strings.add("space") } else { sample_types[1].kind };
     let rest = proto::Profile {
-        period_type: Some(sample_types[1]),
+        period_type: Some(proto::ValueType { kind: period_kind, ..sample_types[1] }),
         // Without it, pprof shows the last.
-        default_sample_type: sample_types[1].kind,
+        default_sample_type: sample_types[2 * live.unwrap_or(0) + 1].kind,
         sample_types,
         samples: Vec::new(),
         mappings,
@@ -66,7 +75,11 @@ pub fn encode(streams: &[Profile]) -> Vec<u8> {
 fn sample_types(streams: &[Profile], strings: &mut Strings) -> Vec<proto::ValueType> {
     let types = streams.iter().enumerate().flat_map(|(stream, profile)| {
         let (kind, unit) = value_type(&profile.measure);
-        let samples = if stream == 0 { "samples" } else { &format!("{kind}_samples") };
+        let samples = match heap_types(&profile.measure) {
+            Some([objects, _]) if objects != kind => objects,
+            _ if stream == 0 => "samples",
+            _ => &format!("{kind}_samples"),
+        };
         [(samples, "count"), (kind, unit)].map(|(kind, unit)| proto::ValueType {
             kind: strings.add(kind),
             unit: strings.add(unit),
@@ -146,6 +159,7 @@ fn labels(
         ("container", &thread.container),
         ("state", if profile.measure.has_waits() { entry.context.state.name() } else { "" }),
     ]);
+    labels.extend(thread.deployment());
     let mut of_user = Vec::new();
     for (key, value) in recording.pairs() {
         if !shared.iter().any(|it| (&*it.0, &*it.1) == (&**key, &**value)) {

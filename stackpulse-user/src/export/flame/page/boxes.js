@@ -1,48 +1,127 @@
 // The boxes of the graph. They are made on demand, since most are too narrow ever to be drawn.
 
-import { data, nodeCount, parents, subtreeEnds } from "./data.js";
+/** @typedef {import("./stream.js").Stream} Stream */
+/** @typedef {import("./sums.js").Sums} Sums */
 
-/** @typedef {import("./data.js").Sums} Sums */
+/**
+ * @typedef {object} Tree What the boxes under one root have in common.
+ * @property {Stream} stream
+ * @property {Sums} sums
+ * @property {"top-down" | "inverted" | "callers" | "callees"} kind
+ * @property {boolean} walksUp Whether a box's children are its callers.
+ */
 
-const ROOT_LABEL = -1;
+/** The function of the box that holds everything. */
+export const ALL = -1;
 
-/** A function at the end of one call path. */
+/** By function, the children of the box that is being expanded. @type {(Box | undefined)[]} */
+const siblings = [];
+
+/**
+ * A function at the end of one path from the root. Boxes with no weight in the selection are made
+ * too, so that a zoom outlasts any choice of time and threads.
+ */
 export class Box {
   /** @type {Box[] | undefined} */
   #children;
   depth = 0;
   total = 0;
   own = 0;
+  /** The part of `total` in which the function is inlined. */
+  inlined = 0;
   /** In a comparison, once it was needed. @type {import("./noise.js").Change | undefined} */
   change;
-  /** A node with its label, for the source line. */
-  node = -1;
-  /** Inverted, the stacks that run through it: leaf, the node that it stands for, leaf... */
-  members = /** @type {number[]} */ ([]);
 
-  /** @param {Box | null} parent @param {number} label @param {(box: Box) => Box[]} expand */
-  constructor(parent, label, expand) {
+  /** @param {Tree} tree @param {Box | null} parent @param {number} fn */
+  constructor(tree, parent, fn) {
+    this.tree = tree;
     this.parent = parent;
-    this.label = label;
-    // Labels are numbered within a stream, and `follow` may be given a box of the one shown before.
-    this.name = data.names[label] ?? "all";
-    this.paint = data.paints[label] ?? "marker";
-    this.expand = expand;
+    this.fn = fn;
     if (parent) this.depth = parent.depth + 1;
+    /** The nodes that it merges. @type {number[]} */
+    this.nodes = [];
+    /** For each of those, the node whose weight it carries: where the walk up began, or itself. */
+    this.origins = tree.walksUp ? [] : this.nodes;
+  }
+
+  get name() {
+    return this.fn === ALL ? "all" : this.tree.stream.data.names[this.fn];
+  }
+
+  get paint() {
+    const paint = this.fn === ALL ? "marker" : this.tree.stream.data.paints[this.fn];
+    return paint === "native" && this.inlined > this.total / 2 ? "inlined" : paint;
+  }
+
+  /** Whether it is in the top row of the inverted graph, which ranks self time. */
+  get isSelfTime() {
+    return this.tree.kind === "inverted" && this.depth === 1;
   }
 
   /** @returns {Box[]} */
   get children() {
-    return (this.#children ??= this.expand(this));
+    return (this.#children ??= this.#expand());
+  }
+
+  /** The column of `sums` that has the weights of its origins. */
+  weights(sums = this.tree.sums) {
+    return this.tree.kind === "inverted" ? sums.own : sums.total;
+  }
+
+  /** @param {number} node @param {number} origin */
+  add(node, origin) {
+    const { stream, sums, walksUp } = this.tree;
+    const weight = this.weights()[origin];
+    this.nodes.push(node);
+    this.total += weight;
+    if (stream.data.siteInlined[stream.data.nodeSites[node]]) this.inlined += weight;
+    if (walksUp) this.origins.push(origin);
+    if (this.isSelfTime || (!walksUp && this.fn !== ALL)) this.own += sums.own[origin];
+  }
+
+  #expand() {
+    const { stream, walksUp, kind } = this.tree;
+    /** @type {Box[]} */
+    const children = [];
+    const add = (/** @type {number} */ node, origin = node) => {
+      const fn = stream.functions[node];
+      if (!siblings[fn]) children.push((siblings[fn] = new Box(this.tree, this, fn)));
+      siblings[fn].add(node, origin);
+    };
+    this.nodes.forEach((node, at) => {
+      if (this.fn === ALL) {
+        add(node, this.origins[at]);
+      } else if (!walksUp) {
+        const ends = stream.subtreeEnds;
+        for (let child = node + 1; child < ends[node]; child = ends[child]) add(child);
+      } else if (stream.parents[node] >= 0) {
+        add(stream.parents[node], this.origins[at]);
+      }
+    });
+    for (const child of children) siblings[child.fn] = undefined;
+    return children.length > 1
+      ? children.toSorted(kind === "top-down" ? byName : (a, b) => b.total - a.total)
+      : children;
   }
 
   /** Its total in other sums than those that it was made of. @param {Sums} sums */
   totalIn(sums) {
-    if (!this.parent) return sums.whole;
-    if (this.members.length === 0) return sums.total[this.node];
-    let total = 0;
-    for (let at = 0; at < this.members.length; at += 2) total += sums.own[this.members[at]];
-    return total;
+    const weights = this.weights(sums);
+    return this.origins.reduce((total, origin) => total + weights[origin], 0);
+  }
+
+  /**
+   * Its weight by `key`, the heaviest first.
+   * @template Key
+   * @param {(node: number, origin: number) => Key | undefined} key
+   */
+  split(key) {
+    const [weights, parts] = [this.weights(), /** @type {Map<Key, number>} */ (new Map())];
+    this.origins.forEach((origin, at) => {
+      const part = weights[origin] > 0 ? key(this.nodes[at], origin) : undefined;
+      if (part !== undefined) parts.set(part, (parts.get(part) ?? 0) + weights[origin]);
+    });
+    return [...parts].toSorted((a, b) => b[1] - a[1]);
   }
 
   /** The boxes from the root to this one. */
@@ -52,11 +131,18 @@ export class Box {
     return path.toReversed();
   }
 
-  /** Under this root, the box that comes closest to one of another tree. @param {Box} model */
-  follow(model) {
+  /** Its path below the root, as a URL has it. */
+  codes() {
+    return this.path()
+      .slice(1)
+      .map((box) => this.tree.stream.code(box.fn));
+  }
+
+  /** The box at the end of such a path, or the last one that this stream has. @param {string[]} codes */
+  follow(codes) {
     let box = /** @type {Box} */ (this);
-    for (const { name, paint } of model.path().slice(1)) {
-      const child = box.children.find((it) => it.name === name && it.paint === paint);
+    for (const code of codes) {
+      const child = box.children.find((it) => this.tree.stream.code(it.fn) === code);
       if (!child) break;
       box = child;
     }
@@ -64,64 +150,45 @@ export class Box {
   }
 }
 
-/**
- * The root of the graph in which callees are below their callers.
- * @param {Sums} sums
- */
-export function topDown(sums) {
-  /** @param {Box} box */
-  function expand(box) {
-    const children = [];
-    const end = box.node < 0 ? nodeCount : subtreeEnds[box.node];
-    for (let node = box.node + 1; node < end; node = subtreeEnds[node]) {
-      if (sums.total[node] === 0) continue;
-      const child = new Box(box, data.nodeLabels[node], expand);
-      child.node = node;
-      child.total = sums.total[node];
-      child.own = sums.own[node];
-      children.push(child);
-    }
-    return children;
-  }
-  return makeRoot(expand, sums);
+/** @param {Box} a @param {Box} b */
+function byName(a, b) {
+  return a.name === b.name ? a.fn - b.fn : a.name < b.name ? -1 : 1;
 }
 
-/**
- * The root of the graph that starts from the running functions.
- * @param {Sums} sums @param {Sums} [other] The other side of a comparison.
- */
-export function inverted(sums, other) {
-  /** @param {Box} box */
-  function expand(box) {
-    /** @type {Map<number, Box>} */
-    const children = new Map();
-    for (let at = 0; at < box.members.length; at += 2) {
-      const leaf = box.members[at];
-      const node = box.parent ? parents[box.members[at + 1]] : leaf;
-      if (node < 0) continue;
-      const label = data.nodeLabels[node];
-      let child = children.get(label);
-      if (!child) children.set(label, (child = new Box(box, label, expand)));
-      if (sums.own[leaf] > child.total / 2) child.node = node;
-      child.total += sums.own[leaf];
-      child.own = box.parent ? 0 : child.total;
-      child.members.push(leaf, node);
-    }
-    if (!other) box.members = [];
-    return [...children.values()]
-      .filter((it) => it.total > 0)
-      .toSorted((a, b) => b.total - a.total);
-  }
-  const root = makeRoot(expand, sums);
-  for (let node = 0; node < nodeCount; node++) {
-    if (sums.own[node] > 0 || other?.own[node]) root.members.push(node, node);
-  }
+/** The root of the graph that has callees below their callers. @param {Stream} stream @param {Sums} sums */
+export function topDown(stream, sums) {
+  const root = new Box({ stream, sums, kind: "top-down", walksUp: false }, null, ALL);
+  for (let node = 0; node < stream.nodeCount; node = stream.subtreeEnds[node]) root.add(node, node);
   return root;
 }
 
-/** @param {(box: Box) => Box[]} expand @param {Sums} sums */
-function makeRoot(expand, sums) {
-  const root = new Box(null, ROOT_LABEL, expand);
-  root.total = sums.whole;
+/** The root of the graph that starts from self time. @param {Stream} stream @param {Sums} sums */
+export function inverted(stream, sums) {
+  const root = new Box({ stream, sums, kind: "inverted", walksUp: true }, null, ALL);
+  for (const leaf of stream.leaves) root.add(stream.owners[leaf], leaf);
+  return root;
+}
+
+/**
+ * The root of a function's callers or callees, merged over all its calls. A recursion is taken at
+ * its outermost call, so each sample counts once.
+ * @param {Stream} stream @param {Sums} sums @param {string} name @param {"callers" | "callees"} kind
+ */
+export function around(stream, sums, name, kind) {
+  const isNamed = stream.data.names.map((it) => it === name);
+  if (!isNamed.includes(true)) return undefined;
+  const tree = { stream, sums, kind, walksUp: kind === "callers" };
+  const root = new Box(tree, null, isNamed.indexOf(true));
+  for (let node = 0; node < stream.nodeCount;) {
+    const isCall = isNamed[stream.functions[node]];
+    if (isCall) root.add(node, node);
+    node = isCall ? stream.subtreeEnds[node] : node + 1;
+  }
+  // Several libraries can have the name.
+  root.fn = root.split((node) => stream.functions[node])[0]?.[0] ?? root.fn;
+  root.own = 0;
+  for (const leaf of stream.leaves) {
+    if (isNamed[stream.functions[stream.owners[leaf]]]) root.own += sums.own[leaf];
+  }
   return root;
 }

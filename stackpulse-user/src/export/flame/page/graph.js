@@ -1,123 +1,168 @@
-// Lays out and draws the boxes, and finds the one under the pointer.
+// Draws the rows that are in sight, and converts between boxes and places on the screen.
 
-import { byId, data } from "./data.js";
+import { ALL } from "./boxes.js";
+import { byId } from "./dom.js";
+import { Layout, MIN_WIDTH } from "./layout.js";
 import { surface, themed } from "./paint.js";
 
 /** @typedef {import("./boxes.js").Box} Box */
-/** @typedef {{box: Box, x: number, width: number}} Placed */
+/** @typedef {import("./layout.js").Placed} Placed */
+/** @typedef {{clientX: number, clientY: number}} Point */
 
 const ROW = 19;
-const MIN_WIDTH = 0.5;
+/** The least width of the mark of a match. */
+const MARK = 3;
 
 export class Graph {
   scroller = byId("scroller");
   canvas = /** @type {HTMLCanvasElement} */ (byId("graph"));
-  /** The boxes that are wide enough to see, by depth and from the left. @type {Placed[][]} */
-  rows = [];
-  zoomDepth = 0;
-  /** The box with an outline. @type {Box | undefined} */
-  cursor;
+  layout = new Layout(undefined, 0);
+  /** While there is a search. @type {import("./matches.js").Matches | undefined} */
+  matches;
+  #fillOf;
 
-  /** @param {(box: Box) => {fill: string, isDim: boolean}} look */
-  constructor(look) {
-    this.look = look;
+  /** @param {(box: Box) => string} fillOf */
+  constructor(fillOf) {
+    this.#fillOf = fillOf;
     this.scroller.addEventListener("scroll", () => this.draw());
   }
 
-  /** Gives `zoom` the whole width. @param {Box} zoom */
-  layOut(zoom) {
-    const width = this.scroller.clientWidth;
-    const scale = width / zoom.total;
-    this.zoomDepth = zoom.depth;
-    this.rows = zoom.total > 0 ? zoom.path().map((box) => [{ box, x: 0, width }]) : [];
-    for (let row = this.rows.at(-1) ?? []; row.length > 0;) {
-      /** @type {Placed[]} */
-      const next = [];
-      for (const parent of row) {
-        let x = parent.x;
-        for (const box of parent.box.children) {
-          if (box.total * scale >= MIN_WIDTH) next.push({ box, x, width: box.total * scale });
-          x += box.total * scale;
-        }
-      }
-      if (next.length > 0) this.rows.push(next);
-      row = next;
-    }
-    byId("extent").style.height = `${this.rows.length * ROW}px`;
-    this.draw();
+  /** @param {Box | undefined} zoom @param {Box} [callers] */
+  layOut(zoom, callers) {
+    this.layout = new Layout(zoom, this.scroller.clientWidth, callers);
+    byId("extent").style.height = `${this.layout.rows.length * ROW}px`;
+    this.#fitCanvas();
+  }
+
+  #fitCanvas() {
+    const height = Math.min(this.scroller.clientHeight, this.layout.rows.length * ROW);
+    this.canvas.style.height = `${height}px`;
+    return height;
+  }
+
+  /** The first row in sight, counted from the root's. */
+  get scroll() {
+    return Math.round(this.scroller.scrollTop / ROW) - this.layout.rootRow;
+  }
+
+  set scroll(row) {
+    if (row !== this.scroll) this.scroller.scrollTop = (row + this.layout.rootRow) * ROW;
+  }
+
+  /** The value of `scroll` that has the root in the middle. */
+  get centred() {
+    return -Math.floor(this.scroller.clientHeight / ROW / 2);
   }
 
   draw() {
-    const { clientWidth, clientHeight, scrollTop } = this.scroller;
-    const height = Math.min(clientHeight, this.rows.length * ROW);
-    this.canvas.style.height = `${height}px`;
+    const [{ clientWidth, scrollTop }, { rows, zoom }] = [this.scroller, this.layout];
+    const height = this.#fitCanvas();
     const context = surface(this.canvas, clientWidth, height);
     context.font = `11.5px ${themed("--mono")}`;
     context.textBaseline = "middle";
-    const characterWidth = context.measureText("m").width;
-    const ink = themed("--ink");
+    const pen = { context, ink: themed("--ink"), characterWidth: context.measureText("m").width };
     const first = Math.floor(scrollTop / ROW);
-    for (const { box, x, width } of this.rows.slice(first, first + height / ROW + 2).flat()) {
-      const y = box.depth * ROW - scrollTop;
-      const { fill, isDim } = this.look(box);
-      const isFaded = isDim || box.depth < this.zoomDepth;
-      context.globalAlpha = isFaded ? 0.28 : 1;
-      context.fillStyle = fill;
-      if (width < 6) {
-        context.fillRect(x, y, Math.max(width - 0.5, MIN_WIDTH), ROW - 1);
-      } else {
-        context.beginPath();
-        context.roundRect(x, y, width - 1, ROW - 1, 2.5);
-        context.fill();
+    const shown = rows.slice(first, Math.ceil((scrollTop + height) / ROW));
+    shown.forEach((row, index) => {
+      for (const placed of row) {
+        if (placed.width < MIN_WIDTH) continue;
+        const isFaded = placed.box.depth < (zoom?.depth ?? 0) || placed.box.total === 0;
+        const isLit = this.matches?.has(placed.box) ?? !isFaded;
+        this.#drawBox(pen, placed, (first + index) * ROW - scrollTop, isLit);
       }
-      const room = Math.floor((width - 8) / characterWidth);
-      if (room >= 3) {
-        context.globalAlpha = isFaded ? 0.7 : 1;
-        context.fillStyle = isFaded ? ink : "#1c1917";
-        const name = box.name.length > room ? (data.shortNames[box.label] ?? box.name) : box.name;
-        const text = name.length > room ? `${name.slice(0, room - 1)}…` : name;
-        context.fillText(text, x + 4, y + ROW / 2, width - 8);
+    });
+
+    context.globalAlpha = 1;
+    context.fillStyle = context.strokeStyle = themed("--accent");
+    shown.forEach((row, index) => {
+      const edge = index === 0 ? "top" : index === shown.length - 1 ? "bottom" : undefined;
+      this.#markMatches(context, row, (first + index) * ROW - scrollTop, edge, height);
+    });
+  }
+
+  /**
+   * @param {{context: CanvasRenderingContext2D, ink: string, characterWidth: number}} pen
+   * @param {Placed} placed @param {number} y @param {boolean} isLit
+   */
+  #drawBox({ context, ink, characterWidth }, { box, x, width }, y, isLit) {
+    const isSubject = box.depth === 0 && box.fn !== ALL;
+    context.globalAlpha = isLit || isSubject ? 1 : 0.28;
+    context.fillStyle = isSubject ? ink : this.#fillOf(box);
+    if (width < 6) return context.fillRect(x, y, Math.max(width - 0.5, MIN_WIDTH), ROW - 1);
+    context.beginPath();
+    context.roundRect(x, y, width - 1, ROW - 1, 2.5);
+    context.fill();
+    const room = Math.floor((width - 8) / characterWidth);
+    if (room < 3) return;
+    context.globalAlpha = isLit || isSubject ? 1 : 0.7;
+    context.fillStyle = isSubject ? themed("--page") : isLit ? "#1c1917" : ink;
+    const short = box.tree.stream.data.shortNames[box.fn];
+    const name = box.name.length > room ? (short ?? box.name) : box.name;
+    const text = name.length > room ? `${name.slice(0, room - 1)}…` : name;
+    context.fillText(text, x + 4, y + ROW / 2, width - 8);
+  }
+
+  /**
+   * Marks the matches that could be missed: those that are thin, and those beyond the window.
+   * @param {CanvasRenderingContext2D} context @param {Placed[]} row @param {number} y
+   * @param {"top" | "bottom" | undefined} edge Where in the window the row is, if at an edge.
+   * @param {number} height
+   */
+  #markMatches(context, row, y, edge, height) {
+    const { matches } = this;
+    if (!matches) return;
+    const last = this.scroller.clientWidth - MARK;
+    let markedUntil = 0;
+    for (const { box, x, width } of row) {
+      if (width >= MARK) {
+        const isAtEdge = edge === (box.tree.kind === "callers" ? "top" : "bottom");
+        if (isAtEdge && !matches.has(box) && matches.reach(box) > 0)
+          context.fillRect(x, edge === "top" ? 0 : height - MARK, width - 1, MARK);
+      } else if (x >= markedUntil) {
+        // Nothing is drawn past a box that is too thin, or past the edge.
+        if (width < MIN_WIDTH || edge ? matches.reach(box) === 0 : !matches.has(box)) continue;
+        context.fillRect(Math.min(x, last), y, MARK, ROW - 1);
+        markedUntil = x + MARK;
       }
     }
   }
 
-  /** Outlines a box, which needs no drawing. @param {Box | undefined} box */
-  setCursor(box) {
-    this.cursor = box;
-    const placed = box && this.rows[box.depth]?.find((it) => it.box === box);
+  /** Needs no drawing. @param {Box | undefined} box */
+  outline(box) {
+    const placed = box && this.layout.placeOf(box);
     byId("cursor").hidden = !placed;
     if (!placed) return;
-    const area = { left: placed.x, top: box.depth * ROW, width: placed.width, height: ROW - 1 };
+    const top = this.layout.rowOf(box) * ROW;
+    const area = { left: placed.x, top, width: placed.width, height: ROW - 1 };
     for (const [side, pixels] of Object.entries(area))
       byId("cursor").style.setProperty(side, `${pixels}px`);
   }
 
-  /** @param {MouseEvent} event */
-  boxAt(event) {
-    const { left, top } = this.scroller.getBoundingClientRect();
-    const row = this.rows[Math.floor((event.clientY - top + this.scroller.scrollTop) / ROW)];
-    const x = event.clientX - left;
+  /** @param {Point} point */
+  boxAt({ clientX, clientY }) {
+    const { left, top, bottom } = this.scroller.getBoundingClientRect();
+    if (clientY < top || clientY >= bottom) return undefined;
+    const row = this.layout.rows[Math.floor((clientY - top + this.scroller.scrollTop) / ROW)];
+    const x = clientX - left;
     return row?.find((it) => it.x <= x && x < it.x + it.width)?.box;
   }
 
-  /** The visible box that an arrow key leads to. @param {Box} box @param {string} key */
-  neighbour(box, key) {
-    if (key === "ArrowUp") return box.parent ?? undefined;
-    if (key === "ArrowDown") {
-      const below = this.rows[box.depth + 1]?.filter((it) => it.box.parent === box);
-      return below?.toSorted((a, b) => b.width - a.width)[0]?.box;
-    }
-    const row = this.rows[box.depth] ?? [];
-    return row[row.findIndex((it) => it.box === box) + (key === "ArrowLeft" ? -1 : 1)]?.box;
+  /** Where in the window a box is, unless it is out of sight. @param {Box} box */
+  pointOf(box) {
+    const { left, top, bottom } = this.scroller.getBoundingClientRect();
+    const placed = this.layout.placeOf(box);
+    const clientY = top + (this.layout.rowOf(box) + 0.5) * ROW - this.scroller.scrollTop;
+    const isInSight = placed && top < clientY && clientY < bottom;
+    return isInSight ? { clientX: left + placed.x, clientY } : undefined;
   }
 
-  /** Scrolls a box into view, and tells where in the window it is. @param {Box} box */
-  reveal(box) {
-    const { scroller } = this;
-    const y = box.depth * ROW;
-    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, y + ROW - scroller.clientHeight), y);
-    const { left, top } = scroller.getBoundingClientRect();
-    const x = this.rows[box.depth]?.find((it) => it.box === box)?.x ?? 0;
-    return { clientX: left + x, clientY: top + y + ROW / 2 - scroller.scrollTop };
+  /** Scrolls a box into sight. @param {Box} box @param {number} margin Rows to show around it. */
+  reveal(box, margin) {
+    const { scrollTop, clientHeight } = this.scroller;
+    const [y, room] = [this.layout.rowOf(box) * ROW, Math.min(margin * ROW, clientHeight / 3)];
+    this.scroller.scrollTop = Math.min(
+      Math.max(scrollTop, y + ROW + room - clientHeight),
+      y - room,
+    );
   }
 }

@@ -7,7 +7,8 @@ export const PAINTS = {
   kernel: { text: "kernel", hsl: [207, 72, 74] },
   jit: { text: "JIT", hsl: [140, 48, 68] },
   interpreted: { text: "interpreted", hsl: [272, 62, 79] },
-  marker: { text: "not code", hsl: [220, 8, 78] },
+  wait: { text: "waiting", hsl: [178, 38, 68] },
+  marker: { text: "missing frames", hsl: [220, 8, 78] },
 };
 
 export function isDark() {
