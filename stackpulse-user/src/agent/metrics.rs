@@ -1,12 +1,13 @@
 //! What the agent counts.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use crate::model::LossReason;
 use crate::sys::clock;
 
 /// The recording reports to the writer each second, so this much silence is a stall.
-const STALL_NS: u64 = 30_000_000_000;
+const STALL_NS: u64 = 10_000_000_000;
 const LOSSES: [LossReason; 4] =
     [LossReason::RingFull, LossReason::Throttled, LossReason::Unwritten, LossReason::Backlog];
 
@@ -37,29 +38,40 @@ pub struct Metrics {
     pub complete: Number,
     pub profiled_ns: Number,
     pub cost_ns: Number,
+    pub sampling_ns: Number,
     pub overhead_ppb: Number,
     pub period_ns: Number,
+    pub wait_stride: Number,
     pub renewals: Number,
     pub write_errors: Number,
     pub is_paused: AtomicBool,
-    /// When the writer last heard from the recording, or 0.
+    /// When the writer last heard that the recording had moved on, or 0.
     pub ticked_ns: Number,
     pub pushes: Vec<Pushes>,
     losses: [Number; LOSSES.len()],
 }
 
-/// Of one backend. The first three count requests, and the others spools.
+/// Of one backend. The first four count requests, and the next two spools.
 #[derive(Default)]
 pub struct Pushes {
     pub backend: &'static str,
     pub accepted: Number,
     pub retried: Number,
+    pub split: Number,
     pub rejected: Number,
     pub too_old: Number,
-    pub expired: Number,
     pub unreadable: Number,
-    /// The index of the first spool that has yet to be sent.
-    pub next: Number,
+    /// The first of the failures in a row, or 0.
+    pub stuck_since_ns: Number,
+}
+
+impl Pushes {
+    pub fn stuck_for(&self) -> Duration {
+        match self.stuck_since_ns.get() {
+            0 => Duration::ZERO,
+            since => Duration::from_nanos(clock::monotonic() - since),
+        }
+    }
 }
 
 impl Metrics {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hash::Hash;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -10,6 +11,7 @@ use crate::model::{
     Batch, Frame, FrameId, FrameKind, Header, ImageId, LabelSetId, Link, LinkId, Loss, Naming,
     PeriodChange, Sample, StackId, StackNode, Tables, ThreadId,
 };
+use crate::profile::clip;
 use crate::spool::Writer;
 
 pub struct Segment {
@@ -36,6 +38,16 @@ fn renumber<T: Eq + Hash>(ids: &mut Ids<T>, id: T, define: impl FnOnce()) -> u32
         define();
         next
     })
+}
+
+/// Removes from `samples` what lies before `end_ns`, and returns that. A wait is cut there. The changes
+/// of live streams stay, since the next spool has begun without them.
+pub fn split_before(samples: &mut Vec<Sample>, end_ns: u64) -> Vec<Sample> {
+    let part = |mut sample: Sample, range: Range<u64>| clip(&mut sample, &range).then_some(sample);
+    let ordinary = samples.iter().filter(|it| it.change.is_none());
+    let before = ordinary.filter_map(|&sample| part(sample, 0..end_ns)).collect();
+    samples.retain_mut(|sample| sample.change.is_some() || clip(sample, &(end_ns..u64::MAX)));
+    before
 }
 
 impl Segment {
@@ -68,8 +80,10 @@ impl Segment {
         let start_ns = self.start_ns;
         let time = |time_ns: u64| time_ns.saturating_sub(start_ns);
         for sample in &batch.samples {
+            let end_ns = sample.time_ns.saturating_add(sample.duration_ns);
             let sample = Sample {
                 time_ns: time(sample.time_ns),
+                duration_ns: time(end_ns) - time(sample.time_ns),
                 thread: self.thread(tables, sample.thread, &mut own),
                 stack: self.stack(tables, sample.stack, &mut own),
                 labels: sample.labels.map(|id| self.label_set(tables, id, &mut own)),

@@ -5,13 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::*;
-use crate::agent::{Retention, Settings};
+use crate::agent::{Limits, Settings};
 use crate::model::{
-    Arch, Frame, FrameKind, Image, ImageId, LabelSetId, Link, LinkId, LinkRole, Mode, Naming,
-    Sample, StackId, StackNode, State, Stream, StreamId, Symbol, Thread, ThreadId,
+    Arch, Frame, FrameKind, Image, ImageId, LabelSet, LabelSetId, Link, LinkId, LinkRole, Mode,
+    Naming, Sample, StackId, StackNode, State, Stream, StreamId, Symbol, Thread, ThreadId,
 };
 use crate::profile::{self, Detail, Filter, Moment, Profile};
-use crate::spool::Rotated;
 
 const SECOND: u64 = 1_000_000_000;
 const START: u64 = 1_773_457_200 * SECOND;
@@ -20,23 +19,27 @@ thread_local!(static ORIGIN: Cell<u64> = const { Cell::new(START) });
 
 /// It rotates each minute, and knows one thread and ten stacks of one frame.
 fn history(folder: &Path) -> History {
+    history_in(Mode::Cpu, folder)
+}
+
+fn history_in(mode: Mode, folder: &Path) -> History {
     let settings = Settings {
         folder: folder.into(),
         rotate: Duration::from_mins(1),
-        retention: Retention { age: Duration::from_hours(1), bytes: 1 << 30 },
+        limits: Limits { age: Some(Duration::from_hours(1)), bytes: None },
         max_overhead: 1.0,
         labels: Vec::new(),
         backends: Vec::new(),
         listen: None,
     };
-    let (id, streams) = (RecordingId(1), vec![Stream::of_mode(Mode::Cpu, 1)]);
+    let (id, streams) = (RecordingId(1), vec![Stream::of_mode(mode, 1)]);
     let header = Header { id, arch: Arch::HOST, start_unix_ns: START, streams, labels: Vec::new() };
     let mut history = History::new(&header, Shared::new(settings, || ORIGIN.get()).unwrap());
     let (kind, image) = (FrameKind::Native, ImageId(0));
     let definitions = Batch {
         images: vec![Image { path: "/a".into(), build_id: None }],
         frames: (0..10)
-            .map(|address| Frame::Code { kind, image, address, is_return: false })
+            .map(|address| Frame::Code { kind, image, address, is_return: false, tier: None })
             .collect(),
         stacks: (0..10).map(|id| StackNode { caller: None, frame: FrameId(id) }).collect(),
         threads: vec![Thread::default()],
@@ -57,6 +60,10 @@ fn run(history: &mut History, seconds: std::ops::Range<u64>, stack: u32) {
     }
 }
 
+fn closed(history: &History) -> u64 {
+    history.shared.folder.count(&Vec::from_iter(Some(0..u64::MAX)).into())
+}
+
 fn load(path: &Path, from_unix_ns: u64) -> Profile {
     let from = Some(Moment::At(jiff::Timestamp::from_nanosecond(from_unix_ns.into()).unwrap()));
     profile::load_sources(
@@ -73,22 +80,41 @@ fn a_spool_stays_open_for_its_late_names_and_holds_no_others() {
     let mut history = history(folder.path());
     run(&mut history, 0..60, 7);
     run(&mut history, 60..70, 3);
-    assert_eq!(history.shared.folder.count_from(0), 0);
+    assert_eq!(closed(&history), 0);
     let naming = |id: u32| {
         let symbols = vec![Symbol::named(format!("f{id}"))];
         Naming { frame: FrameId(id), offset: None, symbols }
     };
     history.write(Batch { namings: (0..10).map(naming).collect(), ..Batch::default() }).unwrap();
     history.reach(Mark::Named(10));
-    assert_eq!(history.shared.folder.count_from(0), 1);
+    assert_eq!(closed(&history), 1);
 
-    let first = history.shared.folder.path_of(Rotated { number: 1, unix_seconds: START / SECOND });
+    let first = folder.path().join(Rotated { number: 1, unix_seconds: START / SECOND }.to_string());
     let profile = load(&first, 0);
     assert!(profile.facts.finished && profile.facts.duration_ns == 60 * SECOND);
     assert_eq!((&*profile.functions[0].name, profile.total().samples), ("f7", 60));
     let mut reader = crate::spool::Reader::new(std::fs::File::open(first).unwrap()).unwrap();
     let batches = std::iter::from_fn(|| reader.next_batch().unwrap());
     assert_eq!(batches.map(|batch| batch.namings.len()).sum::<usize>(), 1);
+}
+
+#[test]
+fn a_wait_is_cut_at_a_rotation() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = history_in(Mode::Wall, folder.path());
+    history.reach(Mark::Named(10));
+    history.reach(Mark::Time(60 * SECOND));
+    let instant = Sample::new(StreamId::FIRST, 59 * SECOND, ThreadId(0), StackId(2), 3 * SECOND);
+    let wait = Sample { duration_ns: 3 * SECOND, state: State::Sleeping, ..instant };
+    history.write(Batch { samples: vec![wait], ..Batch::default() }).unwrap();
+    history.reach(Mark::Time(70 * SECOND));
+    assert_eq!(closed(&history), 1);
+
+    for (number, start, seconds) in [(1, 0, 1), (2, 60, 2)] {
+        let name = Rotated { number, unix_seconds: START / SECOND + start };
+        let spool = load(&folder.path().join(name.to_string()), 0);
+        assert_eq!([spool.total().weight, spool.entries[0].duration_ns], [seconds * SECOND; 2]);
+    }
 }
 
 #[test]
@@ -107,7 +133,7 @@ fn a_step_of_the_wall_clock_loses_nothing() {
         let later = if step < 0 { 20 + 70 } else { 20 + 90 };
         assert_eq!(load(folder.path(), START + 90 * SECOND).total().samples, later);
         let first = history.shared.folder.wait_for(0).unwrap();
-        assert_eq!((first.index, first.stepped_ns), (0, step * SECOND as i64));
+        assert_eq!((first.name.number, first.stepped_ns), (1, step * SECOND as i64));
     }
 }
 
@@ -143,4 +169,18 @@ fn each_spool_gets_the_labels_links_and_period_that_its_samples_need() {
     assert_eq!((alone.ids.len(), alone.periods), (1, vec![(0, 3)]));
     let ids = load(folder.path(), 0).facts.ids;
     assert_ne!(ids[0], ids[1]);
+}
+
+#[test]
+fn health_fails_when_the_recordings_time_stands_still() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = history(folder.path());
+    run(&mut history, 0..2, 0);
+    let shared = history.shared.clone();
+    assert_eq!(shared.metrics.problem(), None);
+    shared.metrics.ticked_ns.set(clock::monotonic() - 11 * SECOND);
+    history.reach(Mark::Time(2 * SECOND));
+    assert_eq!(shared.metrics.problem(), Some("stalled"));
+    history.reach(Mark::Time(3 * SECOND));
+    assert_eq!(shared.metrics.problem(), None);
 }

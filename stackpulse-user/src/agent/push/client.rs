@@ -1,66 +1,35 @@
-//! One request to a backend, and what its answer means.
+//! One request to a backend.
 
 use std::io::Read;
-use std::net::IpAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ureq::http::{HeaderMap, Response, Uri};
+use ureq::http::Response;
 
-use super::{Protocol, headers};
-use crate::agent::Error;
+use super::answer::{Verdict, judge};
+use super::{Backend, headers};
 use crate::sys::tls;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER: u64 = 64 << 10;
-const MAX_MESSAGE: usize = 300;
+/// Pyroscope names all labels of a series before the reason.
+const MAX_MESSAGE: usize = 1000;
+/// Pyroscope 2 answers after its flush, which comes every 500 ms. With this many requests at once,
+/// that allows 3,800 series a minute.
+pub const MAX_IN_FLIGHT: usize = 32;
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(15);
 
-pub struct Backend {
-    pub protocol: Protocol,
-    url: Uri,
-    headers_file: Option<PathBuf>,
+pub struct Outcome {
+    pub verdict: Verdict,
+    /// Fit for the log.
+    pub problem: String,
+    pub retry_after: Duration,
 }
 
-impl Backend {
-    /// Appends the protocol's path to `base`, unless it is there. Errors never show the URL, which
-    /// may hold a password.
-    pub fn new(
-        protocol: Protocol,
-        base: &str,
-        headers_file: Option<PathBuf>,
-    ) -> Result<Self, Error> {
-        let error = |problem: String| Error::Backend { backend: protocol.name(), problem };
-        if base.contains(['@', '?', '#']) {
-            let variable = protocol.variable();
-            return Err(error(format!(
-                "its URL has `@`, `?` or `#`; credentials go in {variable}, or a file of headers"
-            )));
-        }
-        let url = base.trim_end_matches('/').trim_end_matches(protocol.path()).to_owned()
-            + protocol.path();
-        let is_http = |url: &Uri| {
-            matches!(url.scheme_str(), Some("http" | "https"))
-                && url.host().is_some_and(|it| !it.is_empty())
-        };
-        let url = url.parse().ok().filter(is_http);
-        let url =
-            url.ok_or_else(|| error("write its URL as http://HOST:PORT or https://HOST".into()))?;
-        let backend = Self { protocol, url, headers_file };
-        backend.headers().map_err(error).map(|_| backend)
+impl Outcome {
+    pub fn failed(problem: String) -> Self {
+        Self { verdict: Verdict::Failed, problem, retry_after: Duration::ZERO }
     }
-
-    /// They are read for each request, so that a token can be replaced while we run.
-    fn headers(&self) -> Result<HeaderMap, String> {
-        headers::read(self.protocol.variable(), self.headers_file.as_deref())
-    }
-}
-
-pub enum Outcome {
-    Accepted,
-    Rejected(String),
-    Retry { problem: String, after: Option<Duration> },
 }
 
 pub struct Client<'a> {
@@ -73,27 +42,29 @@ impl<'a> Client<'a> {
         let config = ureq::Agent::config_builder()
             .tls_config(tls::config())
             .timeout_global(Some(TIMEOUT))
+            .max_idle_connections(MAX_IN_FLIGHT)
+            .max_idle_connections_per_host(MAX_IN_FLIGHT)
             .http_status_as_error(false)
-            // A redirect would take the credentials elsewhere.
+            // A redirect would take the credentials elsewhere, and so would a proxy for loopback.
             .max_redirects(0)
             .user_agent(concat!("stackpulse/", env!("CARGO_PKG_VERSION")));
-        let host = backend.url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local =
-            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback());
-        let config = if is_local { config.proxy(None) } else { config };
+        let config = if backend.is_loopback() { config.proxy(None) } else { config };
         Self { backend, agent: config.build().into() }
     }
 
-    pub fn send(&self, body: &[u8]) -> Outcome {
-        let (protocol, retry) =
-            (self.backend.protocol, |problem| Outcome::Retry { problem, after: None });
+    /// The last request on a connection closes it, since those of a whole fleet would stay open.
+    pub fn send(&self, body: &[u8], is_last: bool) -> Outcome {
+        let protocol = self.backend.protocol;
         let own = match self.backend.headers() {
             Ok(headers) => headers,
-            Err(problem) => return retry(problem),
+            Err(problem) => return Outcome::failed(problem),
         };
         let mut request = self.agent.post(&self.backend.url);
         for &(name, value) in protocol.headers() {
             request = request.header(name, value);
+        }
+        if is_last {
+            request = request.header("connection", "close");
         }
         if let Some(headers) = request.headers_mut() {
             headers.extend(own.clone());
@@ -104,22 +75,26 @@ impl<'a> Client<'a> {
         };
         let mut response = match request.send(body) {
             Ok(response) => response,
-            Err(error) => return retry(tell(&error.to_string())),
+            Err(error) => return Outcome::failed(tell(&error.to_string())),
         };
-        // The status alone decides whether to try again, so an error in reading the body is ignored.
-        let (status, mut answer) = (response.status(), Vec::new());
-        let _ = response.body_mut().as_reader().take(MAX_ANSWER).read_to_end(&mut answer);
-        if status.is_success() {
-            let verdict = protocol.check_answer(&answer);
-            return verdict
-                .map_or_else(|problem| Outcome::Rejected(tell(&problem)), |()| Outcome::Accepted);
+        let mut answer = Vec::new();
+        if response.body_mut().as_reader().take(MAX_ANSWER).read_to_end(&mut answer).is_err() {
+            // The status stands: a server that has said yes has the profile.
+            answer.clear();
         }
-        let problem = format!("it answers {status} {}", tell(&String::from_utf8_lossy(&answer)));
-        let problem = problem.trim_end().to_owned();
-        if protocol.retries(status.as_u16()) {
-            Outcome::Retry { problem, after: retry_after(&response, Timestamp::now()) }
-        } else {
-            Outcome::Rejected(problem)
+        let status = response.status();
+        let (verdict, said) = judge(protocol, status.as_u16(), &answer);
+        let advice = match status.as_u16() {
+            _ if status.is_success() && verdict == Verdict::Failed => " (check its URL)",
+            _ if status.is_redirection() => " (redirects are not followed; give the final URL)",
+            401 | 403 => " (check its headers)",
+            404 | 405 => " (check its URL)",
+            _ => "",
+        };
+        Outcome {
+            verdict,
+            problem: format!("it answers {status}{advice} {}", tell(&said)).trim_end().to_owned(),
+            retry_after: retry_after(&response, Timestamp::now()).unwrap_or_default(),
         }
     }
 }

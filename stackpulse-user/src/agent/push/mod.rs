@@ -1,31 +1,29 @@
 //! Sends the folder's closed spools to backends, in order, each backend on a thread of its own.
 
+mod answer;
+mod backend;
 mod client;
 mod cursor;
 mod headers;
+mod payload;
+mod pieces;
 mod protocol;
+mod pusher;
 mod pyroscope;
+mod sender;
+mod series;
 
-use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::time::Duration;
 
-pub use client::Backend;
+pub use backend::{Backend, BackendOptions};
 pub use protocol::Protocol;
 
-use super::folder::Closed;
-use super::metrics::{Number, Pushes};
+use super::folder::Folder;
 use super::{Error, Shared};
-use crate::profile::{self, Detail, Filter, Source};
-use crate::sys::clock;
-use client::{Client, Outcome};
 use cursor::Cursor;
-
-const FIRST_DELAY: Duration = Duration::from_secs(1);
-const LONGEST_DELAY: Duration = Duration::from_mins(1);
-/// How long an ending agent goes on sending. The rest goes out after its next start.
-const GRACE: Duration = Duration::from_secs(5);
+use pusher::Pusher;
 
 pub(super) struct Pushers {
     shared: Arc<Shared>,
@@ -34,133 +32,98 @@ pub(super) struct Pushers {
 }
 
 impl Pushers {
+    /// It must come before the first spool, and before any is deleted.
     pub fn start(shared: &Arc<Shared>) -> Result<Self, Error> {
+        let Shared { settings, folder, .. } = &**shared;
+        let failed = |protocol: Protocol, error: io::Error| Error::Backend {
+            backend: protocol.name(),
+            problem: error.to_string(),
+        };
+        let mut cursors = Vec::new();
+        for protocol in Protocol::ALL {
+            let cursor = read(folder, protocol).map_err(|error| failed(protocol, error))?;
+            folder.next_number(cursor.as_ref().map_or(0, Cursor::least_new_number));
+            cursors.push((protocol, cursor));
+        }
         let (alive, ended) = sync_channel(0);
-        for (slot, backend) in shared.settings.backends.iter().enumerate() {
-            let name = backend.protocol.name();
-            let failed = |error: std::io::Error| Error::Backend {
-                backend: name,
-                problem: error.to_string(),
+        for (protocol, cursor) in cursors {
+            let Some(slot) = settings.backends.iter().position(|it| it.protocol == protocol) else {
+                cursor.into_iter().for_each(|cursor| suspend(folder, protocol, cursor));
+                continue;
             };
-            let cursor = Cursor::open(&shared.folder.path, name).map_err(failed)?;
-            shared.metrics.pushes[slot].next.set(shared.folder.seek(cursor.number));
+            let cursor = resume(folder, &settings.backends[slot], cursor.unwrap_or_default());
             let (shared, alive) = (shared.clone(), alive.clone());
             let push_all = move || {
-                let (backend, counts) =
-                    (&shared.settings.backends[slot], &shared.metrics.pushes[slot]);
-                let (client, protocol) = (Client::new(backend), backend.protocol);
-                Pusher { shared: &shared, counts, protocol, client, cursor, last_warning: None }
-                    .run();
+                let Shared { settings, folder, metrics, .. } = &*shared;
+                Pusher::new(&settings.backends[slot], folder, &metrics.pushes[slot], cursor).run();
                 drop(alive);
             };
-            std::thread::Builder::new().name(name.into()).spawn(push_all).map_err(failed)?;
+            let thread = std::thread::Builder::new().name(protocol.name().into());
+            thread.spawn(push_all).map_err(|error| failed(protocol, error))?;
         }
         Ok(Self { shared: shared.clone(), ended })
     }
+}
 
-    pub fn finish(self) {
-        self.shared.folder.finish();
-        let _ = self.ended.recv_timeout(GRACE);
+impl Drop for Pushers {
+    fn drop(&mut self) {
+        let Shared { settings, folder, .. } = &*self.shared;
+        folder.finish();
+        let _ = self.ended.recv_timeout(sender::GRACE);
+        for name in settings.backends.iter().map(|backend| backend.protocol.name()) {
+            if let count @ 1.. = folder.backlog(name) {
+                log::warn!("{name}: {count} spools are unsent, and go out after the next start");
+            }
+        }
     }
 }
 
-struct Pusher<'a> {
-    shared: &'a Shared,
-    counts: &'a Pushes,
-    protocol: Protocol,
-    client: Client<'a>,
-    cursor: Cursor,
-    /// So that an outage does not fill the log with one message.
-    last_warning: Option<String>,
+fn resume(folder: &Folder, backend: &Backend, mut cursor: Cursor) -> Cursor {
+    let (name, wants_history) = (backend.protocol.name(), backend.options.wants_history);
+    if cursor.set(backend.checksum(), folder.next_number(0)) {
+        log::info!("{name}: the URL has changed, and gets {} spools", folder.count(&cursor.unsent));
+        cursor.begun.take_if(|_| wants_history);
+    }
+    if wants_history {
+        cursor.request_history();
+    } else if let count @ 1.. = folder.count(&cursor.history()) {
+        log::info!("{name}: {count} spools from before it was set go out only with --push-history");
+    }
+    apply(folder, backend.protocol, &cursor);
+    cursor
 }
 
-impl<'a> Pusher<'a> {
-    fn run(mut self) {
-        let Pushes { next, expired, .. } = self.counts;
-        while let Some(spool) = self.shared.folder.wait_for(next.get()) {
-            expired.add(spool.index - next.get());
-            if let Err(reason) = self.push(&spool) {
-                reason.add(1);
-            }
-            self.cursor.save(spool.name.number + 1, 0);
-            next.set(spool.index + 1);
-        }
+/// What the backend had yet to get waits for its return.
+fn suspend(folder: &Folder, protocol: Protocol, mut cursor: Cursor) {
+    cursor.unset(folder.next_number(0));
+    if let count @ 1.. = folder.count(&cursor.unsent) {
+        let (name, file) = (protocol.name(), file_name(protocol));
+        log::info!("{count} spools are kept until {name} is set again, or {file} is deleted");
     }
+    apply(folder, protocol, &cursor);
+}
 
-    /// Fails with the count of the spools that were given up for the same reason.
-    fn push(&mut self, spool: &Closed) -> Result<(), &'a Number> {
-        self.check_age(spool)?;
-        let path = self.shared.folder.path_of(spool.name);
-        let streams =
-            profile::load_streams(Source::of_paths(&[path]), &Filter::default(), Detail::Totals)
-                .map_err(|error| {
-                    self.warn_once(format!("{error}, so it is not sent"));
-                    &self.counts.unreadable
-                })?;
-        let bodies = streams.into_iter().flat_map(|mut profile| {
-            let start = &mut profile.facts.start_unix_ns;
-            *start = start.saturating_add_signed(spool.stepped_ns);
-            self.protocol.bodies(&profile)
-        });
-        let bodies: Vec<_> = bodies.collect();
-        let sent = if self.cursor.number == spool.name.number { self.cursor.requests } else { 0 };
-        for (position, body) in bodies.iter().enumerate().skip(sent) {
-            self.deliver(body, spool)?;
-            self.cursor.save(spool.name.number, position + 1);
-        }
-        Ok(())
+fn apply(folder: &Folder, protocol: Protocol, cursor: &Cursor) {
+    folder.set_unsent(protocol.name(), cursor.unsent.clone());
+    if let Err(error) = save(folder, protocol, cursor) {
+        log::warn!("cannot write {} yet: {error}", file_name(protocol));
     }
+}
 
-    fn check_age(&mut self, spool: &Closed) -> Result<(), &'a Number> {
-        let now = clock::unix_at(clock::monotonic()).saturating_add_signed(-spool.stepped_ns);
-        let age =
-            Duration::from_nanos(now).saturating_sub(Duration::from_secs(spool.name.unix_seconds));
-        if self.protocol.max_age().is_some_and(|limit| age > limit) {
-            self.warn_once("it takes no profiles older than an hour, so those are not sent".into());
-            return Err(&self.counts.too_old);
-        }
-        Ok(())
-    }
+fn file_name(protocol: Protocol) -> String {
+    format!(".sent-{}", protocol.name())
+}
 
-    /// Tries until the server has taken or refused the body, or the spool is too old.
-    fn deliver(&mut self, body: &[u8], spool: &Closed) -> Result<(), &'a Number> {
-        let mut delay = FIRST_DELAY;
-        loop {
-            match self.client.send(body) {
-                Outcome::Accepted => {
-                    self.counts.accepted.add(1);
-                    if self.last_warning.take().is_some() {
-                        log::info!("{}: profiles are accepted", self.protocol.name());
-                    }
-                    return Ok(());
-                }
-                Outcome::Rejected(problem) => {
-                    self.counts.rejected.add(1);
-                    self.warn_once(format!("{problem}; that profile is not sent again"));
-                    return Ok(());
-                }
-                Outcome::Retry { problem, after } => {
-                    self.counts.retried.add(1);
-                    self.warn_once(format!("{problem}; profiles wait in the folder"));
-                    // Jitter keeps the agents of a fleet from retrying at the same instant.
-                    let jitter = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-                    std::thread::sleep(
-                        after.unwrap_or_default().max(delay / 2) + delay.mul_f64(jitter / 2.0),
-                    );
-                    delay = LONGEST_DELAY.min(delay * 2);
-                }
-            }
-            self.check_age(spool)?;
-            if self.shared.folder.wait_for(spool.index).is_none_or(|it| it.index != spool.index) {
-                return Err(&self.counts.expired);
-            }
-        }
-    }
+fn read(folder: &Folder, protocol: Protocol) -> io::Result<Option<Cursor>> {
+    let file = file_name(protocol);
+    Ok(folder.read_state(&file)?.map(|text| {
+        Cursor::parse(&text).unwrap_or_else(|| {
+            log::warn!("{file} is damaged, so the spools so far go out only with --push-history");
+            Cursor::default()
+        })
+    }))
+}
 
-    fn warn_once(&mut self, warning: String) {
-        if self.last_warning.as_ref() != Some(&warning) {
-            log::warn!("{}: {warning}", self.protocol.name());
-        }
-        self.last_warning = Some(warning);
-    }
+fn save(folder: &Folder, protocol: Protocol, cursor: &Cursor) -> io::Result<()> {
+    folder.save_state(&file_name(protocol), serde_json::json!(cursor).to_string())
 }

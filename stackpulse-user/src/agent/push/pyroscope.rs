@@ -1,11 +1,11 @@
-//! Pyroscope's series, and its `push.v1.PushRequest`.
+//! Pyroscope's labels, and its `push.v1.PushRequest`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 
 use crate::model::{Thread, printable};
-use crate::profile::{Entry, Profile};
+use crate::profile::{Measure, Profile};
 
 /// The server's default limits.
 const MAX_NAME: usize = 1024;
@@ -13,36 +13,42 @@ const MAX_VALUE: usize = 2048;
 
 pub type Labels = BTreeMap<String, String>;
 
-/// A profile for each service, container and recording. The server makes a series of each label on
-/// a sample, so the samples keep their own labels but have no ids or names of threads.
-pub fn series(profile: &Profile) -> impl Iterator<Item = (Labels, Profile)> {
-    let mut groups = BTreeMap::<_, Vec<Entry>>::new();
-    for entry in &profile.entries {
-        let labels = profile.labels(entry);
-        let key = (labels.service(), &*labels.thread.container, labels.recording);
-        groups.entry(key).or_default().push(*entry);
-    }
-    let name = match profile.measure.mode_name() {
+/// The labels of a series that has one thread. That thread is left with none of its own, and the
+/// samples' labels get names that the server takes.
+pub fn take_labels(series: &mut Profile) -> Labels {
+    let shared = series.labels(&series.entries[0]);
+    let Thread { container, executable, .. } = shared.thread;
+    let own =
+        [("service_name", shared.service()), ("host", shared.host()), ("container_id", container)];
+    let labels = shared.of_user().chain(shared.of_deployment()).chain(own);
+    let labels = labels.filter(|(_, value)| !value.is_empty());
+    let mut labels: Labels = labels.map(|(key, value)| valid_label(key, value)).collect();
+    let name = match series.measure.mode_name() {
         "cpu" => "process_cpu".into(),
+        _ if series.measure.has_objects() => {
+            // Otherwise the server takes what was allocated for a running total, as Go's is:
+            // <https://github.com/grafana/pyroscope/blob/v1.14.0/pkg/phlaredb/delta.go>.
+            labels.insert("__delta__".into(), "false".into());
+            "memory".into()
+        }
         other => valid_name(other),
     };
-    groups.into_iter().map(move |((service, container, _), entries)| {
-        let shared = profile.labels(&entries[0]);
-        let own = [("service_name", service), ("host", shared.host()), ("container_id", container)];
-        let labels = shared.of_user().chain(own).filter(|(_, value)| !value.is_empty());
-        let mut labels: Labels = labels.map(|(key, value)| valid_label(key, value)).collect();
-        labels.insert("__name__".into(), name.clone());
+    labels.insert("__name__".into(), name);
 
-        let program =
-            |it: &Thread| Thread { executable: it.executable.clone(), ..Thread::default() };
-        let mut part = profile.part(&entries, program);
-        let of_samples: BTreeSet<_> = part.entries.iter().map(|it| it.context.labels).collect();
-        for index in of_samples {
-            let set = &mut part.label_sets[index as usize];
-            *set = set.pairs().iter().map(|(key, value)| valid_label(key, value)).collect();
-        }
-        (labels, part)
-    })
+    series.threads = vec![Thread { executable: executable.clone(), ..Thread::default() }];
+    let of_samples: BTreeSet<_> = series.entries.iter().map(|it| it.context.labels).collect();
+    for index in of_samples {
+        let set = &mut series.label_sets[index as usize];
+        *set = set.pairs().iter().map(|(key, value)| valid_label(key, value)).collect();
+    }
+    labels
+}
+
+/// The server joins a profile's types with colons, so it could never be asked for a tracepoint's name.
+pub fn rename_event(measure: &mut Measure) {
+    if measure.event().is_some() {
+        measure.0.name = valid_name(&measure.name);
+    }
 }
 
 /// The server refuses a whole series for one label that is too long or has another kind of name.
@@ -58,7 +64,6 @@ fn valid_name(name: &str) -> String {
     prefix.chars().chain(rest).take(MAX_NAME).collect()
 }
 
-/// The server takes or refuses each series on its own, so a request holds just one.
 pub fn request(labels: &Labels, raw_profile: Vec<u8>) -> Vec<u8> {
     let labels = labels.clone().into_iter().map(|(name, value)| Label { name, value }).collect();
     Request { series: vec![Series { labels, samples: vec![Sample { raw_profile }] }] }
