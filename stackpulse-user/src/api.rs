@@ -5,9 +5,12 @@ use std::time::Duration;
 use std::{error, fmt};
 
 use crate::model::{self, FrameKind, Tables};
-use crate::record::{self, MemorySink, Options, Status, Target};
+use crate::record::{self, CaptureMethod, MemorySink, Options, Status, Target};
+use crate::source::events::Requests;
+use crate::symbolize::Debuginfod;
 
-/// Records processes into memory. That takes the privileges that the program needs.
+/// Records processes into memory. It uses BPF where it may, and else perf events, which need no
+/// privileges for the user's own processes; [`Recording::notes`] then tells what is missing.
 ///
 /// ```no_run
 /// # fn main() -> Result<(), stackpulse_user::Error> {
@@ -22,23 +25,65 @@ use crate::record::{self, MemorySink, Options, Status, Target};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Recorder(Options);
+pub struct Recorder {
+    options: Options,
+    events: Requests,
+}
 
 impl Recorder {
     /// For the time on a CPU of a running process and its descendants.
     pub fn attach(pid: u32) -> Self {
-        Self(Options::new(Target::Processes(vec![pid])))
+        let options = Options { modes: Vec::new(), ..Options::new(Target::Processes(vec![pid])) };
+        Self { options, events: Requests::default() }
     }
 
     /// Sets the samples a second. The default is 99.
     pub fn frequency(mut self, hz: u32) -> Self {
-        self.0.frequency = hz.max(1);
+        self.options.frequency = hz.max(1);
+        self
+    }
+
+    /// Samples on an event in place of the time on a CPU, which `cpu-clock` adds again. It is spelled
+    /// as for `-e`, such as `page-faults` or `syscalls:sys_enter_write/period=100,weight=count/`, and
+    /// needs BPF. Each gives a [stream](Sample::stream).
+    pub fn event(mut self, name: impl Into<String>) -> Self {
+        self.events.events.push(name.into().into());
+        self
+    }
+
+    /// Takes one event in `count` by chance, as `-c` does. The default is all, but fewer in a flood.
+    pub fn one_in(mut self, count: u64) -> Self {
+        self.events.one_in = Some(count);
+        self
+    }
+
+    /// Adds up this field of the events that have it, as `--weight` does.
+    pub fn weight(mut self, field: impl Into<String>) -> Self {
+        self.events.weight = Some(field.into());
+        self
+    }
+
+    /// Samples in this way or fails, in place of taking the best that works.
+    pub fn capture(mut self, method: CaptureMethod) -> Self {
+        self.options.capture = Some(method);
+        self
+    }
+
+    /// Names a BTF file or a vmlinux with the kernel's types. It is read only if the kernel has none built in.
+    pub fn btf(mut self, file: impl Into<PathBuf>) -> Self {
+        self.options.btf = Some(file.into());
         self
     }
 
     /// Adds a folder with debug files or unstripped copies.
     pub fn symbol_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.0.symbols.symbol_dirs.push(folder.into());
+        self.options.symbols.symbol_dirs.push(folder.into());
+        self
+    }
+
+    /// Fetches missing debug files from the servers in `DEBUGINFOD_URLS`, as far as they come in time.
+    pub fn debuginfod(mut self) -> Self {
+        self.options.symbols.debuginfod = Debuginfod::WhileRecording;
         self
     }
 
@@ -46,10 +91,11 @@ impl Recorder {
     /// this raises the caller's soft limit on open files to the hard one.
     ///
     /// # Errors
-    /// If the process does not exist, or this host or this user cannot record.
+    /// If the process or an event does not exist, or this host or this user cannot record.
     pub fn record(&self, duration: Duration) -> Result<Recording, Error> {
-        let sink = MemorySink::default();
-        let mut live = record::Recording::start(&self.0, |_| Ok(sink.clone())).map_err(Error)?;
+        let (mut options, sink) = (self.options.clone(), MemorySink::default());
+        options.add_events(&self.events).map_err(Error)?;
+        let mut live = record::Recording::start(&options, |_| Ok(sink.clone())).map_err(Error)?;
         while let Some(left) = duration.checked_sub(live.elapsed())
             && live.poll(left).map_err(Error)? == Status::Running
         {}
@@ -58,7 +104,13 @@ impl Recorder {
         tables.absorb(&mut all);
         all.samples.sort_by_key(|sample| sample.time_ns);
         let lost = all.losses.iter().map(model::Loss::samples).sum();
-        Ok(Recording { tables, samples: all.samples, lost })
+        Ok(Recording {
+            streams: options.streams(),
+            tables,
+            samples: all.samples,
+            lost,
+            notes: all.notes,
+        })
     }
 }
 
@@ -77,9 +129,11 @@ impl error::Error for Error {}
 /// What a [`Recorder`] saw.
 #[derive(Debug)]
 pub struct Recording {
+    streams: Vec<model::Stream>,
     tables: Tables,
     samples: Vec<model::Sample>,
     lost: u64,
+    notes: Vec<String>,
 }
 
 impl Recording {
@@ -87,11 +141,15 @@ impl Recording {
     pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
         self.samples.iter().map(|sample| {
             let thread = &self.tables.threads[sample.thread.index()];
+            let stream = &self.streams[sample.stream.index()];
             Sample {
                 time: Duration::from_nanos(sample.time_ns),
                 pid: thread.pid,
                 tid: thread.tid,
                 thread_name: &thread.name,
+                stream: &stream.name,
+                weight: sample.weight,
+                unit: &stream.unit,
                 tables: &self.tables,
                 stack: sample.stack,
             }
@@ -102,6 +160,11 @@ impl Recording {
     #[must_use]
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// The recorder's warnings, each with its cure.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
     }
 }
 
@@ -116,6 +179,12 @@ pub struct Sample<'a> {
     pub tid: u32,
     /// The thread's name at that time.
     pub thread_name: &'a str,
+    /// `cpu`, or the name of its event.
+    pub stream: &'a str,
+    /// What it stands for. The weights of a stream add up to its true total.
+    pub weight: u64,
+    /// That of the weight, such as `nanoseconds`, `events` or `bytes`.
+    pub unit: &'a str,
     tables: &'a Tables,
     stack: model::StackId,
 }

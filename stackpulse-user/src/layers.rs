@@ -14,18 +14,27 @@ const LAYERS: &[&[&str]] = &[
     &["source"],
     &["spool", "process"],
     &["unwind", "symbolize"],
+    &["probe"],
     &["runtime"],
     &["pipeline"],
     &["record", "import"],
     &["profile"],
+    &["annotate"],
     &["report"],
     &["export"],
-    &["tui", "agent", "api"],
+    &["tui", "agent", "serve", "api"],
     &["cli"],
 ];
 /// The modules in which no file may lead back to itself. A `mod.rs` leads to each of its children.
-const ACYCLIC: [&str; 6] =
-    ["elf", "runtime::jit", "source::perf_data", "source::records", "symbolize", "unwind"];
+const ACYCLIC: [&str; 7] = [
+    "elf",
+    "runtime::jit",
+    "source::perf",
+    "source::perf_data",
+    "source::records",
+    "symbolize",
+    "unwind",
+];
 
 /// For each file, as `elf::go` or `elf`, those that it names.
 type Imports = BTreeMap<String, BTreeSet<String>>;

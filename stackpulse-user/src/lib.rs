@@ -3,6 +3,7 @@
 //! Most users want the `stackpulse-user` program. To record from Rust, start at [`Recorder`].
 
 mod agent;
+mod annotate;
 mod api;
 
 mod cli;
@@ -13,11 +14,13 @@ mod import;
 mod layers;
 mod model;
 mod pipeline;
+mod probe;
 mod process;
 mod profile;
 mod record;
 mod report;
 mod runtime;
+mod serve;
 mod source;
 mod spool;
 mod symbolize;
@@ -28,6 +31,7 @@ mod unwind;
 pub use api::{Error, Frame, Recorder, Recording, Sample};
 #[doc(hidden)]
 pub use cli::{command, main};
+pub use record::CaptureMethod;
 
 /// Reads the files that `perf record` writes.
 pub mod perf {

@@ -13,21 +13,20 @@ use humantime::format_duration;
 use signal_hook::consts::SIGUSR1;
 
 use super::config::Config;
-use super::ending::Ending;
 use super::signals::Signals;
-use super::target;
 use super::values::{address, age, folder_size, label, percent, rotation};
-use crate::agent::{Agent, Backend, Protocol, Retention, Settings};
-use crate::model::printable;
+use super::{ending, target};
+use crate::agent::{Agent, Backend, BackendOptions, Limits, Protocol, Retention, Settings};
+use crate::model::{Mode, printable};
 use crate::record::Options;
+use crate::sys::{admin, systemd};
 
 const FREQUENCY: u32 = 19;
 const MAX_OVERHEAD: f64 = 0.01;
 const ROTATE: Duration = Duration::from_mins(1);
-const MAX_AGE: Duration = Duration::from_hours(7 * 24);
-const MAX_SIZE: u64 = 1 << 30;
 /// Pyroscope allows 30, with those that we and it add.
 const MAX_LABELS: usize = 20;
+const MAX_OTLP_LABELS: usize = 16;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -65,10 +64,10 @@ struct HistoryArgs {
     /// Start a new spool this often; SIGUSR1 starts one now [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = rotation)]
     rotate: Option<Duration>,
-    /// Delete the spools that are older than this [default: 7d]
+    /// Delete older spools once they are sent [default: as before in this folder, or 7d]
     #[arg(long, value_name = "TIME", value_parser = age)]
     max_age: Option<Duration>,
-    /// Delete the oldest spools to stay within this size [default: 1G]
+    /// Delete the oldest spools to stay within this size [default: as before in this folder, or 1G]
     #[arg(long, value_name = "SIZE", value_parser = folder_size)]
     max_size: Option<u64>,
 }
@@ -88,6 +87,12 @@ struct PushArgs {
     /// Send it the `Name: value` lines of this file
     #[arg(long, value_name = "FILE")]
     otlp_headers: Option<PathBuf>,
+    /// Also push the spools from before the backend was set; none goes to a URL twice
+    #[arg(long)]
+    push_history: bool,
+    /// Send the headers also over http:// to another host, where others can read them
+    #[arg(long)]
+    allow_plain_http: bool,
     /// Label all profiles; `service` and `host` replace the names that are found; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
@@ -101,21 +106,31 @@ impl Args {
         else {
             return Ok(ExitCode::from(2));
         };
-        let description = describe(&options, &settings);
         if check {
+            let retention = Retention::preview(&settings.folder, settings.limits);
+            let description = describe(&options, &settings, retention);
             writeln!(io::stdout(), "The options are valid. {}", printable(&description))?;
             return Ok(ExitCode::SUCCESS);
         }
         let signals = Signals::catch()?;
-        crate::source::bpf::check_privileges()?;
+        crate::record::check(&options)?;
         let agent = Agent::open(settings)?;
         signal_hook::flag::register(SIGUSR1, agent.rotation_flag())?;
-        log::info!("{description}");
-        let launched = agent.run(&options, signals.as_fd(), || {
-            signals.received().inspect(|_| signals.allow_abort()).is_some()
-        })?;
-        let ending = launched.map(|launched| Ending { launched, signal: signals.received() });
-        ending.map_or(Ok(ExitCode::SUCCESS), Ending::code)
+        log::info!("{}", describe(&options, agent.settings(), agent.retention()));
+        let needs_restart = || admin::is_missed() && systemd::is_supervising();
+        let should_stop =
+            || signals.received().inspect(|_| signals.allow_abort()).is_some() || needs_restart();
+        let mut launched = None;
+        if let Err(error) = agent.run(&options, signals.as_fd(), should_stop, &mut launched) {
+            return ending::outlast(error.into(), launched, Duration::MAX, &signals);
+        }
+        let code = ending::end(launched, &signals)?;
+        agent.check_written()?;
+        ensure!(
+            !needs_restart(),
+            "a CPU has come online, and this kernel asks for CAP_SYS_ADMIN to sample it; ending, so that systemd starts us with it again"
+        );
+        Ok(code)
     }
 
     /// Joins the command line, the file and the defaults, in that order of precedence.
@@ -128,7 +143,8 @@ impl Args {
             Some(path) => anyhow!("{}: {problem}", path.display()),
             None => anyhow!("there is no target; give --pid, --cgroup, --all or `-- COMMAND`"),
         })?;
-        Ok((self.target.options(FREQUENCY), self.settings(file)?))
+        let (options, settings) = (self.target.options(FREQUENCY)?, self.settings(file)?);
+        Ok((Options { max_overhead: Some(settings.max_overhead), ..options }, settings))
     }
 
     fn settings(self, file: Config) -> anyhow::Result<Settings> {
@@ -146,10 +162,9 @@ impl Args {
         // Labels add up, and the later of two with one name wins.
         let labels =
             Vec::from_iter(file.label.into_iter().chain(push.label).collect::<BTreeMap<_, _>>());
-        ensure!(
-            labels.len() <= MAX_LABELS,
-            "backends refuse so many labels; give {MAX_LABELS} at most"
-        );
+        let has_otlp = push.otlp.is_some() || file.otlp.is_some();
+        let most = if has_otlp { MAX_OTLP_LABELS } else { MAX_LABELS };
+        ensure!(labels.len() <= most, "backends refuse so many labels; give {most} at most");
         let mut backends = Vec::new();
         for (protocol, url, headers) in [
             (
@@ -165,35 +180,46 @@ impl Args {
                 continue;
             };
             ensure!(
-                protocol.max_age().is_none_or(|limit| rotate < limit / 2),
+                protocol.max_rotation().is_none_or(|limit| rotate < limit),
                 "{} refuses old profiles; set --rotate to 25m or less",
                 protocol.name()
             );
-            backends.push(Backend::new(protocol, &url, headers)?);
+            let options = BackendOptions {
+                headers_file: headers,
+                allows_plain_http: push.allow_plain_http || file.allow_plain_http,
+                wants_history: push.push_history || file.push_history,
+            };
+            backends.push(Backend::new(protocol, &url, options)?);
         }
         let max_overhead = self.max_overhead.or(file.max_overhead).unwrap_or(MAX_OVERHEAD);
         let listen = self.listen.or(file.listen);
-        let retention = Retention {
-            age: history.max_age.or(file.max_age).unwrap_or(MAX_AGE),
-            bytes: history.max_size.or(file.max_size).unwrap_or(MAX_SIZE),
+        let limits = Limits {
+            age: history.max_age.or(file.max_age),
+            bytes: history.max_size.or(file.max_size),
         };
-        Ok(Settings { folder, rotate, retention, max_overhead, labels, backends, listen })
+        Ok(Settings { folder, rotate, limits, max_overhead, labels, backends, listen })
     }
 }
 
-fn describe(options: &Options, settings: &Settings) -> String {
-    let Settings { folder, rotate, retention, max_overhead, labels, backends, listen } = settings;
+fn describe(options: &Options, settings: &Settings, retention: Retention) -> String {
+    let Settings { folder, rotate, max_overhead, labels, backends, listen, .. } = settings;
+    let rate = (!options.modes.is_empty()).then(|| format!(" at {} Hz", options.frequency));
+    let rate = rate.unwrap_or_default();
     let mut parts = vec![
-        format!(
-            "Recording {} at {} Hz into {}",
-            options.target,
-            options.frequency,
-            folder.display()
-        ),
+        format!("Recording {}{rate} into {}", options.target, folder.display()),
         format!("a spool every {}", format_duration(*rotate)),
-        format!("kept for {} within {} KiB", format_duration(retention.age), retention.bytes >> 10),
+        format!("kept {retention}"),
         format!("overhead up to {}%", (max_overhead * 100.0) as f32),
     ];
+    let is_memory = |mode: &&Mode| matches!(mode, Mode::Resident | Mode::Heap);
+    let (of_memory, of_time): (Vec<&Mode>, Vec<&Mode>) = options.modes.iter().partition(is_memory);
+    let is_usual = options.modes == [Mode::Cpu] && options.events.is_empty();
+    for (modes, what) in [(of_time, "time"), (of_memory, "memory")] {
+        let modes = modes.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(" and ");
+        parts.extend((!is_usual && !modes.is_empty()).then(|| format!("{modes} {what}")));
+    }
+    parts.extend(options.events.iter().map(|event| format!("the event {}", event.stream.name)));
+    parts.extend(options.max_memory.map(|bytes| format!("memory up to {} MiB", bytes >> 20)));
     parts.extend(labels.iter().map(|(key, value)| format!("{key}={value}")));
     parts.extend(backends.iter().map(|backend| format!("pushing to {}", backend.protocol.name())));
     parts.extend(listen.map(|address| format!("listening on {address}")));

@@ -14,7 +14,10 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Unexpected, Visito
 use serde::{Deserialize, Deserializer};
 use toml::de::{DeTable, DeValue};
 
+use super::processes::{Wanted, wanted};
 use super::values;
+use crate::model::Mode;
+use crate::record::CaptureMethod;
 
 const MAX_LEN: u64 = 1 << 20;
 
@@ -23,22 +26,46 @@ const MAX_LEN: u64 = 1 << 20;
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Config {
     #[serde(deserialize_with = "pids")]
-    pub pid: Vec<u32>,
+    pub pid: Vec<Wanted>,
+    #[serde(deserialize_with = "tids")]
+    pub tid: Vec<u32>,
+    #[serde(deserialize_with = "cpus")]
+    pub cpu: Vec<Vec<u32>>,
+    pub command_lines: bool,
     #[serde(deserialize_with = "path")]
     pub cgroup: Option<PathBuf>,
     pub all: bool,
     pub no_children: bool,
     pub as_root: bool,
     pub jit_flags: bool,
+    #[serde(deserialize_with = "modes")]
+    pub mode: Vec<Mode>,
+    #[serde(deserialize_with = "texts")]
+    pub event: Vec<String>,
+    #[serde(deserialize_with = "count")]
+    pub count: Option<u64>,
+    pub weight: Option<String>,
+    pub wakers: bool,
+    #[serde(deserialize_with = "min_wait")]
+    pub min_wait: Option<Duration>,
+    pub calls: Vec<String>,
+    #[serde(deserialize_with = "slow_call")]
+    pub slower_than: Option<u32>,
+    #[serde(deserialize_with = "capture")]
+    pub capture: Option<CaptureMethod>,
+    pub btf: Option<PathBuf>,
     #[serde(deserialize_with = "frequency")]
     pub frequency: Option<u32>,
     #[serde(deserialize_with = "stack_size")]
     pub max_stack: Option<u32>,
+    #[serde(deserialize_with = "memory_size")]
+    pub max_memory: Option<usize>,
     pub no_kernel: bool,
     pub no_user: bool,
     #[serde(deserialize_with = "folders")]
     pub symbol_dir: Vec<PathBuf>,
     pub no_lines: bool,
+    pub debuginfod: bool,
     #[serde(deserialize_with = "percent")]
     pub max_overhead: Option<f64>,
     #[serde(deserialize_with = "address")]
@@ -57,6 +84,8 @@ pub struct Config {
     pub otlp: Option<String>,
     #[serde(deserialize_with = "path")]
     pub otlp_headers: Option<PathBuf>,
+    pub push_history: bool,
+    pub allow_plain_http: bool,
     #[serde(deserialize_with = "labels")]
     pub label: Vec<(String, String)>,
     pub verbose: bool,
@@ -120,9 +149,14 @@ macro_rules! parsed_by {
 parsed_by! {
     address: values::address => SocketAddr;
     age: values::age => Duration;
+    capture: values::capture => CaptureMethod;
+    count: values::count => u64;
     folder_size: values::folder_size => u64;
+    memory_size: values::memory_size => usize;
+    min_wait: values::min_wait => Duration;
     percent: values::percent => f64;
     rotation: values::rotation => Duration;
+    slow_call: values::slow_call => u32;
     stack_size: values::stack_size => u32;
     frequency: |text| {
         text.parse().map(NonZeroU32::get).map_err(|_| "write a whole number above 0".into())
@@ -130,9 +164,27 @@ parsed_by! {
     path: |text| if text.is_empty() { Err("it is empty".into()) } else { Ok(text.into()) } => PathBuf;
 }
 
-fn pids<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
-    let parse = |text: &str| text.split(',').map(values::pid).collect::<Result<Vec<_>, _>>();
+fn pids<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Wanted>, D::Error> {
+    let parse = |text: &str| text.split(',').map(wanted).collect::<Result<Vec<_>, _>>();
     Ok(Values { parse, shape: Shape::Array, prefix: "" }.deserialize(from)?.concat())
+}
+
+fn tids<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u32>, D::Error> {
+    let parse = |text: &str| text.split(',').map(values::tid).collect::<Result<Vec<_>, _>>();
+    Ok(Values { parse, shape: Shape::Array, prefix: "" }.deserialize(from)?.concat())
+}
+
+fn modes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Mode>, D::Error> {
+    let parse = |text: &str| text.split(',').map(values::mode).collect::<Result<Vec<_>, _>>();
+    Ok(Values { parse, shape: Shape::Array, prefix: "" }.deserialize(from)?.concat())
+}
+
+fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Values { parse: |text| Ok(text.into()), shape: Shape::Array, prefix: "" }.deserialize(from)
+}
+
+fn cpus<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<u32>>, D::Error> {
+    Values { parse: values::cpus, shape: Shape::Array, prefix: "" }.deserialize(from)
 }
 
 fn folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use anyhow::bail;
 
 use super::input::{convert, read};
-use super::output_file::OutputFile;
+use super::output_file::{OutputFile, unwritable};
+use super::output_format::check_spool_name;
 use super::target::SymbolArgs;
-use super::view;
+use super::{isolated, view};
 use crate::export::Format;
 use crate::import::Options;
 use crate::symbolize::kernel::KernelFile;
@@ -21,6 +22,9 @@ pub struct Args {
     /// What `perf record` wrote; - is standard input
     #[arg(value_name = "PERF_DATA", default_value = "perf.data")]
     input: PathBuf,
+    /// The same, as perf takes it
+    #[arg(short = 'i', long = "input", value_name = "FILE", conflicts_with = "input")]
+    named_input: Option<PathBuf>,
     /// Where to write the spool
     #[arg(short, long, value_name = "FILE", default_value = "stackpulse.spool")]
     output: PathBuf,
@@ -55,7 +59,8 @@ fn existing(path: &str) -> io::Result<PathBuf> {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.input = self.named_input.unwrap_or(self.input);
         let (input, output) = (self.input.display(), self.output.display());
         if Format::of(&self.output).is_some() {
             bail!(
@@ -69,6 +74,7 @@ impl Args {
         if same(&self.input).zip(same(&self.output)).is_some_and(is_input) {
             bail!("{output} is the input; choose another name for -o");
         }
+        check_spool_name(&self.output)?;
         let reader = read(&self.input, self.event.as_deref())?;
         let list = self.kallsyms.or(self.system_map).map(KernelFile::List);
         let options = Options {
@@ -77,19 +83,17 @@ impl Args {
             kernel_file: list.or(self.vmlinux.map(KernelFile::Vmlinux)),
             symbols: self.symbols.settings(),
         };
-        let mut spool = OutputFile::create_spool(&self.output)?;
-        let (can_read_back, unwritable) =
-            (spool.is_regular(), format!("cannot write {output}; choose another place with -o"));
-        let progress = convert(reader, &options, &spool.file, &unwritable)?;
+        let mut spool = OutputFile::create_spool(&self.output)?.made_from(&self.input);
+        let explain = |error| unwritable(&self.output, &error, "-o");
+        let progress = convert(reader, &options, &spool.file, explain)?;
         spool.commit()?;
         if progress.samples == 0 {
             log::warn!(
                 "{input} has no samples{}",
                 if self.event.is_some() { " of this event" } else { "" }
             );
-        } else if !self.quiet && can_read_back {
-            // The spool is whole, whatever has become of stderr.
-            let _ = view::print_summary(&self.output);
+        } else if !self.quiet && spool.is_regular() {
+            isolated::print_summary(&spool.file, &self.output, progress, || false);
             log::info!("Wrote {output}. Next: {}", view::next_step(&self.output));
         }
         Ok(())

@@ -1,20 +1,34 @@
 //! The command line.
 
 mod agent;
+mod command_log;
 mod config;
+mod destination;
 mod doctor;
+mod draft;
 mod ending;
+mod events;
 mod import;
 mod input;
+mod isolated;
+mod list;
+mod list_probes;
+#[cfg(test)]
+mod manual;
 mod messages;
 mod output_file;
+mod output_format;
+mod processes;
 mod record;
+mod serve;
 mod signals;
+mod stderr_queue;
 mod symbolize;
 mod target;
 mod top;
 mod values;
 mod view;
+mod waits;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -22,10 +36,12 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::sys::shortage;
+
 const EXAMPLES: &str = "\
 Examples:
   sudo stackpulse-user --pid 1234 -d 10s -o cpu.html    a flame graph of a running service
-  sudo stackpulse-user -- ./program --its-flag          record a command into stackpulse.spool
+  stackpulse-user -- ./program --its-flag               record a command into stackpulse.spool
   stackpulse-user report stackpulse.spool               the hottest functions
 
 Without a command's name, `record` is meant: see `stackpulse-user record --help`.";
@@ -52,10 +68,14 @@ enum Command {
     Import(import::Args),
     /// Record for good: keep a history in a folder, and push it to backends
     Agent(Box<agent::Args>),
+    /// Show the histories of agents in a browser
+    Serve(serve::Args),
     /// Add names to a recording, from debug files that its host did not have
     Symbolize(symbolize::Args),
+    /// Show the events that `record -e` takes on this host
+    List(list::Args),
     /// Check what works on this host
-    Doctor,
+    Doctor(doctor::Args),
 }
 
 /// The grammar of the command line, from which completions and manuals are made.
@@ -67,28 +87,49 @@ pub fn command() -> clap::Command {
 /// Runs the command in the process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
+    // Before Linux 6.4 rustix opens `/proc/self/auxv` for this, once, and panics if no descriptor is left.
+    let _ = rustix::param::page_size();
     let cli = Cli::try_parse_from(with_command(std::env::args_os().collect()))
         .unwrap_or_else(|error| with_tip(error).exit());
     messages::install(cli.verbose);
-    if matches!(cli.command, Command::Record(_) | Command::Top(_) | Command::Agent(_)) {
+    let code = run(cli.command).unwrap_or_else(|error| {
+        log::error!("{}", explained(&error));
+        ExitCode::FAILURE
+    });
+    messages::flush();
+    crate::sys::worker::release_descriptors();
+    code
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    signals::catch_limits()?;
+    if matches!(command, Command::Agent(_)) {
+        crate::sys::admin::confine()?;
+    }
+    if matches!(command, Command::Record(_) | Command::Top(_) | Command::Agent(_)) {
         crate::sys::heap::unmap_large_blocks();
+        messages::start_queue()?;
     }
     let succeeded = |()| ExitCode::SUCCESS;
-    let outcome = match cli.command {
+    match command {
         Command::Record(args) => args.run(),
         Command::View(command) => command.run(),
         Command::Top(args) => args.run(),
         Command::Import(args) => args.run().map(succeeded),
         Command::Agent(args) => args.run(),
+        Command::Serve(args) => args.run().map(succeeded),
         Command::Symbolize(args) => args.run().map(succeeded),
-        Command::Doctor => Ok(doctor::run()),
-    };
-    let code = outcome.unwrap_or_else(|error| {
-        log::error!("{error:#}");
-        ExitCode::FAILURE
-    });
-    crate::sys::worker::release_descriptors();
-    code
+        Command::List(args) => args.run().map(succeeded),
+        Command::Doctor(args) => Ok(doctor::run(&args)),
+    }
+}
+
+/// The error with its causes, and with the cure if a resource has run out.
+fn explained(error: &anyhow::Error) -> String {
+    match error.chain().find_map(|cause| shortage::cure(cause.downcast_ref()?)) {
+        Some(cure) => format!("{error:#}; {cure}"),
+        None => format!("{error:#}"),
+    }
 }
 
 /// An unknown command is likely to be a target.

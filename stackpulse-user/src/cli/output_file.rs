@@ -1,88 +1,112 @@
-//! A new file that takes the place of an old one only when there is something to put there.
+//! What `-o` names, for every command: a new file, or else a pipe, a device or a descriptor.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
-use tempfile::TempPath;
+use anyhow::{anyhow, ensure};
 
-use crate::export::Format;
-use crate::record::User;
+use super::draft::Draft;
+use crate::sys::dir::Dir;
+use crate::sys::shortage;
 
 pub struct OutputFile {
     pub file: File,
     path: PathBuf,
-    /// Its name until [`Self::commit`]. A device or a pipe has none.
-    draft: Option<TempPath>,
+    /// Only a new file has one.
+    draft: Option<Draft>,
 }
 
 impl OutputFile {
     /// Only its owner can read it, and under sudo that is the user who called sudo. `-` is stdout.
     pub fn create(path: &Path) -> anyhow::Result<Self> {
-        let (file, draft) = open(path).with_context(|| {
-            format!("cannot write {}; choose another place with -o", path.display())
-        })?;
+        let (draft, file) = open(path).map_err(|error| unwritable(path, &error, "-o"))?;
         Ok(Self { file, path: path.into(), draft })
     }
 
     /// The same for a spool.
     pub fn create_spool(path: &Path) -> anyhow::Result<Self> {
-        ensure!(
-            Format::of(path).is_none(),
-            "this command writes a spool; for {}, run `stackpulse-user export`",
-            path.display()
-        );
         let output = Self::create(path)?;
         ensure!(!output.file.is_terminal(), "a spool is binary; name a file with -o");
         Ok(output)
     }
 
-    /// Whether it can be read back by its path.
+    /// Says that it is made from `input`, which it must therefore not cost.
+    pub fn made_from(mut self, input: &Path) -> Self {
+        self.draft.iter_mut().for_each(|draft| draft.protect(input));
+        self
+    }
+
+    /// Whether it is a new file, which can be read back.
     pub fn is_regular(&self) -> bool {
         self.draft.is_some()
     }
 
-    /// Gives the file its name, and keeps what had that name as `NAME.old`.
-    pub fn commit(&mut self) -> anyhow::Result<()> {
-        let Some(draft) = self.draft.take() else { return Ok(()) };
-        let old = self.path.with_added_extension("old");
-        match fs::rename(&self.path, &old) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(error).with_context(|| {
-                    format!("cannot keep the existing file as {}; move it away", old.display())
-                })
-            }
-            _ => draft
-                .persist(&self.path)
-                .with_context(|| format!("cannot write {}", self.path.display())),
-        }
+    /// Whether what goes to standard output would end up in it.
+    pub fn is_stdout(&self) -> bool {
+        let stdout = rustix::fs::fstat(io::stdout()).map(|it| (it.st_dev, it.st_ino));
+        self.file.metadata().is_ok_and(|own| {
+            !own.file_type().is_char_device() && stdout == Ok((own.dev(), own.ino()))
+        })
+    }
+
+    pub fn replaces_recording(&self) -> bool {
+        self.draft.as_ref().is_some_and(Draft::replaces_recording)
+    }
+
+    /// Saves the rest of `contents` beside a new file, under its name with this `extension` added.
+    pub fn save_beside(&self, extension: &str, mut contents: &File) -> io::Result<PathBuf> {
+        let draft = self.draft.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let (mut draft, mut file) = draft.sibling(extension)?;
+        io::copy(&mut contents, &mut file)?;
+        draft.commit(&file).map(|_| self.path.with_added_extension(extension))
+    }
+
+    /// Gives the file its name. Returns where the file that had this name is now.
+    pub fn commit(&mut self) -> anyhow::Result<Option<PathBuf>> {
+        let Some(draft) = &mut self.draft else { return Ok(None) };
+        draft.commit(&self.file).map_err(|error| unwritable(&self.path, &error, "-o"))
     }
 }
 
-fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
-    if path == Path::new("-") {
-        return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None));
+/// The cause and the cure. `setting` is what chooses another place.
+pub fn unwritable(path: &Path, error: &io::Error, setting: &str) -> anyhow::Error {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let is_full = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
+    let free = if is_full { "free some space, or " } else { "" };
+    let usual = format!("{free}choose another place with {setting}");
+    anyhow!("cannot write {}: {error}; {}", path.display(), shortage::cure_or(error, &usual))
+}
+
+fn open(path: &Path) -> io::Result<(Option<Draft>, File)> {
+    if let Some(number) = descriptor(path) {
+        return Ok((None, duplicate(number)?));
     }
-    // Other links are replaced, not followed: we run as root, in a folder that a user can write.
-    let is_in = |folder: &str| path.parent() == Some(Path::new(folder));
-    if path.is_symlink() && ["/dev", "/dev/fd", "/proc/self/fd"].into_iter().any(is_in) {
-        return Ok((File::options().write(true).open(path)?, None));
+    let name = path.file_name().filter(|it| path.as_os_str().as_bytes().ends_with(it.as_bytes()));
+    let (folder, name) = path.parent().zip(name).ok_or(io::ErrorKind::IsADirectory)?;
+    let dir = Dir::open(folder)?;
+    // A link is replaced, not followed: we run as root, in a folder that a user can write.
+    if dir.stat(name).is_ok_and(|found| !found.is_file() && !found.is_symlink()) {
+        return Ok((None, dir.open_special(name)?));
     }
-    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file() && !found.is_symlink()) {
-        let special = File::options().write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
-        if !special.metadata()?.is_file() {
-            return Ok((special, None));
-        }
+    Draft::create(dir, name).map(|(draft, file)| (Some(draft), file))
+}
+
+/// The descriptor that `path` stands for.
+fn descriptor(path: &Path) -> Option<RawFd> {
+    match path.to_str()? {
+        "-" | "/dev/stdout" => Some(libc::STDOUT_FILENO),
+        "/dev/stderr" => Some(libc::STDERR_FILENO),
+        path => path.strip_prefix("/dev/fd/").or(path.strip_prefix("/proc/self/fd/"))?.parse().ok(),
     }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let create =
-        |draft: &Path| File::options().write(true).create_new(true).mode(0o600).open(draft);
-    let (file, draft) =
-        tempfile::Builder::new().prefix(".stackpulse").make_in(folder, create)?.into_parts();
-    User::give(&file);
-    Ok((file, Some(draft)))
+}
+
+/// To open its path instead would fail for a socket, and write over the start of a `>>` file.
+fn duplicate(number: RawFd) -> io::Result<File> {
+    std::fs::symlink_metadata(format!("/proc/self/fd/{number}"))?;
+    // SAFETY: the descriptor is open, as /proc has just shown, and no other thread closes any yet.
+    Ok(unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned()?.into())
 }

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::output_file::OutputFile;
+use super::output_format::check_spool_name;
 use super::target::SymbolArgs;
 use crate::elf::Elf;
 use crate::model::{Batch, ElfAddress, Frame, FrameId, FrameKind, Image, ImageId, Naming, Tables};
 use crate::spool::{Damage, Reader, Writer};
-use crate::symbolize::{CodeFile, CodeImage, DebugFiles, Namer, Query};
+use crate::symbolize::{CodeFile, CodeImage, DebugFiles, Debuginfod, Namer, Query, Settings};
 use crate::sys::root::open_regular;
 
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ impl Args {
             .with_context(unreadable)?;
         let path = self.output.as_ref().unwrap_or(&self.spool);
         let unwritable = || format!("cannot write {}", path.display());
-        let mut output = OutputFile::create_spool(path)?;
+        self.output.as_deref().map_or(Ok(()), check_spool_name)?;
+        let mut output = OutputFile::create_spool(path)?.made_from(&self.spool);
         let mut writer =
             Writer::new(output.file.try_clone()?, reader.header()).with_context(unwritable)?;
         let mut tables = Tables::default();
@@ -51,8 +53,9 @@ impl Args {
             log::info!("No frame has a better name here, so {name} stays as it is.");
         } else {
             writer.write(&better).with_context(unwritable)?;
-            output.commit()?;
+            let old = output.commit()?;
             log::info!("Wrote {name}, with better names for {count} of {all} frames.");
+            old.inspect(|old| log::info!("The earlier file is kept as {}.", old.display()));
         }
         tables.absorb(&mut better);
         for Image { path, build_id } in unnamed(&tables) {
@@ -71,6 +74,7 @@ impl Args {
                 image,
                 address,
                 is_return,
+                ..
             } = *frame
             {
                 queries.entry(image).or_default().push(Query {
@@ -81,7 +85,7 @@ impl Args {
                 });
             }
         }
-        let settings = self.symbols.settings();
+        let settings = Settings { debuginfod: Debuginfod::Awaited, ..self.symbols.settings() };
         let debug_files = Arc::new(DebugFiles::new(&settings.symbol_dirs));
         let (mut namer, mut batch) = (Namer::new(&settings, debug_files.clone()), Batch::default());
         for (image, queries) in queries {
@@ -90,9 +94,7 @@ impl Args {
                 namer.trim();
             }
         }
-        while namer.is_downloading() {
-            namer.collect_downloads(true, &mut batch);
-        }
+        namer.finish_downloads(&mut batch);
         let worth = |naming: &Naming| {
             (naming.symbols.iter().any(|symbol| symbol.file.is_some()), naming.symbols.len())
         };

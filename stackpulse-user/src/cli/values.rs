@@ -4,7 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::Header;
+use crate::model::{Header, Mode};
+use crate::record::CaptureMethod;
+use crate::sys::procfs;
 
 /// `30s` or `1m 30s`; a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -13,6 +15,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .or_else(|| humantime::parse_duration(text).ok())
         .filter(|duration| !duration.is_zero());
     duration.ok_or_else(|| "write a time above zero, such as 500ms, 30s or 5m".into())
+}
+
+/// Unlike a [`duration`] it needs its unit: other tools take a bare number for microseconds.
+pub fn min_wait(text: &str) -> Result<Duration, String> {
+    let range = Duration::from_micros(1)..=Duration::from_hours(1);
+    let length = humantime::parse_duration(text).ok().filter(|length| range.contains(length));
+    length.ok_or_else(|| "write a time from 1us to 1h with its unit, such as 10ms".into())
 }
 
 /// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
@@ -66,7 +75,12 @@ pub fn rotation(text: &str) -> Result<Duration, String> {
 
 pub fn folder_size(text: &str) -> Result<u64, String> {
     let bytes = size(text)?;
-    if bytes < 64 << 10 { Err("choose 64K or more".into()) } else { Ok(bytes) }
+    if bytes < crate::agent::MIN_BYTES { Err("choose 64K or more".into()) } else { Ok(bytes) }
+}
+
+pub fn memory_size(text: &str) -> Result<usize, String> {
+    let bytes = size(text)?;
+    if bytes < 32 << 20 { Err("choose 32M or more".into()) } else { Ok(bytes as usize) }
 }
 
 /// A key and a value for the spools' headers.
@@ -87,9 +101,42 @@ pub fn label(text: &str) -> Result<(String, String), String> {
     Ok((key, value.into()))
 }
 
-pub fn pid(text: &str) -> Result<u32, String> {
-    text.parse()
-        .map_err(|_| "write numbers with commas between them, as `pgrep -d, NAME` does".into())
+/// The two clocks that `-e` takes give the stream `cpu`.
+#[expect(clippy::unnecessary_wraps, reason = "it is a parser for clap")]
+pub fn stream(text: &str) -> Result<String, String> {
+    Ok(if ["cpu-clock", "task-clock"].contains(&text) { Mode::Cpu.name() } else { text }.into())
+}
+
+pub fn count(text: &str) -> Result<u64, String> {
+    let count = text.trim().replace('_', "").parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| "write a whole number above 0".into())
+}
+
+/// In microseconds. A probe takes about one.
+pub fn slow_call(text: &str) -> Result<u32, String> {
+    let micros = duration(text)?.as_micros().try_into().ok().filter(|&micros| micros > 0);
+    micros.ok_or_else(|| "it must be from 1us to 1h".into())
+}
+
+pub fn mode(text: &str) -> Result<Mode, String> {
+    let found = Mode::ALL.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| format!("write one of {}", Mode::ALL.map(Mode::name).join(", ")))
+}
+
+pub fn capture(text: &str) -> Result<CaptureMethod, String> {
+    let found =
+        CaptureMethod::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| "write bpf or perf".into())
+}
+
+pub fn tid(text: &str) -> Result<u32, String> {
+    text.trim().parse().map_err(|_| "write ids with commas between them; `ps -L` lists them".into())
+}
+
+/// `0,2-3`.
+pub fn cpus(text: &str) -> Result<Vec<u32>, String> {
+    let cpus = procfs::cpu_list(&text.replace(' ', "")).filter(|cpus| !cpus.is_empty());
+    cpus.ok_or_else(|| "write numbers or ranges with commas between them, such as 0,2-3".into())
 }
 
 pub fn folder(text: &str) -> Result<PathBuf, String> {

@@ -1,70 +1,141 @@
-//! `export`: a profile in another format.
+//! `export`: a profile in another format, or a part of some recordings as a spool.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 
+use super::code::CodeArgs;
 use super::filter::SampleArgs;
-use super::load::{load, load_all};
+use super::load::{InputArgs, load, load_all, sources, warn, warn_of_patterns};
 use super::output;
+use crate::annotate::{Annotator, Unlisted};
+use crate::cli::output_format::OutputFormat;
 use crate::export::Format;
-use crate::profile::{self, Filter, Source, listed};
+use crate::export::flame::{Flame, PageCode, write_page};
+use crate::profile::{self, Excerpt, Filter, Profile, Source, listed};
 
 #[derive(clap::Args)]
 #[group(id = "export")]
+#[command(group(clap::ArgGroup::new("embedded").multiple(true)))]
+#[command(mut_group("code", |group| group.requires("embedded")))]
 pub struct Args {
-    /// Spools, folders of them or perf.data files, to merge
-    #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
-    spools: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// The format [default: what the extension of FILE asks for]
     #[arg(short, long, required_unless_present = "output")]
-    format: Option<Format>,
+    format: Option<OutputFormat>,
     /// Write here instead of to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Put the source lines near each sample into the flame graph's page
+    #[arg(long, group = "embedded")]
+    with_source: bool,
+    /// Put the instructions of the hottest functions into it
+    #[arg(long, group = "embedded")]
+    with_code: bool,
+    #[command(flatten)]
+    code: CodeArgs,
     #[command(flatten)]
     filter: SampleArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let format = match (self.format, self.output.as_deref().and_then(Format::of)) {
-            (Some(Format::Flamegraph), Some(Format::Svg)) => Format::Svg,
-            (Some(format), _) | (None, Some(format)) => format,
-            (None, None) => bail!(
-                "the name after -o does not tell the format; add --format, or end it in one of {}",
+        let (path, filter) = (self.output.as_deref(), Filter::from(self.filter));
+        let format = OutputFormat::of(self.format, path).with_context(|| {
+            format!(
+                "the name after -o does not tell the format; add --format, or end it in one of {} .spool",
                 Format::endings()
-            ),
-        };
-        if format.is_binary() && self.output.is_none() && io::stdout().is_terminal() {
+            )
+        })?;
+        let is_binary = !matches!(format, OutputFormat::Export(it) if !it.is_binary());
+        if is_binary && path.is_none_or(|it| it == "-") && io::stdout().is_terminal() {
             bail!("this format is binary; name a file with -o, or redirect the output");
         }
-        let filter = Filter::from(self.filter);
-        let streams = if format.holds_streams() && filter.stream.is_none() {
-            load_all(&self.spools, &filter, format.detail())?
-        } else {
-            vec![load(&self.spools, &filter, format.detail())?]
-        };
-        if streams.iter().all(|profile| profile.entries.is_empty()) {
-            log::warn!("{}", streams[0].why_empty());
+        let embedded = [self.with_source, self.with_code];
+        if embedded.contains(&true) && format != OutputFormat::Export(Format::Flamegraph) {
+            bail!("only the flame graph's page can hold source or code; write an .html file");
         }
-        output::write_to(self.output.as_deref(), |out| format.write(&streams, out))
+        let OutputFormat::Export(format) = format else {
+            return export_excerpt(&self.input.paths(), &filter, path);
+        };
+        let streams = if format.holds_streams() && filter.stream.is_none() {
+            let (streams, notes) = load_all(&self.input.paths(), &filter, format.detail())?;
+            notes.tell("", &streams);
+            streams
+        } else {
+            vec![load(&self.input.paths(), &filter, format.detail())?]
+        };
+        warn_if_empty(&streams);
+        if embedded.contains(&true) {
+            return export_with_code(
+                &streams,
+                Annotator::new(&self.code.settings()),
+                embedded,
+                path,
+            );
+        }
+        let export = format.prepare(&streams)?;
+        output::write_to(path, |out| export.write(out))
     }
 }
 
-/// Exports the whole of a spool that `record` is about to delete.
-pub fn export_spool(spool: &Path, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
-    let sources = Source::of_paths(&[spool.into()]);
-    let streams = profile::load_streams(sources, &Filter::default(), format.detail())?;
+fn export_with_code(
+    streams: &[Profile],
+    mut annotator: Annotator,
+    embedded: [bool; 2],
+    path: Option<&Path>,
+) -> anyhow::Result<()> {
+    let mut missing = BTreeSet::new();
+    let flames = streams.iter().map(|profile| {
+        let (code, problems) = PageCode::new(profile, &mut annotator, embedded);
+        let with_file = problems.iter().filter(|it| !matches!(it, Unlisted::Generated));
+        missing.extend(with_file.map(Unlisted::briefly));
+        Flame::new(profile).with_code(code)
+    });
+    output::write_to(path, |out| write_page(flames, out))?;
+    missing.iter().for_each(|problem| log::warn!("{problem}; `annotate` tells more"));
+    Ok(())
+}
+
+fn warn_if_empty(streams: &[Profile]) {
+    if streams.iter().all(|profile| profile.entries.is_empty()) {
+        log::warn!("{}", streams[0].why_empty());
+    }
+}
+
+fn export_excerpt(inputs: &[PathBuf], filter: &Filter, path: Option<&Path>) -> anyhow::Result<()> {
+    if filter.changes_stacks() {
+        bail!("a spool keeps whole stacks; give the options that hide frames when you read it");
+    }
+    if filter.needs_intervals() || filter.wakers {
+        bail!(
+            "a spool keeps waits as they were recorded; give --blame, --wakers or --min-wait when you read it"
+        );
+    }
+    let (sources, notes) = sources(inputs)?;
+    let excerpt = Excerpt::new(sources, filter)?;
+    warn(&excerpt.profiles);
+    notes.tell("", &excerpt.profiles[..1]);
+    warn_of_patterns(filter);
+    warn_if_empty(&excerpt.profiles);
+    excerpt.caveat().inspect(|caveat| log::warn!("{caveat}"));
+    output::write_to(path, |out| excerpt.write(out))
+}
+
+/// Exports the whole of a spool that `record` has just written.
+pub fn export_spool(spool: Source, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
+    let streams = profile::load_streams(vec![spool], &Filter::default(), format.detail())?;
     if let [first, others @ ..] = &streams[..]
         && !(others.is_empty() || format.holds_streams())
     {
         log::warn!(
-            "this format holds one stream, {}; to keep {} too, record into a .spool or an .html",
+            "this format holds one stream, {}; `export --stream` takes {} from the spool",
             first.measure.name,
             listed(others.iter().map(|profile| &profile.measure.name))
         );
     }
-    Ok(format.write(&streams, out)?)
+    Ok(format.prepare(&streams)?.write(out)?)
 }

@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
 use super::filter::SampleArgs;
-use super::load::load_all;
+use super::load::{InputArgs, load_all};
 use super::output;
 use super::summary::write_health;
-use crate::model::{Thread, printable};
+use crate::model::{Stream, Thread, printable};
 use crate::profile::{Detail, Entry, Profile, Total, grouped, listed, percent, share, span};
-use crate::report::{Colour, Style, Table};
+use crate::report::{Colour, Style, Table, describe_memory};
 
 /// The text lists this many files and threads. JSON has them all.
 const LISTED: usize = 20;
@@ -20,9 +19,8 @@ const LISTED: usize = 20;
 #[derive(clap::Args)]
 #[group(id = "info")]
 pub struct Args {
-    /// Spools, folders of them or perf.data files, to merge
-    #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
-    spools: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// Write JSON
     #[arg(long)]
     json: bool,
@@ -32,7 +30,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let profiles = load_all(&self.spools, &self.filter.into(), Detail::Totals)?;
+        let (profiles, _) = load_all(&self.input.paths(), &self.filter.into(), Detail::Totals)?;
         output::write_to(None, |out| {
             if self.json { output::json(&to_json(&profiles), out) } else { write(&profiles, out) }
         })
@@ -70,6 +68,8 @@ fn stream_json(profile: &Profile) -> Map<String, Value> {
         facts.periods.iter().map(|(at, period)| json!({ "time_ns": at, "period": period }));
     let sum =
         |field: fn(&Entry) -> u64| profile.entries.iter().map(field).fold(0, u64::saturating_add);
+    // Heavy samples of a timer are intervals only to the readers.
+    let interval_ns = if profile.measure.is_timed() { 0 } else { sum(|entry| entry.duration_ns) };
     fields([
         ("period", profile.measure.period.into()),
         ("period_changes", periods.collect()),
@@ -77,10 +77,11 @@ fn stream_json(profile: &Profile) -> Map<String, Value> {
         ("samples", total.samples.into()),
         ("weight", total.weight.into()),
         ("count", sum(|entry| entry.count).into()),
-        ("interval_ns", sum(|entry| entry.duration_ns).into()),
+        ("interval_ns", interval_ns.into()),
         ("linked", linked.collect()),
         ("complete", profile.complete_samples().into()),
         ("truncated", truncated.collect()),
+        ("unattributed", json!(profile.unattributed())),
         ("lost", facts.lost_samples().into()),
         ("lost_in_any_stream", facts.lost_in_any_stream.into()),
         ("losses", losses.map(|(why, &count)| (why, count)).collect()),
@@ -99,6 +100,7 @@ fn to_json(profiles: &[Profile]) -> Value {
     let streams = in_order.into_iter().map(|it| {
         let mut stream = stream_json(it);
         let attributes = it.measure.attributes.iter().cloned().collect();
+        stream.extend(describe_memory(it).map(|(key, value)| (key.into(), value)));
         stream.extend(fields([("name", json!(it.measure.name)), ("attributes", attributes)]));
         stream
     });
@@ -117,8 +119,10 @@ fn to_json(profiles: &[Profile]) -> Value {
             "name": thread.name,
             "process": thread.process,
             "executable": thread.executable,
+            "command": Some(&thread.command).filter(|it| !it.is_empty()),
             "cgroup": thread.cgroup,
             "container": thread.container,
+            "labels": thread.deployment().collect::<BTreeMap<_, _>>(),
             "samples": total.samples,
             "weight": total.weight,
         })
@@ -150,7 +154,14 @@ fn properties(profiles: &[Profile]) -> Vec<(&str, String)> {
     let (facts, mut rows) = (&profiles[0].facts, Vec::new());
     for Profile { measure, facts, .. } in profiles {
         let every = measure.amount(measure.period);
-        rows.push(("stream", format!("{}, a sample every {every}", measure.name)));
+        let text = match (measure.field(), &*measure.unit) {
+            (Some(field), unit) => format!("the sum of its field {field}, in {unit}"),
+            _ if measure.is_of_calls() => "each call with its time".into(),
+            (None, Stream::EVENTS) if measure.period == 1 => "in events".into(),
+            (None, Stream::EVENTS) => format!("a sample every {every} events"),
+            (None, _) => format!("a sample every {every}"),
+        };
+        rows.push(("stream", format!("{}, {text}", measure.name)));
         let changes = (facts.periods.iter())
             .map(|&(at, period)| format!("{} from {}", measure.amount(period), span(at)));
         rows.extend((!facts.periods.is_empty()).then(|| ("", format!("then {}", listed(changes)))));

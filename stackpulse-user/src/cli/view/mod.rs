@@ -1,5 +1,7 @@
 //! The commands that read spools.
 
+mod annotate;
+mod code;
 mod diff;
 mod export;
 mod filter;
@@ -13,6 +15,7 @@ mod summary;
 use std::process::ExitCode;
 
 use clap::Subcommand;
+pub use code::SourceArgs;
 pub use export::export_spool;
 pub use filter::StackArgs;
 pub use summary::{next_step, print_summary};
@@ -21,7 +24,9 @@ pub use summary::{next_step, print_summary};
 pub enum Command {
     /// Show the hottest functions, their callers, a call tree or source lines
     Report(report::Args),
-    /// Write a flame graph, or a profile for another tool
+    /// Show a function's instructions among its source lines, each with its share
+    Annotate(annotate::Args),
+    /// Write a flame graph, a profile for another tool, or a range of time as a spool
     Export(export::Args),
     /// Describe a recording: its streams, labels, losses, files and threads
     Info(info::Args),
@@ -33,6 +38,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let outcome = match self {
             Self::Report(args) => args.run(),
+            Self::Annotate(args) => args.run(),
             Self::Diff(args) => return args.run(),
             Self::Export(args) => args.run(),
             Self::Info(args) => args.run(),

@@ -1,14 +1,12 @@
 //! Where results go.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use crate::source::perf_data;
-use crate::spool;
+use crate::cli::output_file::{OutputFile, unwritable};
 
 /// Lets `write` fill the file at `path`, or standard output.
 pub fn write_to(
@@ -22,14 +20,17 @@ pub fn write_to(
     let Some(path) = path.filter(|&path| path != "-") else {
         return buffered(&mut io::stdout().lock()).context("cannot write to standard output");
     };
+    let mut output = OutputFile::create(path)?;
     ensure!(
-        !holds_recording(path),
+        !output.replaces_recording(),
         "{} is a recording; choose another name for -o",
         path.display()
     );
-    File::create(path)
-        .and_then(|mut file| buffered(&mut file))
-        .with_context(|| format!("cannot write {}", path.display()))
+    buffered(&mut output.file).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => error.into(),
+        _ => unwritable(path, &error, "-o"),
+    })?;
+    output.commit().map(drop)
 }
 
 /// Whoever closes our pipe, as `head` does, has seen enough.
@@ -38,13 +39,6 @@ pub fn unless_pipe_closed(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
         Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(error),
     })
-}
-
-fn holds_recording(path: &Path) -> bool {
-    let mut head = [0; 8];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
-        && (spool::is_spool(&head) || perf_data::is_perf_data(&head))
 }
 
 /// Writes JSON that is safe to show: serde leaves some characters alone that a terminal acts on.

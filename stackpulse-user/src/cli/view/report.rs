@@ -3,41 +3,62 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, Command};
 
+use super::code::CodeArgs;
 use super::filter::SampleArgs;
-use super::load::load;
+use super::load::{InputArgs, load_with_counters};
 use super::output;
-use crate::profile::{Detail, Labels, Profile, listed};
+use crate::annotate::Annotator;
+use crate::profile::{Detail, Labels, Profile, Snapshot, listed};
 use crate::report::{
-    By, CallTree, Callers, Column, NamedFunction, Ranking, SourceListing, Style, View,
+    By, CallTree, Callers, Column, Culprits, Durations, Leaks, Levels, LockList, NamedFunction,
+    OverTime, Ranking, SourceListing, Style, View,
 };
+
+/// Half an hour each, in a day.
+const CHART_ROWS: usize = 48;
 
 #[derive(clap::Args)]
 #[group(id = "report")]
+#[command(mut_group("code", |group| group.requires("source")))]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Args {
-    /// Spools, folders of them or perf.data files, to merge
-    #[arg(value_name = "SPOOL", default_value = "stackpulse.spool")]
-    spools: Vec<PathBuf>,
-    /// What to rank
-    #[arg(long, default_value = "function", group = "view", value_parser = ByParser)]
-    by: By,
-    /// Show the callers and callees of a function, given by name or regex
+    #[command(flatten)]
+    input: InputArgs,
+    /// What to rank; several with commas between them rank each combination [default: function]
+    #[arg(long, value_name = "KEY[,KEY...]", group = "view", value_parser = ByParser)]
+    by: Option<By>,
+    /// Show the callers and callees of a function, given by name, line or regex
     #[arg(long, value_name = "FUNCTION", group = "view", visible_alias = "callees")]
     callers: Option<String>,
     /// Show the call tree
     #[arg(long, group = "view")]
     tree: bool,
+    /// Show the tree from the running functions to their callers
+    #[arg(long, conflicts_with_all = ["by", "callers", "source", "over_time"])]
+    invert: bool,
+    /// Show the tree from this function on, merged over all of its calls
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "callers", "source", "over_time"])]
+    root: Option<String>,
+    /// Draw the load or the memory over time, with its gaps, and name its spikes
+    #[arg(long, group = "view")]
+    over_time: bool,
+    /// List the contended locks, with who waited and who released them, and any deadlock
+    #[arg(long, group = "view", conflicts_with_all = ["invert", "root", "blame", "wakers"])]
+    locks: bool,
+    /// Show how many waits or calls there were and how long, and list the longest
+    #[arg(long, group = "view", conflicts_with_all = ["invert", "root", "blame", "wakers"])]
+    durations: bool,
+    /// Rank the memory that keeps growing above that which was taken once
+    #[arg(long, group = "view", conflicts_with_all = ["invert", "root", "growth"])]
+    leaks: bool,
     /// Show a function's source lines with their shares
     #[arg(long, value_name = "FUNCTION", group = "view")]
     source: Option<String>,
-    /// Also look for source files in this folder
-    #[arg(long, value_name = "DIR", requires = "source")]
-    source_dir: Vec<PathBuf>,
     /// The column to sort by
     #[arg(long, default_value = "self", value_parser = column_parser())]
     sort: Column,
@@ -50,26 +71,62 @@ pub struct Args {
     /// Write JSON
     #[arg(long)]
     json: bool,
+    /// perf needs it for what we always do
+    #[arg(long = "stdio", hide = true)]
+    _stdio: bool,
+    #[command(flatten)]
+    code: CodeArgs,
     #[command(flatten)]
     filter: SampleArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let profile = &load(&self.spools, &self.by.adapt(self.filter.into()), Detail::Totals)?;
+        let by = self.by.clone().unwrap_or(By::Function);
+        let mut filter = by.adapt(self.filter.into());
+        filter.at = filter.at.or(self.leaks.then(Snapshot::default));
+        let detail = match (self.over_time, self.locks || self.durations) {
+            (true, _) => Detail::Series,
+            (_, true) => Detail::Intervals,
+            _ => Detail::Totals,
+        };
+        let streams = load_with_counters(&self.input.paths(), &filter, detail)?;
+        let profile = &streams[0];
+        profile.blind_spot().inspect(|sentence| log::info!("note: {sentence}"));
         let limit = row_limit(self.limit, self.json);
-        let find = |pattern| NamedFunction::find(profile, pattern);
+        let find = |pattern: &String| NamedFunction::find(profile, pattern);
         let view: Box<dyn View> = if let Some(pattern) = &self.callers {
             Box::new(Callers::new(profile, find(pattern)?, limit))
         } else if let Some(pattern) = &self.source {
-            Box::new(SourceListing::new(profile, &find(pattern)?, &self.source_dir)?)
-        } else if self.tree {
-            Box::new(CallTree::new(profile, self.min_percent / 100.0))
+            let mut annotator = Annotator::new(&self.code.settings());
+            Box::new(SourceListing::new(profile, &find(pattern)?, &mut annotator)?)
+        } else if self.tree
+            || self.invert
+            || self.root.is_some()
+            || (filter.wakers && self.by.is_none() && !self.over_time)
+        {
+            let root = self.root.as_ref().map(find).transpose()?;
+            Box::new(CallTree::new(profile, root.as_ref(), self.invert, self.min_percent / 100.0))
+        } else if let Some(held) = profile.held.as_ref().filter(|_| self.leaks) {
+            Box::new(Leaks::new(profile, held, limit))
+        } else if let Some(held) = profile.held.as_ref().filter(|_| self.over_time) {
+            Box::new(Levels::new(profile, held, self.limit.map_or(CHART_ROWS, |_| limit)))
+        } else if self.over_time {
+            Box::new(OverTime::new(profile, self.limit.map_or(CHART_ROWS, |_| limit)))
+        } else if self.locks {
+            Box::new(LockList::new(profile, limit)?)
+        } else if filter.blame && self.by.is_none() {
+            Box::new(Culprits::new(profile, limit))
+        } else if self.durations || (filter.min_wait.is_some() && self.by.is_none()) {
+            Box::new(Durations::new(
+                profile,
+                limit,
+                self.limit.is_some() || filter.min_wait.is_some(),
+            ))
         } else {
-            if let By::Label(key) = &self.by {
-                warn_if_absent(profile, key);
-            }
-            Box::new(Ranking::new(profile, self.by, self.sort, limit))
+            by.keys().iter().for_each(|key| warn_if_absent(profile, key));
+            let ranking = Ranking::new(profile, by, self.sort, limit).with_ipc(&streams);
+            Box::new(if self.by.is_none() { ranking.with_sites() } else { ranking })
         };
         output::write_to(None, |out| {
             if self.json {
@@ -82,7 +139,11 @@ impl Args {
 }
 
 /// Only `[none]` would be listed, so the key is likely to be misspelt.
-fn warn_if_absent(profile: &Profile, key: &str) {
+fn warn_if_absent(profile: &Profile, by: &By) {
+    if *by == By::Command && profile.threads.iter().all(|it| it.command.is_empty()) {
+        log::warn!("there are no command lines; record with --command-lines to keep them");
+    }
+    let By::Label(key) = by else { return };
     let labels = || profile.entries.iter().map(|entry| profile.labels(entry));
     if !profile.entries.is_empty() && labels().all(|it| it.get(key).is_none()) {
         let keys: BTreeSet<_> = labels().flat_map(Labels::keys).collect();

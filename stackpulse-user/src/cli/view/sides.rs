@@ -6,16 +6,16 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 
-use super::load::{mention_others, sources, warn};
-use crate::profile::{self, Detail, Filter, Moment, Profile, Source, listed};
+use super::load::{mention_others, sources, warn, warn_of_patterns};
+use crate::profile::{self, Condition, Detail, Filter, Moment, Profile, Source, listed};
 
 #[derive(clap::Args)]
 pub struct SideArgs {
     /// The earlier spool, or a folder with a spool for each run, or an agent's folder
     #[arg(required_unless_present = "runs_before", conflicts_with = "runs_before")]
     before: Option<PathBuf>,
-    /// The later one; leave it out to compare two ranges of BEFORE
-    #[arg(required_unless_present_any = ["runs_after", "before_range", "after_range"])]
+    /// The later one; leave it out to compare two parts of BEFORE
+    #[arg(required_unless_present_any = ["runs_after", "before_range", "after_range", "before_where", "after_where"])]
     after: Option<PathBuf>,
     /// The earlier runs, in place of BEFORE
     #[arg(long = "before", value_name = "SPOOL", num_args = 1.., requires = "runs_after")]
@@ -24,11 +24,17 @@ pub struct SideArgs {
     #[arg(long = "after", value_name = "SPOOL", num_args = 1.., conflicts_with = "after")]
     runs_after: Vec<PathBuf>,
     /// Take this time of the earlier side, such as 03:00..03:10, or '..10m ago'
-    #[arg(long, value_name = "FROM..TO", conflicts_with_all = ["from", "to"])]
+    #[arg(long, value_name = "FROM..TO", allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
     before_range: Option<TimeRange>,
     /// Take this time of the later side
-    #[arg(long, value_name = "FROM..TO", conflicts_with_all = ["from", "to"])]
+    #[arg(long, value_name = "FROM..TO", allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
     after_range: Option<TimeRange>,
+    /// Take the samples of the earlier side that have this label, such as call=fast
+    #[arg(long, value_name = "KEY=VALUE")]
+    before_where: Vec<Condition>,
+    /// Take those of the later side that have this one, such as call=slow
+    #[arg(long, value_name = "KEY=VALUE")]
+    after_where: Vec<Condition>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,8 +64,7 @@ struct Run {
 
 impl Run {
     fn stream_like(&self, model: &Profile) -> Option<&Profile> {
-        let model = (&model.measure.name, &model.measure.unit);
-        self.streams.iter().find(|it| (&it.measure.name, &it.measure.unit) == model)
+        self.streams.iter().find(|it| it.measure.is_like(&model.measure))
     }
 }
 
@@ -71,12 +76,37 @@ impl SideArgs {
         let before = self.before.map_or(self.runs_before, |path| vec![path]);
         let after = self.after.map_or(self.runs_after, |path| vec![path]);
         ensure!(
-            !after.is_empty() || (self.before_range.is_some() && self.after_range.is_some()),
-            "to compare two times of one recording, give both --before-range and --after-range"
+            !after.is_empty()
+                || (self.before_range.is_some() && self.after_range.is_some())
+                || !(self.before_where.is_empty() || self.after_where.is_empty()),
+            "to compare two parts of one recording, give both --before-range and --after-range, or both --before-where and --after-where"
         );
         let mut loader = Loader { filter: filter.clone(), all_streams };
         let after = if after.is_empty() { &before } else { &after };
-        Ok(Sides([loader.side(&before, self.before_range)?, loader.side(after, self.after_range)?]))
+        let sides = filter.settled(|| {
+            anyhow::Ok([
+                loader.side(" (before)", &before, self.before_range, &self.before_where)?,
+                loader.side(" (after)", after, self.after_range, &self.after_where)?,
+            ])
+        })?;
+        warn_of_patterns(filter);
+        warn_of_captures(&sides);
+        Ok(Sides(sides))
+    }
+}
+
+/// What perf events leave out would look like a change.
+fn warn_of_captures(sides: &[Vec<Run>; 2]) {
+    let capture = |run: &Run| run.streams[0].facts.label("capture").is_some();
+    let (without, with): (Vec<&Run>, Vec<&Run>) =
+        sides.iter().flatten().partition(|it| capture(it));
+    if let (Some(without), Some(with)) = (without.first(), with.first()) {
+        log::warn!(
+            "{} was recorded without BPF and {} was not, so time in the kernel and deep stacks may \
+             differ for that reason alone; record both with one --capture",
+            without.path.display(),
+            with.path.display()
+        );
     }
 }
 
@@ -86,10 +116,25 @@ struct Loader {
 }
 
 impl Loader {
-    /// A range is one run, whatever spools it is made of, and an excerpt of the work.
-    fn side(&mut self, paths: &[PathBuf], range: Option<TimeRange>) -> anyhow::Result<Vec<Run>> {
-        let sources =
+    fn side(
+        &mut self,
+        name: &str,
+        paths: &[PathBuf],
+        range: Option<TimeRange>,
+        conditions: &[Condition],
+    ) -> anyhow::Result<Vec<Run>> {
+        let (sources, notes) =
             sources(paths).with_context(|| format!("cannot compare {}", paths[0].display()))?;
+        let shared = self.filter.conditions.len();
+        self.filter.conditions.extend_from_slice(conditions);
+        let runs = self.runs(sources, range)?;
+        self.filter.conditions.truncate(shared);
+        notes.tell(name, runs.iter().flat_map(|run| &run.streams));
+        Ok(runs)
+    }
+
+    /// A range is one run, whatever spools it is made of, and an excerpt of the work.
+    fn runs(&mut self, sources: Vec<Source>, range: Option<TimeRange>) -> anyhow::Result<Vec<Run>> {
         if let Some(TimeRange { from, to }) = range {
             let mut run = self.run(sources, &Filter { from, to, ..self.filter.clone() })?;
             run.streams.iter_mut().for_each(|profile| profile.facts.is_service = true);
