@@ -2,6 +2,7 @@
 #include "burn.h"
 #include <linux/bpf.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@ int main(int argc, char **argv)
 
     static union bpf_attr load, test;
     REQUIRE(argc == 3);
+    /* Linux 5.10 counts all of root's programs and maps against this. */
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     load.prog_type = BPF_PROG_TYPE_SOCKET_FILTER;
     load.insn_cnt = LEN;
     load.insns = (unsigned long)code;

@@ -70,6 +70,7 @@ FRAME void *switching_worker(void *unused)
 
 FRAME int cloned(void *unused)
 {
+    VARIANT("shallow", leaf());
     VARIANT("clone", recurse(100));
     return 0;
 }

@@ -92,6 +92,30 @@ static void foreign_map(void)
     run(first, in_first);
 }
 
+/* Many processes at once, each with a perf map of its own. */
+static void crowd(void)
+{
+    int done[2], hold[2];
+    char byte, path[64], *first = generate("framed.o");
+    REQUIRE(pipe(done) == 0 && pipe(hold) == 0);
+    for (int i = 0; i < 80; i++) {
+        if (fork() == 0) {
+            snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+            dprintf(creat(path, 0600), "%p %x first\n", first, SIZE);
+            while (clock() < CLOCKS_PER_SEC / 100)
+                ((code *)first)(in_first);
+            close(hold[1]);
+            REQUIRE(write(done[1], "", 1) == 1);
+            _exit(read(hold[0], &byte, 1));
+        }
+        REQUIRE(read(done[0], &byte, 1) == 1);
+    }
+    CALL(first_pause());
+    close(hold[1]);
+    while (wait(NULL) > 0)
+        ;
+}
+
 static void record(FILE *dump, uint32_t kind, const uint64_t *words, size_t count, const char *text)
 {
     uint64_t size = 16 + 8 * count + strlen(text) + 1, head[] = {size << 32 | kind, now() * 1e9};
@@ -153,6 +177,8 @@ int main(int argc, char **argv)
         CALL(perf_map());
     if (strcmp(argv[1], "foreign-map") == 0)
         CALL(foreign_map());
+    if (strcmp(argv[1], "crowd") == 0)
+        CALL(crowd());
     if (strcmp(argv[1], "jitdump") == 0)
         CALL(jitdump());
     if (strcmp(argv[1], "gdb") == 0)

@@ -121,7 +121,7 @@ def descend(depth: int) -> None:
 
 def deep() -> None:
     sys.setrecursionlimit(10_000)
-    descend(900)
+    descend(2_000)
     descend(5_000)
 
 

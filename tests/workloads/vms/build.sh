@@ -1,2 +1,2 @@
 #!/bin/bash
-# Node and Java run these sources as they are.
+# Node runs this source as it is.

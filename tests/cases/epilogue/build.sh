@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+gcc -O2 -g main.c -o run

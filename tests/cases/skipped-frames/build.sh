@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+gcc -O2 -fno-omit-frame-pointer main.c opaque.s -o run

@@ -1,0 +1,1 @@
+../heap/sites.c

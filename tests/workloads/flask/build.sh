@@ -1,0 +1,2 @@
+#!/bin/bash
+# Nothing to build: `cargo xtask test` installs Flask and gunicorn.
