@@ -17,6 +17,7 @@ def read(body: bytes) -> dict[str, Any]:
     strings = tables.string_table
     for field, table in tables.ListFields():
         assert table[0] == type(table[0])(), f"{field.name} must start with a zero entry"
+    assert all(it.address >> 63 == 0 for it in tables.location_table), "an address of the kernel"
 
     def attributes(indices: list[int]) -> dict[str, str]:
         entries = (tables.attribute_table[index] for index in indices)
@@ -25,6 +26,7 @@ def read(body: bytes) -> dict[str, Any]:
     stacks: Counter[str] = Counter()
     types: set[str] = set()
     labels: Counter[str] = Counter()
+    links: Counter[str] = Counter()
     for resource in request.resource_profiles:
         for profile in resource.scope_profiles[0].profiles:
             kind = profile.sample_type
@@ -40,7 +42,10 @@ def read(body: bytes) -> dict[str, Any]:
                 assert len(pairs) == len(sample.attribute_indices), "a key is repeated"
                 for key in pairs.keys() - {"thread.id", "thread.name"}:
                     labels[f"{kind_name} {key}={pairs[key]}"] += sum(sample.values)
-                names.append(pairs["thread.name"])
+                if sample.link_index:
+                    link = tables.link_table[sample.link_index]
+                    links[f"{link.trace_id.hex()}-{link.span_id.hex()}"] += sum(sample.values)
+                names += [pairs["thread.name"]] if "thread.name" in pairs else []
                 stacks[";".join(reversed(names))] += sum(sample.values)
     mappings = {
         strings[mapping.filename_strindex]: attributes(list(mapping.attribute_indices))
@@ -54,6 +59,7 @@ def read(body: bytes) -> dict[str, Any]:
         "types": sorted(types),
         "stacks": stacks,
         "labels": labels,
+        "links": links,
         "mappings": mappings,
         "resources": resources,
     }

@@ -16,12 +16,12 @@ await open(process.argv[2], async (page) => {
       /** @type {number} */ row,
     ) =>
       canvas.dispatchEvent(
-        new MouseEvent(type, { clientX: left + width * across, clientY: top + 19 * row + 9 }),
+        new PointerEvent(type, { clientX: left + width * across, clientY: top + 19 * row + 9 }),
       );
 
-    /** @type {Record<string, (round: number) => void>} */
+    /** @type {Record<string, (round: number) => unknown>} */
     const gestures = {
-      hover: (round) => mouse("mousemove", round / 12, 2 + round),
+      hover: (round) => mouse("pointermove", round / 12, 2 + round),
       zoom: (round) => mouse("click", 0.1, round % 2 ? 0 : 14),
       search: (round) => {
         search.value = `function_${round}`;
@@ -40,6 +40,7 @@ await open(process.argv[2], async (page) => {
         await new Promise(requestAnimationFrame);
         const start = performance.now();
         gesture(round);
+        while (find("matched").ariaBusy === "true") await new Promise((done) => setTimeout(done));
         // Reading a pixel waits for the drawing.
         canvas.getContext("2d")?.getImageData(0, 0, 1, 1);
         times.push(performance.now() - start);

@@ -12,7 +12,8 @@ use crate::{Running, Session, wait_until};
 pub struct Agent {
     /// The process.
     pub running: Running,
-    address: String,
+    /// Where it listens.
+    pub address: String,
     log: PathBuf,
 }
 

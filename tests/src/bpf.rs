@@ -28,6 +28,14 @@ pub fn maps_of(pid: u32) -> BTreeSet<String> {
         .collect()
 }
 
+/// The size of all values of the array with that name, which a process has open.
+pub fn bytes_of_array(pid: u32, name: &str) -> Option<u64> {
+    let open_maps = ids(pid, "map_id:").into_iter().filter_map(|id| open(BPF_MAP_GET_FD_BY_ID, id));
+    let mut all = open_maps.map(|map| info(&map, |_: &mut bpf_map_info| {}));
+    let found = all.find(|map| text(&map.name.map(|it| it as u8)) == name)?;
+    Some(u64::from(found.value_size) * u64::from(found.max_entries))
+}
+
 /// The programs that a process has open or attached, and those that they reach by tail calls.
 /// One that is freed meanwhile is left out.
 pub fn programs_of(pid: u32) -> Vec<Program> {

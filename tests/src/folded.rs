@@ -7,6 +7,7 @@ use fancy_regex::RegexBuilder;
 use crate::{Attempt, likely};
 
 /// Lines of `thread;root;...;leaf` with their counts, the heaviest first.
+#[derive(Default)]
 pub struct Folded(pub Vec<(String, u64)>);
 
 impl Folded {

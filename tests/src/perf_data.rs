@@ -1,4 +1,4 @@
-//! Writes the perf.data streams that no perf on this machine can record.
+//! Writes the perf.data streams that the tests' own perf cannot record.
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -86,6 +86,16 @@ impl PerfData {
         let head = [pair(pid, pid), range.start, range.end - range.start, offset];
         let mode = if pid == u32::MAX { KERNEL } else { USER };
         self.event(1, mode, &head, Some(path.as_os_str().as_bytes()))
+    }
+
+    /// The kernel's core is mapped, as `perf record --buildid-mmap` tells it.
+    pub fn map_kernel(&mut self, range: Range<u64>, build_id: [u8; 20]) -> &mut Self {
+        const HAS_BUILD_ID: u16 = 1 << 14;
+        let place = words(&[u64::MAX, range.start, range.end - range.start, range.start]);
+        let (access, name) = (words(&[pair(5, 0)]), padded(b"[kernel.kallsyms]_text"));
+        let parts =
+            [&place[..], &[20, 0, 0, 0], &build_id, &access, &name, &words(&[0, self.time_ns])];
+        self.record(10, KERNEL | HAS_BUILD_ID, &parts.concat())
     }
 
     /// A sample of a kernel thread.

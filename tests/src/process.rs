@@ -21,7 +21,7 @@ pub fn program() -> PathBuf {
 /// One of the programs that read our output. In its arguments, `$R` is `tests/readers`.
 pub fn reader(line: &str) -> Command {
     let readers = Path::new(env!("CARGO_MANIFEST_DIR")).join("readers");
-    let own = [".venv/bin", ".conda/bin", ".prometheus/bin", "node_modules/.bin"]
+    let own = [".venv/bin", ".conda/bin", ".prometheus/bin", ".collector/bin", "node_modules/.bin"]
         .map(|it| readers.join(it));
     assert!(own.iter().all(|it| it.is_dir()), "no readers; `cargo xtask test` installs them");
     let inherited = env::var_os("PATH").unwrap_or_default();
@@ -97,6 +97,21 @@ impl Running {
         self.0.id()
     }
 
+    /// A number in its `/proc/PID/status`.
+    #[track_caller]
+    pub fn status(&self, key: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+        let number = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
+        number.unwrap_or_else(|| panic!("process {} has no {key}; has it exited?", self.pid()))
+    }
+
+    /// A size there, such as `VmRSS`.
+    #[track_caller]
+    pub fn megabytes(&self, key: &str) -> f64 {
+        self.status(key) as f64 / 1024.0
+    }
+
     /// Sends a signal to the child alone.
     pub fn signal(&self, signal: i32) {
         // SAFETY: the call has no preconditions.
@@ -115,7 +130,10 @@ impl Running {
     /// Waits until each thread has left its CPU for a wait.
     #[track_caller]
     pub fn wait_until_blocked(&self) {
-        wait_until("it blocks", || self.of_each_thread("wchan").iter().all(|place| place != "0"));
+        // Before Linux 5.16, `wchan` is always 0 in a kernel without frame pointers.
+        wait_until("it blocks", || {
+            self.of_each_thread("syscall").iter().all(|call| !call.starts_with("running"))
+        });
     }
 
     fn of_each_thread(&self, file: &str) -> Vec<String> {

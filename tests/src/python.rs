@@ -1,15 +1,9 @@
 //! The scenes of `tests/workloads/python`, and what must come of them.
 
 use std::io::Read;
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use crate::{Folded, Running, Session};
-
-/// A program of `cargo xtask`'s cache, such as `python-3.12/bin/python3`.
-pub fn installed(path: &str) -> PathBuf {
-    std::env::home_dir().expect("a home folder").join(".cache/stackpulse").join(path)
-}
 
 /// Starts a script of the fixture `python`, and returns when it has said that it is under way.
 pub fn start(session: &Session, line: &str) -> Running {

@@ -55,8 +55,13 @@ impl Session {
 
     /// The program under test.
     pub fn command(&self, arguments: &str) -> Command {
+        self.command_of(&program(), arguments)
+    }
+
+    /// Another build of it.
+    pub fn command_of(&self, program: &Path, arguments: &str) -> Command {
         let mut command = self.tool("env");
-        command.arg(program()).args(arguments.split_whitespace());
+        command.arg(program).args(arguments.split_whitespace());
         command
     }
 
@@ -123,6 +128,14 @@ impl Session {
     #[track_caller]
     pub fn folded(&self) -> Folded {
         Folded::parse(&self.run("export stackpulse.spool --format folded"))
+    }
+
+    /// Those of one of its streams.
+    #[track_caller]
+    pub fn stream(&self, name: &str) -> Folded {
+        Folded::parse(
+            &self.run(&format!("export stackpulse.spool --format folded --stream {name}")),
+        )
     }
 
     /// What `info --json` says of the spool.

@@ -28,6 +28,12 @@ impl Backend {
         Self { url: format!("{scheme}://127.0.0.1:{}", text().trim()), log, _server: server }
     }
 
+    /// Gives this answer from now on, once those that it started with are used up.
+    pub fn answer_all(&self, answer: &str) {
+        let (draft, file) = (self.log.with_extension("draft"), self.log.with_extension("all"));
+        fs::write(&draft, answer).and_then(|()| fs::rename(&draft, file)).unwrap();
+    }
+
     /// Fails if any has broken a rule.
     pub fn requests(&self) -> Vec<Value> {
         let text = fs::read_to_string(&self.log).unwrap();

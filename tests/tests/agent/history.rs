@@ -53,7 +53,6 @@ fn a_removed_folder_is_made_and_locked_again() {
     let agent = Agent::start(&session, &arguments);
     wait_until("it writes", || Agent::spools(&session).len() == 1);
     fs::remove_dir_all(session.path("history")).unwrap();
-    agent.running.signal(libc::SIGUSR1);
     wait_until("it is back", || session.path("history").exists());
     wait_until("it writes again", || Agent::spools(&session).len() == 1);
     let message = fail(&mut session.command(&format!("agent --dir history {arguments}")), 1);
@@ -72,7 +71,8 @@ fn retention_deletes_only_our_own_oldest_spools() {
     ));
     let exists = |name: &str| session.path("history").join(name).exists();
     target.suspend();
-    let agent = Agent::start(&session, &format!("-p {} -F 999 --max-size 64K", target.pid()));
+    let agent =
+        Agent::start(&session, &format!("-p {} -F 999 --max-age 7d --max-size 64K", target.pid()));
     wait_until("the old one is gone", || !exists("stackpulse-00000001-20260101T000000Z.spool"));
     assert!(exists("stackpulse-00000002-20260102T000000Z.spool"));
     target.signal(libc::SIGCONT);

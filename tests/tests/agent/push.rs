@@ -4,42 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
-use stackpulse_tests::synthetic::{Mode, START, Spool, State};
-use stackpulse_tests::{Agent, Running, Session, succeed, wait_until};
+use stackpulse_tests::synthetic::{START, Spool, State};
+use stackpulse_tests::{Agent, Session, succeed, wait_until};
 
 use crate::backend::Backend;
-use crate::{busy, info, number};
-
-fn unix_seconds() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
-}
-
-/// Leaves a spool in the folder as an earlier agent would have, `age` seconds ago.
-fn leave(session: &Session, number: u64, age: u64, fill: impl FnOnce(&mut Spool, u64)) {
-    let start = unix_seconds() - age;
-    let mut spool = Spool::new(Mode::Cpu, start - START);
-    let thread = spool.thread(1, 1, "shop");
-    fill(&mut spool, thread);
-    put(session, number, start, spool);
-}
-
-fn put(session: &Session, number: u64, start: u64, spool: Spool) {
-    let time = succeed(&mut session.tool(&format!("date -u -d @{start} +%Y%m%dT%H%M%SZ")));
-    fs::create_dir_all(session.path("history")).unwrap();
-    spool
-        .write(&session.path(format!("history/stackpulse-{number:08}-{}.spool", time.trim())))
-        .unwrap();
-}
-
-/// An agent whose own spools are empty.
-fn idle_agent(session: &Session, arguments: &str) -> (Agent, Running) {
-    let sleeper = Running::start(&mut session.tool("sleep 600"));
-    (Agent::start(session, &format!("-p {} {arguments}", sleeper.pid())), sleeper)
-}
-
-fn drain(agent: &Agent) {
-    wait_until("all is sent", || agent.count("push_backlog") == 0);
-}
+use crate::{busy, drain, idle_agent, info, leave, number, put, unix_seconds};
 
 #[test]
 fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
@@ -93,7 +62,9 @@ fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
     }
     let labels = json!({ "__name__": "process_cpu", "service_name": "shop", "host": "web-1", "deployment_zone": "é" });
     let mut found = pyroscope.accepted().remove(0)["labels"].take();
-    found.as_object_mut().unwrap().remove("container_id");
+    // These depend on where the tests run.
+    let own = ["container_id", "container_name", "namespace", "pod", "unit", "workload"];
+    found.as_object_mut().unwrap().retain(|key, _| !own.contains(&key.as_str()));
     assert_eq!(found, labels);
     let resource = &otlp.accepted()[0]["resources"][0];
     assert_eq!(
@@ -103,26 +74,31 @@ fn every_sample_arrives_once_over_tls_with_its_labels_and_credentials() {
 }
 
 #[test]
-fn each_answer_is_retried_or_not_as_its_protocol_says() {
+fn only_a_refusal_of_the_profile_itself_is_not_retried() {
     let session = Session::empty();
     for number in 1..=6 {
         leave(&session, number, 100 - number, |spool, thread| {
             spool.run(thread, "main", 1 << number)
         });
     }
-    // Each `200`, and each refusal, ends a spool.
-    let answers = ["429 3", "200", "500", "garbage", "200", "hang-up", "401", "page", "302"];
+    // Each `200`, and each refusal, ends a spool. A refused one comes once more after a `200`.
+    let answers = ["429 3", "200", "500", "garbage", "200", "hang-up", "400", "page", "200", "422"];
     let pyroscope = Backend::start(&session, "pyroscope", &answers);
-    let answers = ["silence", "200", "500", "502", "partial", "504", "200", "400"];
+    let answers = ["silence", "200", "500", "502", "partial", "504", "200", "400", "200", "400"];
     let otlp = Backend::start(&session, "otlp", &answers);
-    let (agent, _sleeper) =
-        idle_agent(&session, &format!("--pyroscope {} --otlp {}", pyroscope.url, otlp.url));
+    let (_sleeper, agent) = idle_agent(
+        &session,
+        &format!("--push-history --pyroscope {} --otlp {}", pyroscope.url, otlp.url),
+    );
     drain(&agent);
 
-    assert_eq!((pyroscope.stacks().total(), otlp.stacks().total()), (2 + 4 + 64, 2 + 16 + 64));
+    assert_eq!(
+        (pyroscope.stacks().total(), otlp.stacks().total()),
+        (2 + 4 + 16 + 32 + 64, 2 + 8 + 32 + 64)
+    );
     let counts =
         |name| ["accepted", "retried", "rejected"].map(|it| agent.count(&format!("{name} {it}")));
-    assert_eq!([counts("pyroscope"), counts("otlp")], [[3, 4, 3], [3, 3, 3]]);
+    assert_eq!([counts("pyroscope"), counts("otlp")], [[5, 5, 2], [4, 4, 3]]);
     let times =
         pyroscope.requests().iter().map(|it| it["time"].as_f64().unwrap()).collect::<Vec<_>>();
     assert!(times[1] - times[0] >= 3.0, "Retry-After was ignored");
@@ -131,9 +107,15 @@ fn each_answer_is_retried_or_not_as_its_protocol_says() {
 #[test]
 fn a_silent_server_delays_no_sample_and_no_exit() {
     let (session, target) = busy(0);
+    (1..=13).for_each(|number| {
+        leave(&session, number, 60, |spool, thread| spool.run(thread, "main", 1))
+    });
     let silent = Backend::start(&session, "silent", &["silence"; 30]);
-    let arguments =
-        format!("-p {} -F 199 --rotate 1s --max-age 2s --otlp {}", target.pid(), silent.url);
+    let arguments = format!(
+        "-p {} -F 199 --rotate 1s --max-size 64K --push-history --otlp {}",
+        target.pid(),
+        silent.url
+    );
     let agent = Agent::start(&session, &arguments);
     agent.wait_for("skipped expired", 3);
     agent.wait_for("stackpulse_samples_total", agent.count("stackpulse_samples_total") + 100);
@@ -156,14 +138,16 @@ fn a_restart_resumes_within_the_limits_and_counts_what_is_too_old() {
         spool.run(other, "main|io", 7);
     });
     fs::write(session.path("history/stackpulse-00000003-22000101T000000Z.spool"), "cut").unwrap();
-    let first = Backend::start(&session, "first", &["200", "503 600"]);
-    let (agent, _sleeper) = idle_agent(&session, &format!("--pyroscope {}", first.url));
-    agent.wait_for("retried", 1);
-    assert_eq!((agent.count("too-old"), agent.count("push_backlog")), (1, 2));
+    let first = Backend::start(&session, "first", &["200", "200", "503 600", "200"]);
+    let (_sleeper, agent) =
+        idle_agent(&session, &format!("--push-history --pyroscope {}", first.url));
+    wait_until("it pauses", || agent.log().contains("profiles wait in the folder"));
+    let counts = ["too-old", "accepted", "rejected", "push_backlog"].map(|it| agent.count(it));
+    assert_eq!(counts, [1, 2, 0, 2]);
     drop(agent);
 
     let second = Backend::start(&session, "second", &[]);
-    let (agent, _sleeper) = idle_agent(&session, &format!("--pyroscope {}", second.url));
+    let (_sleeper, agent) = idle_agent(&session, &format!("--pyroscope {}", second.url));
     drain(&agent);
     assert_eq!((agent.count("too-old"), agent.count("unreadable")), (0, 1));
     let shop = |backend: &Backend| backend.stacks().only("^main;(f\\d+|io)$").total();
@@ -174,6 +158,17 @@ fn a_restart_resumes_within_the_limits_and_counts_what_is_too_old() {
         .map(|it| format!("{} {}", it["labels"], it["start"]))
         .collect::<BTreeSet<_>>();
     assert_eq!(keys.len(), requests.len(), "the server would take two parts for replicas");
+}
+
+#[test]
+fn a_server_that_takes_old_profiles_gets_them() {
+    let session = Session::empty();
+    leave(&session, 1, 86_400, |spool, thread| spool.run(thread, "main", 5));
+    let backend = Backend::start(&session, "pyroscope", &["any-age"]);
+    let (_sleeper, agent) =
+        idle_agent(&session, &format!("--push-history --pyroscope {}", backend.url));
+    drain(&agent);
+    assert_eq!((backend.stacks().total(), agent.count("too-old")), (5, 0));
 }
 
 #[test]
@@ -190,8 +185,9 @@ fn every_stream_goes_out_with_the_labels_that_it_was_recorded_with() {
     put(&session, 1, start, spool);
 
     let [pyroscope, otlp] = ["pyroscope", "otlp"].map(|name| Backend::start(&session, name, &[]));
-    let arguments = format!("--label env=new --pyroscope {} --otlp {}", pyroscope.url, otlp.url);
-    let (agent, _sleeper) = idle_agent(&session, &arguments);
+    let arguments =
+        format!("--push-history --label env=new --pyroscope {} --otlp {}", pyroscope.url, otlp.url);
+    let (_sleeper, agent) = idle_agent(&session, &arguments);
     agent.wait_for("push_requests accepted", 4);
     let series =
         pyroscope.accepted().into_iter().take(2).map(|it| {
@@ -204,7 +200,7 @@ fn every_stream_goes_out_with_the_labels_that_it_was_recorded_with() {
     assert_eq!(series.collect::<Vec<_>>(), expected);
     let [cpu, waits, ..] = &otlp.accepted()[..] else { panic!("fewer than two requests") };
     assert_eq!(cpu["labels"]["samples/count http.route=/cart"], 3);
-    assert_eq!(waits["stacks"], json!({ "shop;main;lock;[sleeping]": 5000 }));
+    assert_eq!(waits["stacks"], json!({ "main;lock;[sleeping]": 5000 }));
     assert_eq!(
         [&waits["resources"][0]["env"], &waits["resources"][0]["host.name"]],
         ["old", "web-1"]

@@ -3,8 +3,16 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+mod containers;
+mod events;
 mod hidden;
+mod java;
+mod kernel_types;
 mod machine;
+mod memory;
 mod modules;
 mod python;
+mod runtimes;
 mod targets;
+mod throttling;
+mod unprivileged;

@@ -60,6 +60,15 @@ fn every_section_has_the_lines_of_addr2line() {
         folded.at_least(8.0, &format!(r"_\[k\];{function}_\[k\];outer_\[k\](;inner_\[k\])?$"));
     }
     assert_lines_of_addr2line(&machine, "fixture");
+    for function in ["spin_hot", "spin_cold", "spin_init"] {
+        // The module's file leaves its calls of the kernel to the loader.
+        let text = machine.run(&format!("annotate {function}"));
+        assert!(
+            text.contains("The hottest loop") && text.contains("↳ outer at spin-fixture.c:"),
+            "{text}"
+        );
+        assert!(text.contains(" <") && !text.contains("Not listed"), "{text}");
+    }
     let report = machine.run("report --by address");
     assert!(
         report.lines().any(|row| row.contains("spin_hot+0x") && row.contains("[spin_fixture]")),

@@ -42,6 +42,30 @@ fn threads(machine: &Machine) -> BTreeSet<String> {
     machine.info()["threads"].as_array().unwrap().iter().map(row).collect()
 }
 
+#[track_caller]
+fn assert_no_idle_time(folded: &Folded) {
+    let in_interrupts = folded.only(r"^swapper.*(interrupt|irq|sysvec)[a-z_]*_\[k\]");
+    assert_eq!(
+        folded.only("^swapper").total(),
+        in_interrupts.total(),
+        "{}",
+        folded.only("^swapper")
+    );
+}
+
+#[test]
+fn all_has_the_softirqs_that_an_idle_cpu_serves() {
+    let machine = installed("cp spin-fixture.ko $TREE; insmod spin-fixture.ko");
+    let mut recorder = machine.start_recording("--all --no-user -F 99");
+    // The CPU is idle only once the recorder has read the kernel's names.
+    wait_until("an idle CPU has served softirqs", || {
+        machine.sh("echo 400 >/sys/module/spin_fixture/parameters/softirq");
+        machine.folded().only(r"^swapper/0;.*;spin_timer_\[k\]").total() >= 10
+    });
+    recorder.finish(libc::SIGTERM);
+    assert_no_idle_time(&machine.folded());
+}
+
 #[test]
 fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     let mut machine = installed("cp spin-fixture.ko $TREE; insmod spin-fixture.ko");
@@ -59,7 +83,7 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     folded.only("^web;").at_least(80.0, &format!("^web;{WHOLE}"));
     folded.only("^boxed;").at_least(80.0, &format!("^boxed;{WHOLE}"));
     folded.at_least(2.0, r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
-    folded.at_most(0.0, r"^swapper|do_idle_\[k\]");
+    assert_no_idle_time(&folded);
     let threads = threads(&machine);
     for row in
         ["web web /system.slice/web.service".into(), format!("boxed boxed /{scope} {CONTAINER}")]
@@ -107,6 +131,32 @@ fn cpus_may_be_offline_or_go_offline() {
 }
 
 #[test]
+fn a_cpu_is_sampled_each_time_that_it_comes_online() {
+    let mut machine = Machine::with("pie");
+    let set = |state: u32| format!("echo {state} >/sys/devices/system/cpu/cpu1/online");
+    machine.change("cp run first; cp run again", &set(0));
+    let [on, off] = [set(1), set(0)];
+    let script = format!("{on}; taskset 2 ./first 1; {off}; {on}; taskset 2 ./again 1");
+    let (folded, _) = machine.record_script("--no-kernel", &script);
+    for name in ["first", "again"] {
+        folded.at_least(15.0, &format!("^{name};{WHOLE}"));
+    }
+}
+
+#[test]
+fn a_cgroup_is_followed_when_a_restart_makes_it_anew() {
+    let mut machine = Machine::with("static");
+    let folder = "/sys/fs/cgroup/web.service";
+    machine.change(&format!("mkdir {folder}"), &format!("rmdir {folder}"));
+    let mut recorder = machine.start_recording("--no-kernel --cgroup web");
+    let script =
+        format!("rmdir {folder}; mkdir {folder}; echo $$ >{folder}/cgroup.procs; exec ./run 600");
+    let _target = Running::start(&mut machine.shell(&script));
+    machine.wait_for_samples(50, &format!("^run;{WHOLE}"));
+    recorder.finish(libc::SIGTERM);
+}
+
+#[test]
 fn bpf_programs_have_names_and_no_user_leaves_only_the_kernel() {
     let machine = Machine::with("bpf-spin");
     let script =
@@ -116,7 +166,9 @@ fn bpf_programs_have_names_and_no_user_leaves_only_the_kernel() {
     let options = format!("--no-user --pid {}", target.pid());
     let folded =
         record_during(&machine, &options, "touch go; until [ -e done ]; do sleep 0.1; done");
-    for name in ["before", "during"] {
+    // Only `bpf_snprintf` names a program that no report has announced.
+    let is_legacy = machine.sh("uname -r").starts_with("5.10.");
+    for name in &["before", "during"][usize::from(is_legacy)..] {
         folded.at_least(5.0, &format!(r";bpf_prog_[0-9a-f]{{16}}_{name}_\[k\]$"));
     }
     folded.at_least(99.0, r"^[^;]+(;[^;]+_\[k\])+$");
@@ -140,6 +192,13 @@ fn the_documented_capabilities_are_enough() {
     };
 
     assert!(fail(&mut granted(&machine, OTHERS, &record), 1).contains("CAP_BPF and CAP_PERFMON"));
+    if machine.sh("uname -r").starts_with("5.10.") {
+        let refusal = fail(&mut granted(&machine, ESSENTIAL | OTHERS, &record), 1);
+        assert!(refusal.contains("ulimit -l unlimited"), "{refusal}");
+        let unlimited = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+        // SAFETY: it reads one `rlimit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &raw const unlimited) }, 0);
+    }
     // Debian's default of 3 is its own addition, and lets only `CAP_SYS_ADMIN` through.
     let refusal = fail(&mut granted(&machine, ESSENTIAL | OTHERS, &record), 1);
     assert!(refusal.contains("perf_event_paranoid"), "{refusal}");
@@ -165,8 +224,19 @@ fn doctor_says_what_works_and_how_to_mend_the_rest() {
     machine.sysctl("kernel.kptr_restrict", 2);
     let report = machine.run("doctor");
     has(&report, ["ok", "self-test", "whole stacks"]);
+    has(&report, ["ok", "runtimes", "all runtimes at once"]);
+    let is_legacy = machine.sh("uname -r").starts_with("5.10.");
+    assert_eq!(report.contains("limited bpf_loop"), is_legacy, "{report}");
+    assert_eq!(report.contains("shows 9 of 9 features"), !is_legacy, "{report}");
     has(&report, ["limited", "kallsyms", "kernel.kptr_restrict"]);
     has(&report, ["limited", "kernel debug file", machine.sh("uname -r").trim()]);
+    machine.sysctl("kernel.perf_event_paranoid", 3);
     let report = machine.sh("! ./run 0 $SP doctor");
-    has(&report, ["FAILED", "CAP_BPF", "sudo"]);
+    has(&report, ["FAILED", "self-test", "nothing can be recorded"]);
+    has(&report, ["limited", "--capture perf", "perf_event_paranoid=2"]);
+    machine.sysctl("kernel.perf_event_paranoid", 2);
+    let report = machine.sh("./run 0 $SP doctor");
+    has(&report, ["ok", "self-test", "through perf events"]);
+    has(&report, ["limited", "CAP_BPF", "sudo"]);
+    has(&report, ["limited", "interpreters", "needs BPF"]);
 }

@@ -25,7 +25,7 @@ fn programs_with(recorder: &Running, runtime: &str) -> Vec<String> {
 fn check(recorder: &Running, expected: &[&str]) {
     let programs = bpf::programs_of(recorder.pid());
     assert!(SAMPLERS.iter().all(|name| programs.iter().any(|program| program.name == *name)));
-    for runtime in ["go", "python"] {
+    for runtime in ["go", "php", "python"] {
         let samplers = if expected.contains(&runtime) { &SAMPLERS[..] } else { &[] };
         assert_eq!(programs_with(recorder, runtime), samplers, "those with code for {runtime}");
     }

@@ -50,6 +50,22 @@ fn a_perf_map_is_found_in_a_container() {
 }
 
 #[test]
+fn each_of_many_processes_takes_two_descriptors() {
+    let session = Session::with("jit");
+    fs::write(session.path("start"), "mount -t tmpfs none /tmp && exec ./run crowd").unwrap();
+    let mut recorder = session.start_recording("--no-kernel -- unshare -m sh start");
+    session.wait_for_samples(1, "first_pause");
+    let open = fs::read_dir(format!("/proc/{}/fd", recorder.pid())).unwrap().flatten();
+    let paths = open.flat_map(|it| fs::read_link(it.path()));
+    // Those of BPF and perf, which go by the number of CPUs, have no path.
+    let count = paths.filter(|it| !it.to_string_lossy().starts_with("anon_inode:")).count();
+    assert!(count < 2 * 80 + 50, "{count} descriptors");
+    fs::write(session.path("first_pause"), "").unwrap();
+    assert!(recorder.wait().success());
+    session.folded().only("in_first").at_least(99.0, ";first;in_first");
+}
+
+#[test]
 fn a_perf_map_of_another_user_is_ignored() {
     let session = Session::with("jit");
     let (folded, notes) = record(&session, "./run foreign-map", &[]);

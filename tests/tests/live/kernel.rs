@@ -3,7 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use stackpulse_tests::{Session, lines};
+use stackpulse_tests::{Session, addresses, lines};
+
+#[test]
+fn neither_a_new_spool_nor_any_export_of_it_has_an_address_of_the_kernel() {
+    let list = fs::read_to_string("/proc/kallsyms").unwrap();
+    let code = list.lines().filter(|line| matches!(&line[17..18], "t" | "T"));
+    let mut code = code.map(|line| u64::from_str_radix(&line[..16], 16).unwrap());
+    assert!(code.all(|address| addresses::KERNEL.contains(&address)), "the search would miss some");
+
+    let session = Session::with("syscall");
+    session.record("--no-lines -- ./run 0.3").at_least(10.0, r"_\[k\]");
+    addresses::assert_none_in_spool(&session, "stackpulse.spool");
+    addresses::assert_none_comes_out(&session, "stackpulse.spool");
+}
 
 #[test]
 fn a_kernel_frame_is_an_offset_from_the_start_of_the_text() {

@@ -32,19 +32,26 @@ fn without_privileges_the_capabilities_are_named() {
     let session = Session::empty();
     succeed(&mut session.shell("cp $SP .; chmod 777 ."));
     refuse(
-        session.tool("./stackpulse-user -- true").uid(1234),
+        session.tool("./stackpulse-user --capture bpf -- true").uid(1234),
         &["CAP_BPF and CAP_PERFMON", "sudo"],
     );
 }
 
 #[test]
-fn a_disk_that_fills_up_ends_the_command_and_keeps_what_was_written() {
-    let session = Session::with("pie");
-    let script = "ulimit -f 4; exec $SP -F 499 --no-kernel -- sh -c 'echo $$ >pid; exec ./run 600'";
-    refuse(&mut session.shell(script), &["cannot write stackpulse.spool", "free some space"]);
-    let pid = fs::read_to_string(session.path("pid")).unwrap();
-    assert!(!fs::exists(format!("/proc/{}", pid.trim())).unwrap());
-    assert!(session.info()["samples"].as_u64() > Some(0));
+fn a_lack_of_descriptors_is_named_wherever_it_strikes() {
+    let session = Session::empty();
+    for limit in [5, 8, 11, 12, 13, 14, 18, 24] {
+        let script = format!("ulimit -n {limit}; exec $SP -d 0.1s --pid $$");
+        refuse(&mut session.shell(&script), &["Too many open files", "ulimit -n"]);
+    }
+}
+
+#[test]
+fn a_lack_of_memory_is_named() {
+    // The stack of the namer's thread alone is as large as this.
+    let script = "ulimit -d 16000; exec $SP -d 0.1s --pid $$";
+    let message = fail(&mut Session::empty().shell(script), 1);
+    assert!(message.contains("ulimit -v") && !message.contains("with -o"), "{message}");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn record_worker(mode: &str, seconds: u32, microseconds: u32) -> (Folded, HashMa
 fn off_cpu_leaves_out_the_work_and_has_kernel_frames() {
     let (worker, _) = record_worker("--mode off-cpu", 2, 20_000);
     let asleep = worker.only(r"\[sleeping\]");
-    asleep.at_most(0.0, ";working");
+    asleep.at_most(0.0, r";working\b");
     asleep.only(";reading;").at_least(99.0, r";reading;.*;ksys_read_\[k\];.*pipe_read_\[k\];");
     asleep.only(";locking;").at_least(30.0, r";locking;.*pthread_mutex_lock;.*futex\w*_\[k\];");
     worker.at_least(100.0, r"\[(sleeping|runnable|disk-wait)\]");
@@ -76,7 +76,7 @@ mod statistical {
             off_cpu.at_least(100.0, r"\[(sleeping|runnable|disk-wait)\]");
             let (working, lifetime) = (measured("working"), measured("lifetime"));
             let totals = [
-                (cpu.only(";working").total() as f64 * 1e6 / 499.0, working),
+                (cpu.only(r";working\b").total() as f64 * 1e6 / 499.0, working),
                 (off_cpu.total() as f64, lifetime - working),
                 (wall.total() as f64, lifetime),
             ];
@@ -98,6 +98,22 @@ mod statistical {
             let (measured, folded) = (printed.trim().parse::<f64>().unwrap(), session.folded());
             let found = folded.only(";main;rarely;").total() as f64;
             likely!((found / measured - 1.0).abs() < 0.03, "{found} of {measured}:\n{folded}");
+            Ok(())
+        });
+    }
+
+    #[test]
+    fn a_wait_that_scans_miss_goes_to_no_other() {
+        // Too short for the scans, and too long for the chance that its place gives it.
+        let microseconds = if in_guest() { 150_000 } else { 15_000 };
+        repeat_if_unlucky(|| {
+            let session = Session::with("rare-waits");
+            let printed =
+                session.run(&format!("record -q -F 1 --mode off-cpu -- ./run {microseconds}"));
+            let (measured, folded) = (printed.trim().parse::<f64>().unwrap(), session.folded());
+            let found =
+                folded.only(r";(main;rarely;.*|\[unattributed\];)\[sleeping\]").total() as f64;
+            likely!((found / measured - 1.0).abs() < 0.1, "{found} of {measured}:\n{folded}");
             Ok(())
         });
     }

@@ -4,7 +4,7 @@
 use std::env;
 use std::path::Path;
 
-use stackpulse_tests::{Session, fixture, program};
+use stackpulse_tests::{Session, fixture, installed, program};
 
 const MAIN: &str = r"^[^;]+;runtime\.goexit;runtime\.main;main\.main;";
 const TO_C: &str = r"main\._Cfunc_c_outer;runtime\.cgocall;runtime\.asmcgocall;c_outer;";
@@ -35,7 +35,7 @@ fn check(built: &Path) {
 
 /// `cargo xtask test` installs the version.
 fn check_version(version: &str) {
-    let go = env::home_dir().unwrap().join(format!(".cache/stackpulse/go-{version}/bin"));
+    let go = installed(&format!("go-{version}/bin"));
     assert!(go.exists(), "`cargo xtask test` installs {}", go.display());
     let path = format!("{}:{}", go.display(), env::var("PATH").unwrap());
     let folder = program().with_file_name(format!("fixtures-go-{version}"));

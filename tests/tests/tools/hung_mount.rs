@@ -41,7 +41,7 @@ impl Scene {
         self.recorder.finish(libc::SIGINT);
         let info = self.session.info();
         assert_eq!((&info["lost"], &info["finished"]), (&0.into(), &true.into()), "{info}");
-        self.session.folded().only("leaf").at_least(100.0, HEALTHY);
+        self.session.folded().only(r";leaf\b").at_least(100.0, HEALTHY);
         read_to_string(self.recorder.0.stderr.take().unwrap()).unwrap()
     }
 

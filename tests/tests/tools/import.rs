@@ -5,19 +5,19 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use stackpulse_tests::perf_data::PerfData;
-use stackpulse_tests::{Folded, Running, Session, fail, python, succeed, wait_until};
+use stackpulse_tests::{Folded, Running, Session, addresses, fail, installed, succeed, wait_until};
 
-const RECORD: &str = "perf record -qN -o perf.data -e cpu-clock -F 999 --call-graph dwarf";
-const WHOLE: &str = "^run;_start;([^;]+;){1,3}main;outer;middle;leaf";
+pub const RECORD: &str = "perf record -qN -o perf.data -e cpu-clock -F 999 --call-graph dwarf";
+pub const WHOLE: &str = "^run;_start;([^;]+;){1,3}main;outer;middle;leaf";
 
-fn recorded(case: &str, flags: &str) -> Session {
+pub fn recorded(case: &str, flags: &str) -> Session {
     let session = Session::with(case);
     succeed(&mut session.shell(&format!("{RECORD} {flags} ./run 0.4")));
     session
 }
 
 /// The stacks and the notes of an import that has no cache but the session's.
-fn import(session: &Session, arguments: &str) -> (Folded, String) {
+pub fn import(session: &Session, arguments: &str) -> (Folded, String) {
     let mut command = session.command(&format!("import --no-lines {arguments}"));
     succeed(command.env("HOME", session.path("")).env_remove("XDG_CACHE_HOME"));
     (session.folded(), session.info()["notes"].to_string())
@@ -43,6 +43,9 @@ fn readers_take_files_pipes_and_standard_input() {
         "$SP export -f folded perf.data",
         "$SP export -f folded - <perf.data",
         "cat perf.data | $SP export -f folded /dev/stdin",
+        "gzip -k perf.data; $SP export -f folded -i perf.data.gz",
+        "$SP import -i perf.data.gz -o - | $SP export -f folded -",
+        "cat perf.data.gz | $SP export -f folded -",
         "cat stackpulse.spool | $SP export -f folded -",
         "perf inject -i perf.data -o - | $SP import - -o - | $SP export -f folded -",
     ] {
@@ -116,7 +119,7 @@ fn lbr_call_stacks_give_the_callers() {
 
 #[test]
 fn pythons_trampolines_are_unwound_by_its_jitdump() {
-    let (session, python) = (Session::empty(), python::installed("python-3.13/bin/python3"));
+    let (session, python) = (Session::empty(), installed("python-3.13/bin/python3"));
     let program =
         "import os\ndef spin():\n for _ in range(5000000): pass\nspin()\nprint(os.getpid())";
     fs::write(session.path("work.py"), program).unwrap();
@@ -209,7 +212,7 @@ fn a_changed_file_is_listed_and_its_copies_are_found() {
             let _ = client.write_all(&[head.as_bytes(), body].concat());
         }
     });
-    let mut command = session.command("import");
+    let mut command = session.command("import --debuginfod");
     command.env("DEBUGINFOD_URLS", url).env("DEBUGINFOD_CACHE_PATH", session.path("downloads"));
     succeed(command.env("NO_PROXY", "127.0.0.1"));
     session.folded().at_least(80.0, WHOLE);
@@ -219,16 +222,16 @@ fn a_changed_file_is_listed_and_its_copies_are_found() {
 }
 
 #[test]
-fn a_changed_file_is_noticed_without_a_build_id() {
-    for change in ["bash build.sh", "gcc -O2 main.c -o new; cat new >run"] {
-        let session = recorded("pie", "--no-buildid");
-        succeed(&mut session.shell(&format!(
-            "sed -i 's/leaf/fake/; $a int changes_the_build_id = 1;' main.c; {change}"
-        )));
-        let (stacks, notes) = import(&session, "");
-        stacks.at_most(0.0, "fake|leaf");
-        assert!(notes.contains("it has changed"), "{notes}");
+fn what_perf_attached_to_is_compared_per_second() {
+    let session = recorded("pie", "");
+    let target = session.start_target();
+    for (name, seconds) in [("short", 0.3), ("long", 0.9)] {
+        let pid = target.pid();
+        succeed(&mut session.tool(&format!("{RECORD} -o {name}.data -p {pid} sleep {seconds}")));
     }
+    assert!(session.run("diff short.data long.data").contains("per second:"));
+    succeed(&mut session.tool(&format!("{RECORD} -o job.data ./run 0.1")));
+    assert!(!session.run("diff job.data perf.data").contains("per second:"));
 }
 
 #[test]
@@ -259,6 +262,8 @@ fn another_kernel_is_named_only_from_its_own_symbols() {
         r"^worker;\[kernel\]\+0x41_\[k\];\[kernel\]\+0x81_\[k\];\[dm_x\]\+0x1_\[k\]$",
     );
     assert!(notes.contains("--kallsyms") && session.info()["lost"] == 5, "{notes}");
+    addresses::assert_none_in_spool(&session, "stackpulse.spool");
+    addresses::assert_none_comes_out(&session, "stackpulse.spool");
     import(&session, "--kallsyms kallsyms")
         .0
         .at_least(100.0, r"^worker;outer_\[k\];leaf_\[k\];spin_");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use stackpulse_tests::{Running, Session, lines, succeed, wait_until};
+use stackpulse_tests::{Running, Session, addresses, lines, succeed, wait_until};
 
 /// Sends datagrams to itself through a long BPF filter.
 const PROGRAM: &str = r#"
@@ -35,6 +35,7 @@ fn a_bpf_program_is_an_image_whether_it_came_before_the_recording_or_during_it()
         let mut all = lines::of_pprof(&session.path("cpu.pb.gz"));
         all.retain(|location| location.image.ends_with("_slow]"));
         assert!(!all.is_empty(), "{}", session.folded());
+        addresses::assert_none_in_spool(&session, "stackpulse.spool");
         for location in all {
             // No instruction of it takes more than 8 bytes.
             assert!(location.address < 2000 * 8, "{location:x?}");

@@ -1,10 +1,37 @@
 //! Recordings of real programs, and comparisons with other tools. They need root, and the host.
 
+mod annotate;
+mod applications;
+mod copies;
+mod debuginfod;
+mod events;
+mod flask;
+mod floods;
 mod go;
+mod go_heap;
+mod habits;
+mod heap;
 mod hung_mount;
 mod import;
+mod java;
 mod kernel_code;
+mod layouts;
+mod locks;
 mod native;
+mod no_build_id;
+mod node;
+mod page;
+mod pgo;
+mod php;
+mod php_site;
+mod probes;
 mod python;
+mod python_threads;
+mod readme;
 mod redis;
+mod resident;
+mod ruby;
+mod summary;
+mod tasks;
 mod vms;
+mod without_bpf;

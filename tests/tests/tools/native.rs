@@ -6,9 +6,9 @@ use std::process::Stdio;
 
 use stackpulse_tests::{Running, Session, succeed};
 
-const NAMED: &str = "^run;_start;.*main;outer;inlined_step;middle;leaf;inlined_spin";
+pub const NAMED: &str = "^run;_start;.*main;outer;inlined_step;middle;leaf;inlined_spin";
 
-fn has_no_names(session: &Session) {
+pub fn has_no_names(session: &Session) {
     let folded = session.folded();
     folded.at_most(0.0, ";leaf");
     folded.at_most(5.0, r"\[truncated\]");
@@ -25,7 +25,11 @@ fn a_spool_is_named_later_where_only_the_debug_file_is() {
     let start = start.unwrap().trim_start_matches('0');
     session.folded().at_least(70.0, &format!(r";run\+0x{start}(;|$)"));
     fs::remove_file(session.path("run")).unwrap();
+    fs::write(session.path("stackpulse.spool.old"), "an earlier recording").unwrap();
+    let unnamed = fs::read(session.path("stackpulse.spool")).unwrap();
     session.run("symbolize stackpulse.spool --symbol-dir symbols");
+    assert_eq!(fs::read(session.path("stackpulse.spool.old")).unwrap(), b"an earlier recording");
+    assert_eq!(fs::read(session.path("stackpulse.spool.old.1")).unwrap(), unnamed);
     session.folded().at_least(70.0, NAMED);
 }
 
@@ -35,43 +39,6 @@ fn a_symbol_folder_names_a_recording() {
     session.record("--symbol-dir symbols -- ./run 3").at_least(70.0, NAMED);
     let plain = session.record("--symbol-dir symbols --no-lines -- ./run 3");
     plain.at_least(70.0, ";main;outer;middle;leaf");
-}
-
-/// Runs `script` where Debian's debuginfod serves `symbols` on the loopback, the only interface.
-fn with_debuginfod(session: &Session, script: &str) {
-    let setup = r#"ip link set lo up
-        debuginfod --database :memory: --port 8002 -F symbols >server.log 2>&1 &
-        export DEBUGINFOD_URLS=http://127.0.0.1:8002 DEBUGINFOD_CACHE_PATH="$PWD/cache" no_proxy=127.0.0.1
-        for _ in $(seq 600); do
-            DEBUGINFOD_CACHE_PATH=$(mktemp -d -p .) debuginfod-find debuginfo ./run && break
-            sleep 0.1
-        done"#;
-    fs::write(session.path("script"), format!("{setup}\n{script}")).unwrap();
-    // The server ends with the pid namespace.
-    succeed(&mut session.shell("unshare --net --pid --fork --mount-proc sh -e script"));
-}
-
-#[test]
-fn debuginfod_names_a_stripped_program_and_its_cache_does_so_again() {
-    let session = Session::with("stripped");
-    with_debuginfod(&session, r#""$SP" record -F 499 -- ./run 3 2>messages"#);
-    session.folded().at_least(70.0, NAMED);
-    let messages = fs::read_to_string(session.path("messages")).unwrap();
-    assert!(messages.contains("fetching debug information for run"), "{messages}");
-
-    succeed(session.command("record -F 499 -- ./run 3").env("DEBUGINFOD_CACHE_PATH", "cache"));
-    session.folded().at_least(70.0, NAMED);
-}
-
-#[test]
-fn a_silent_debuginfod_costs_only_the_names() {
-    let session = Session::with("stripped");
-    let script = r#"kill -STOP $!; DEBUGINFOD_TIMEOUT=1 "$SP" record -F 499 -- ./run 3 2>messages"#;
-    with_debuginfod(&session, script);
-    has_no_names(&session);
-    assert_eq!(session.info()["lost"], 0);
-    let messages = fs::read_to_string(session.path("messages")).unwrap();
-    assert!(messages.contains("check DEBUGINFOD_URLS"), "{messages}");
 }
 
 #[test]

@@ -3,22 +3,16 @@
 use std::collections::HashSet;
 use std::fs;
 
-use stackpulse_tests::{Attempt, Folded, Session, likely, lines, python, succeed};
-
-fn interpreter(version: &str) -> String {
-    match version {
-        "debian" => "/usr/bin/python3".into(),
-        _ => python::installed(&format!("python-{version}/bin/python3")).display().to_string(),
-    }
-}
+use stackpulse_tests::Runtime::Python;
+use stackpulse_tests::{Attempt, Folded, Session, installed, likely, lines, python, succeed};
 
 /// Without the C library's debug file, which takes longer to read than these scenes to run.
 fn record(session: &Session, version: &str, scene: &str) -> Folded {
-    session.record(&format!("--no-lines -- {} -S work.py {scene}", interpreter(version)))
+    session.record(&format!("--no-lines -- {} -S work.py {scene}", Python.program(version)))
 }
 
 fn check(version: &str) {
-    let (session, program) = (Session::with("python"), interpreter(version));
+    let (session, program) = (Session::with("python"), Python.program(version));
     let target = python::start(&session, &format!("{program} -S work.py sort 600"));
     let folded = session.record_work(&target, 1.0, "--no-lines");
     drop(target);
@@ -37,11 +31,30 @@ fn check_reuse(folded: &Folded) {
     assert!(names.len() > 30, "{folded}");
 }
 
+/// 2,000 calls deep, and then 5,000. In 3.10 each has native frames too, which fill the copy sooner.
+fn check_depth(version: &str) {
+    let session = Session::with("python");
+    record(&session, version, "deep 0.3");
+    let export = session.run("export --format folded --interpreted-only");
+    for (stack, _) in Folded::parse(&export).only(r";spin \(").0 {
+        let depth = stack.matches(";descend (work.py)").count();
+        let rest = stack.replace(";descend (work.py)", "").replace(" (work.py)", "");
+        let is_right = match &*rest {
+            "python3;<module>;deep;spin" => depth == 2001,
+            "python3;[truncated];spin" => depth == 2047,
+            "python3;[truncated];<module>;deep;spin" => depth == 2001 && version == "3.10",
+            _ => false,
+        };
+        assert!(is_right, "{version}: {rest} with {depth} more");
+    }
+    ["deep", "truncated"].iter().for_each(|it| assert!(export.contains(it), "{version}: no {it}"));
+}
+
 /// We sample more often than py-spy, so we should have seen nearly every line that it has.
 fn check_lines(version: &str) -> Attempt {
     let session = Session::with("python");
-    let target = python::start(&session, &format!("{} real.py", interpreter(version)));
-    let (pid, spy) = (target.pid(), python::installed("py-spy/bin/py-spy"));
+    let target = python::start(&session, &format!("{} real.py", Python.program(version)));
+    let (pid, spy) = (target.pid(), installed("py-spy/bin/py-spy"));
     session.record_work(&target, 1.0, "-F 4999 --no-lines --no-kernel");
     session.run("export -o out.pb.gz");
     let arguments = format!("record -r 100 -d 1 -f raw --full-filenames -o spy.txt -p {pid}");
@@ -86,13 +99,23 @@ fn python_3_14() {
 }
 
 #[test]
+fn python_3_14t() {
+    check("3.14t");
+}
+
+#[test]
+fn python_3_15() {
+    check("3.15");
+}
+
+#[test]
 fn python_of_debian() {
     check("debian");
 }
 
 #[test]
 fn python_as_a_shared_library_in_a_mount_namespace() {
-    let (session, home) = (Session::with("python"), python::installed("python-3.12"));
+    let (session, home) = (Session::with("python"), Python.prefix("3.12"));
     let script = format!(
         "echo 'int Py_BytesMain(int, char **); int main(int n, char **v) {{ return Py_BytesMain(n, v); }}' |
              gcc -x c - -o python3 -L{0}/lib -lpython3.12 -Wl,-rpath,$PWD/home/lib
@@ -151,7 +174,7 @@ a.handle(jobs.work); b.handle(jobs.work)' >releases/7/app.py
 #[test]
 fn python_with_perf_trampolines_has_each_function_once() {
     let session = Session::with("python");
-    let line = format!("{} -X perf -S work.py sort 600", interpreter("3.12"));
+    let line = format!("{} -X perf -S work.py sort 600", Python.program("3.12"));
     let target = python::start(&session, &line);
     let folded = session.record_work(&target, 1.0, "--no-lines");
     fs::remove_file(format!("/tmp/perf-{}.map", target.pid())).unwrap();
@@ -161,13 +184,7 @@ fn python_with_perf_trampolines_has_each_function_once() {
 
 #[test]
 fn python_stacks_are_whole_or_marked() {
-    let session = Session::with("python");
-    let spinning = record(&session, "3.12", "deep 0.4").only(r";spin \(");
-    let whole = r"^python3;_start;.*;deep \(work.py\);(descend \(work.py\);){901}spin";
-    let cut = r"^python3;\[truncated\];(descend \(work.py\);){2047}spin";
-    spinning.at_least(25.0, whole);
-    spinning.at_least(25.0, cut);
-    spinning.at_least(100.0, &format!("{whole}|{cut}"));
+    ["3.10", "3.14t", "3.15"].into_iter().for_each(check_depth);
 }
 
 #[test]
@@ -196,6 +213,16 @@ mod full {
     #[test]
     fn python_3_11() {
         super::check("3.11");
+    }
+
+    #[test]
+    fn python_3_13t() {
+        super::check("3.13t");
+    }
+
+    #[test]
+    fn the_other_versions_stacks_are_whole_or_marked() {
+        ["debian", "3.12", "3.13", "3.13t", "3.14"].into_iter().for_each(super::check_depth);
     }
 
     mod statistical {

@@ -1,18 +1,16 @@
-//! Node and Java. `tests/workloads/vms` has their programs.
+//! A Node whose V8 we cannot read. `tests/workloads/vms` has its program.
 
 use std::fs;
-use std::io::Read;
-use std::process::Stdio;
 
-use stackpulse_tests::{Folded, Running, Session, lines, python, succeed};
+use stackpulse_tests::{Folded, Session, installed, lines, succeed};
 
 const NODE_CHAIN: &str = r";JS:\W+outer [^;]+;[^;]*Sort.*;JS:\W+inner ";
-const JAVA_CHAIN: &str = r";JavaCalls::call_helper;.*;long Work\.inner\(";
-/// A map has no inlined methods, and when the JVM would inline that one depends on the machine.
-const KEEP_INNER: &str = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Work::inner";
 
-fn node() -> String {
-    python::installed("readers-conda/bin/node").display().to_string()
+/// A folder with that Node.
+fn disguised() -> Session {
+    let session = Session::with("vms");
+    succeed(session.tool("bash disguise.sh").arg(installed("readers-conda")));
+    session
 }
 
 fn record(session: &Session, arguments: &str) -> (Folded, String) {
@@ -43,18 +41,16 @@ fn check_whole_and_named(folded: &Folded, generated: &str) {
 
 #[test]
 fn node_with_a_perf_map() {
-    let session = Session::with("vms");
-    let (folded, notes) = record(&session, &format!("--jit-flags -- {} work.js 2", node()));
+    let (folded, _) = record(&disguised(), "--jit-flags -- ./node work.js 1");
     check_whole_and_named(&folded, ";JS:");
     folded.at_least(40.0, NODE_CHAIN);
-    assert!(!notes.contains("JavaScript"), "{notes}");
 }
 
 #[test]
 fn node_with_a_jitdump() {
-    let session = Session::with("vms");
+    let session = disguised();
     let flags = "--perf-prof --interpreted-frames-native-stack";
-    let (folded, _) = record(&session, &format!("-- {} {flags} work.js 2", node()));
+    let (folded, _) = record(&session, &format!("-- ./node {flags} work.js 1"));
     check_whole_and_named(&folded, ";JS:");
     folded.at_least(40.0, NODE_CHAIN);
     session.run("export stackpulse.spool -o out.pb.gz");
@@ -64,55 +60,9 @@ fn node_with_a_jitdump() {
 }
 
 #[test]
-fn node_without_flags_is_told_them() {
-    let (folded, notes) = record(&Session::with("vms"), &format!("-- {} work.js 1", node()));
+fn node_without_flags_has_whole_stacks_and_one_note() {
+    let (folded, notes) = record(&disguised(), "-- ./node work.js 1");
     folded.at_most(1.0, r"\[truncated\]");
-    for flag in ["--perf-basic-prof", "--interpreted-frames-native-stack"] {
-        assert!(notes.contains(flag), "{notes}");
-    }
-}
-
-fn compiled() -> Session {
-    let session = Session::with("vms");
-    succeed(&mut session.tool("javac Work.java"));
-    session
-}
-
-#[test]
-fn java_that_we_launch_and_end_is_named() {
-    let session = compiled();
-    let mut recorder =
-        session.start_recording(&format!("--no-lines --jit-flags -- java {KEEP_INNER} Work 600"));
-    session.wait_for_samples(1500, "JavaMain");
-    recorder.signal(libc::SIGTERM);
-    recorder.wait();
-    let (folded, notes) = recorded(&session);
-    check_whole_and_named(&folded.only("JavaMain"), "Work.");
-    folded.at_most(1.0, r"\[truncated\]");
-    folded.at_least(40.0, JAVA_CHAIN);
-    assert!(!notes.contains("Java"), "{notes}");
-}
-
-#[test]
-fn java_is_named_by_a_map_that_comes_late() {
-    let session = compiled();
-    let mut command =
-        session.tool(&format!("java -XX:+PreserveFramePointer {KEEP_INNER} Work 600"));
-    let mut java = Running::start(command.stdout(Stdio::piped()));
-    java.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    let mut recorder = session.start_recording(&format!("--no-lines --pid {}", java.pid()));
-    session.wait_for_samples(750, "JavaMain");
-    succeed(&mut session.tool(&format!("jcmd {} Compiler.perfmap", java.pid())));
-    recorder.finish(libc::SIGINT);
-    fs::remove_file(format!("/tmp/perf-{}.map", java.pid())).unwrap();
-    session.folded().only("JavaMain").at_least(70.0, JAVA_CHAIN);
-}
-
-#[test]
-fn java_without_flags_is_told_them_and_skips_no_frame() {
-    let (folded, notes) = record(&compiled(), "-- java Work 1");
-    folded.only(r"\[jit\]").at_least(100.0, r"^[^;]+;\[truncated\];\[jit\]");
-    for cure in ["-XX:+PreserveFramePointer", "jcmd PID Compiler.perfmap"] {
-        assert!(notes.contains(cure), "{notes}");
-    }
+    assert!(notes.contains("with pointer compression"), "{notes}");
+    assert_eq!(notes.matches("JavaScript").count(), 1, "{notes}");
 }

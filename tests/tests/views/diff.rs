@@ -119,6 +119,31 @@ fn the_gate_judges_the_total_or_the_chosen_functions() {
     assert_eq!(status.code(), Some(3));
 }
 
+#[test]
+fn the_gate_gives_no_pass_that_lost_samples_could_have_caused() {
+    let scene = jobs(&[("base", [1000; 3]), ("slow", [1200; 3])]);
+    for (number, (name, count, lost)) in
+        (3..).zip([("hides", 960, 720), ("drops", 800, 600), ("few", 1000, 30)])
+    {
+        let mut spool = job(number, [count; 3]);
+        spool.lose(lost);
+        scene.add(name, spool);
+    }
+    for (arguments, code, words) in [
+        ("base hides", 3, "cannot tell whether the total"),
+        ("base hides --fail-on parse", 3, "cannot tell whether parse"),
+        ("base hides --fail-on parse --shares", 3, "cannot tell whether parse"),
+        ("drops base", 3, "cannot tell whether the total"),
+        ("few slow", 3, "Failed: the total"),
+        ("base few", 0, "Passed: the total"),
+        ("hides base", 0, "Passed: the total"),
+    ] {
+        let message = scene.message(&format!("diff {arguments} --fail-over 10% -o out.md"), code);
+        assert!(message.contains(words), "{arguments}: {message}");
+    }
+    assert_eq!(scene.json("diff base drops")["total"]["verdict"], "noise");
+}
+
 /// Jobs of two seconds that vary by up to 2%, under a timer with jitter.
 #[test]
 fn of_40_pairs_the_gate_fails_the_slower_and_not_the_equal() {

@@ -18,6 +18,9 @@ fn view_all(scene: &Scene) {
     for command in ["info", "report", "report --tree", "report --tree --json"] {
         scene.run(command);
     }
+    for view in ["--invert", "--over-time", "--over-time --json", "--by site,function"] {
+        scene.run(&format!("report {view}"));
+    }
 }
 
 pub fn rotated(minute: u64) -> String {
@@ -157,11 +160,23 @@ fn filters_that_leave_nothing_are_named() {
 }
 
 #[test]
+fn cpus_alone_mean_the_host_and_a_command_after_a_target_is_none() {
+    let scene = Scene::shop();
+    for (options, target) in
+        [("-C 0", "all processes"), ("-C 0 make", "make"), ("-a -- sleep 5", "all processes")]
+    {
+        let plan = scene.run(&format!("agent --check --dir history {options}"));
+        assert!(plan.contains(&format!("Recording {target} at")), "{plan}");
+    }
+}
+
+#[test]
 fn common_mistakes_get_their_cure() {
     let scene = Scene::shop();
     for (arguments, code, cure) in [
         ("./program", 2, "-- COMMAND"),
-        ("--pid redis", 2, "pgrep"),
+        ("--pid 99999999999", 2, "pgrep"),
+        ("import -o out.txt", 1, "no .txt file"),
         ("export -o out.png", 1, ".html"),
         ("diff stackpulse.spool stackpulse.spool -o out.pb.gz", 1, "diff writes .html"),
         ("symbolize stackpulse.spool -o out.html", 1, "export"),
@@ -183,4 +198,20 @@ fn symbolize_leaves_a_spool_alone_that_it_cannot_improve() {
         "{message}"
     );
     assert!(!scene.path("stackpulse.spool.old").exists());
+}
+
+#[test]
+fn every_reader_tells_the_first_notes_and_counts_the_rest() {
+    let mut spool = Spool::new(Mode::Cpu, 0);
+    let thread = spool.thread(1, 1, "shop");
+    spool.run(thread, "main", 10);
+    ["one\x1b", "two", "three", "four", "five"].into_iter().for_each(|note| spool.note(note));
+    let scene = Scene::new(spool);
+    let told = "note: one?\nnote: two\nnote: three\nnote: `info` lists 2 more\n";
+    for reader in ["report", "export -f folded", "export -o x.html", "export -o x.spool"] {
+        assert!(scene.message(reader, 0).starts_with(told), "{reader}");
+    }
+    let sides = [" (before):", " (after):"].map(|side| told.replace(':', side));
+    assert_eq!(scene.message("diff stackpulse.spool x.spool", 0), sides.concat());
+    assert!(scene.message("info", 0).is_empty() && scene.run("info").contains("Note: five"));
 }

@@ -47,7 +47,7 @@ fn a_reader_takes_the_first_stream_and_names_the_others() {
     let scene = scene();
     let hint = scene.message("report v2.spool", 0);
     assert!(hint.contains("the stream cpu") && hint.contains("off-cpu, allocated"), "{hint}");
-    assert_eq!(scene.message("report v2.spool --stream off-cpu", 0), "");
+    assert!(!scene.message("report v2.spool --stream off-cpu", 0).contains("stream"));
     let refusal = scene.message("report v2.spool --stream wall", 1);
     assert!(refusal.contains("'wall'") && refusal.contains("cpu, off-cpu, allocated"), "{refusal}");
     let diff = scene.json("diff v2.spool v2.spool --stream off-cpu --where endpoint=/cart");

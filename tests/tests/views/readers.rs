@@ -118,7 +118,10 @@ fn firefox_track(scene: &Scene, choice: &str) -> Value {
     assert!(answer.status.success() && stopped.status.success(), "{loaded:?}\n{answer:?}");
     let functions = parse(&String::from_utf8_lossy(&answer.stdout))["functions"].take();
     let counts = |it: &Value| {
-        (it["name"].as_str().unwrap().to_owned(), json!([it["selfSamples"], it["totalSamples"]]))
+        (
+            it["nameWithLibrary"].as_str().unwrap().to_owned(),
+            json!([it["selfSamples"], it["totalSamples"]]),
+        )
     };
     functions.as_array().unwrap().iter().map(counts).collect()
 }
@@ -129,6 +132,13 @@ fn firefox_finds_totals_and_the_hottest_function() {
         json!({ "main": [0, 700], "parse": [100, 500], "hash": [400, 400], "render": [200, 200] });
     assert_eq!(firefox(&Scene::shop()), expected);
     assert_eq!(firefox(&Scene::waits())["lock"], json!([0, 2000]));
+}
+
+#[test]
+fn firefox_finds_a_function_for_each_library() {
+    let functions = firefox(&crate::libraries::swapped());
+    let parsers = [&functions["libjson.so.1!parse"], &functions["libxml-0a1b.so!parse"]];
+    assert_eq!(parsers, [&json!([900, 900]), &json!([100, 100])], "{functions}");
 }
 
 #[test]

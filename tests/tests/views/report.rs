@@ -54,6 +54,69 @@ fn the_tree_indents_only_where_it_forks() {
 }
 
 #[test]
+fn the_tree_can_be_inverted_and_rooted_at_a_function() {
+    let scene = Scene::shop();
+    for (options, expected) in [
+        (
+            "--tree --invert --min-percent 25",
+            "40.0% ├ hash|40.0% │ parse|40.0% │ main|25.0% └ sys_write|25.0% reply|25.0% main",
+        ),
+        ("--tree --root parse --min-percent 60", "50.0% 10.0% parse|40.0% 40.0% hash"),
+        ("--root render", "20.0% 0.0% render|20.0% 0.0% render|20.0% 20.0% render"),
+        ("--root parse --invert", "50.0% parse|50.0% main"),
+    ] {
+        let tree = scene.run(&format!("report {options}"));
+        let rows = tree.lines().skip(3).filter(|it| !it.contains("Without"));
+        let rows: Vec<_> =
+            rows.map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        assert_eq!(rows.join("|"), expected, "{tree}");
+    }
+    // A wait belongs to the function that waits, as in the ranking.
+    assert_eq!(Scene::waits().json("report --invert")["nodes"][0]["name"], "lock");
+}
+
+#[test]
+fn the_processes_of_a_build_add_up_by_program() {
+    let mut spool = Spool::new(Mode::Cpu, 0);
+    for (pid, program) in (1..).zip(["cc1", "cc1", "cc1", "cc1plus", "x86_64-linux-gnu-as"]) {
+        let thread = spool.thread_of(program, pid, pid, "main");
+        spool.run(thread, "main", 20);
+    }
+    let scene = Scene::new(spool);
+    let rows = ["60.0% 60.0% 600 ms cc1 3", "20.0% 20.0% 200 ms x86_64-linux-gnu-as 1"];
+    assert_lines(&scene.run("report --by program"), &rows);
+    for (filter, samples) in
+        [("--process cc1", 60), ("--where program=cc1", 60), ("--process x86_64-linux-gnu-as", 20)]
+    {
+        assert_eq!(scene.json(&format!("report {filter}"))["profile"]["samples"], samples);
+    }
+}
+
+#[test]
+fn keys_combine() {
+    let scene = Scene::shop();
+    let rows = ["0.0% 70.0% 0 ns shop 10/10 main shop", "0.0% 25.0% 0 ns io 20/11 main shop"];
+    assert_lines(&scene.run("report --by thread,function"), &rows);
+    assert_lines(&scene.run("report --by dso,sym"), &["25.0% 25.0% 2.50 s [kernel] sys_write"]);
+    let json = scene.json("report --by function,process");
+    assert_eq!(json["by"], "function,process");
+    let keys = json!([{ "name": "hash", "place": "shop" }, { "name": "shop", "place": "10" }]);
+    assert_eq!(json["rows"][0]["keys"], keys);
+    let own = json["rows"].as_array().unwrap().iter().map(|it| it["self"]["samples"].as_u64());
+    assert_eq!(own.sum::<Option<u64>>(), Some(1000));
+    let diff = scene.run("diff stackpulse.spool stackpulse.spool --noise --by thread,function");
+    assert!(diff.contains("io / sys_write"), "{diff}");
+}
+
+#[test]
+fn the_input_can_be_named_as_for_perf_and_be_packed() {
+    let scene = Scene::shop();
+    let expected = scene.run("report");
+    succeed(std::process::Command::new("gzip").arg(scene.path("stackpulse.spool")));
+    assert_eq!(scene.run("report --stdio -i stackpulse.spool.gz"), expected);
+}
+
+#[test]
 fn source_lines_get_their_shares() {
     let scene = Scene::shop();
     assert_lines(&scene.run("report --source parse"), &["40.0% 20"]);
@@ -150,7 +213,18 @@ fn info_accounts_for_every_sample() {
 #[test]
 fn no_view_passes_control_characters_on() {
     let scene = Scene::hostile();
-    let reports = ["", "--by thread", "--by line", "--tree", "--callers .", "--source .", "--json"];
+    let reports = [
+        "",
+        "--by thread",
+        "--by line",
+        "--tree",
+        "--callers .",
+        "--source .",
+        "--json",
+        "--by site,program",
+        "--invert",
+        "--over-time",
+    ];
     let others = ["info", "info --json", "diff stackpulse.spool stackpulse.spool --noise"];
     let exports = ["folded", "svg", "flamegraph", "firefox", "speedscope"];
     let commands = (reports.map(|it| format!("report {it}")).into_iter())

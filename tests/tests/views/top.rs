@@ -91,6 +91,20 @@ fn row(screen: &str, index: usize) -> &str {
 }
 
 #[test]
+fn without_bpf_it_says_so() {
+    let terminal = Terminal::start("--capture perf", "heavy");
+    terminal.wait_for("the note", |screen| screen.contains("without BPF"));
+}
+
+#[test]
+fn it_shows_a_functions_instructions() {
+    let terminal = Terminal::start("", "heavy");
+    terminal.press("a", |screen| screen.contains("The hottest loop") && screen.contains("└─"));
+    terminal.press("End", |screen| screen.contains(" ret"));
+    terminal.press("Escape", |screen| row(screen, 0).contains("heavy"));
+}
+
+#[test]
 fn it_sorts_filters_pauses_and_shows_callers() {
     let terminal = Terminal::start("", "heavy");
     terminal.wait_for("the name as text", |screen| screen.contains("a?]2;owned?b"));
@@ -131,6 +145,21 @@ fn it_switches_streams_and_starts_on_the_one_that_is_asked_for() {
 }
 
 #[test]
+fn it_lists_processes_and_opens_one() {
+    let terminal = Terminal::start("--by process", "");
+    let pid = terminal.target.id().to_string();
+    let lists_it = |screen: &str| {
+        let mut rows = screen.lines().skip_while(|line| !line.contains("PID")).skip(1);
+        rows.next().is_some_and(|row| row.contains("100.0%") && row.contains(&pid))
+    };
+    terminal.wait_for("the process", lists_it);
+    terminal
+        .press("Enter", |screen| screen.contains(&format!("({pid})")) && screen.contains("heavy"));
+    terminal.press("Escape", lists_it);
+    terminal.press("v v", |screen| screen.contains(&format!("{pid}/{pid}")));
+}
+
+#[test]
 fn it_ends_when_its_terminal_closes() {
     let terminal = Terminal::start("", "heavy");
     let pid = fs::read_to_string(terminal.scene.path("top.pid")).unwrap();
@@ -141,8 +170,22 @@ fn it_ends_when_its_terminal_closes() {
 }
 
 #[test]
+fn a_signal_ends_it_while_its_terminal_takes_no_output() {
+    let terminal = Terminal::start("", "heavy");
+    let stop = "import os, sys, termios; termios.tcflow(os.open(sys.argv[1], os.O_NOCTTY), termios.TCOOFF)";
+    let device = terminal.ask("display-message -p #{pane_tty}");
+    succeed(terminal.scene.tool("python3 -c").args([stop, device.trim()]));
+    let pid = fs::read_to_string(terminal.scene.path("top.pid")).unwrap();
+    succeed(terminal.scene.tool("sh -c").arg(format!("kill -TERM {pid}")));
+    let has_ended = || fs::read_link(format!("/proc/{}/exe", pid.trim())).is_err();
+    stackpulse_tests::wait_until("top has ended", has_ended);
+}
+
+#[test]
 fn it_restores_the_terminal_however_it_ends() {
-    let endings: [fn(&mut Terminal); 3] = [
+    let endings: [fn(&mut Terminal); 5] = [
+        |terminal| drop(succeed(terminal.scene.tool("sh -c").arg("kill -HUP $(cat top.pid)"))),
+        |terminal| drop(succeed(terminal.scene.tool("sh -c").arg("kill -INT $(cat top.pid)"))),
         |terminal| drop(terminal.ask("send-keys C-c")),
         |terminal| drop(succeed(terminal.scene.tool("sh -c").arg("kill -TERM $(cat top.pid)"))),
         |terminal| terminal.target.kill().unwrap(),
@@ -155,12 +198,15 @@ fn it_restores_the_terminal_however_it_ends() {
 }
 
 #[test]
-fn it_ends_with_its_command_and_takes_its_status() {
+fn it_ends_with_its_command_and_passes_on_its_output_and_status() {
     let scene = Scene::shop();
-    let line = format!("'{}' top -- sh -c 'exit 3'", scene.command("").get_program().display());
+    let command = "sh -c 'echo result; echo complaint >&2; exit 3'";
+    let line = format!("'{}' top -- {command}", scene.command("").get_program().display());
     let mut script = scene.tool("script --quiet --return /dev/null --command");
     let output = script.arg(line).env("TERM", "xterm").output().unwrap();
-    let is_told = String::from_utf8_lossy(&output.stdout).contains("The command has exited");
+    let shown = String::from_utf8_lossy(&output.stdout);
+    let is_told =
+        ["result\r\ncomplaint", "The command has exited"].iter().all(|it| shown.contains(it));
     assert!(is_told && output.status.code() == Some(3), "{output:?}");
 }
 

@@ -1,9 +1,19 @@
 //! Spools with chosen contents, for the readers' tests and benchmarks. They are written from the
 //! format's specification, with none of the product's code.
 
+mod busy_host;
+mod encoding;
+mod large;
+mod memory;
+mod waits;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
+
+pub use busy_host::write_busy_host;
+use encoding::{block, columns, counted, header, numbers, section, zigzag};
+pub use encoding::{rfc_3339, rotated_name};
 
 /// The weight of an ordinary sample, in nanoseconds.
 pub const PERIOD: u64 = 10_000_000;
@@ -31,6 +41,8 @@ pub enum State {
     Sleeping,
     /// In an uninterruptible one.
     DiskWait,
+    /// Waiting for Python's global lock.
+    GilWait = 4,
 }
 
 /// A recording in the making.
@@ -44,16 +56,18 @@ pub struct Spool {
     threads: u64,
     /// Sections that wait for the next block.
     sections: Vec<u8>,
-    /// Time, thread, stack, CPU, state, weight, stream, and label set + 1.
-    samples: Vec<[u64; 8]>,
+    /// Time, thread, stack, CPU, state, weight, stream, label set + 1, interval, link + 1 and change.
+    samples: Vec<[u64; 11]>,
     /// The stream and the label set + 1 of the next samples.
     selected: [u64; 2],
     label_sets: u64,
+    links: u64,
     is_format_2: bool,
     /// Written last, as the format allows.
     namings: Vec<Vec<u8>>,
     blocks: Vec<u8>,
     end_us: u64,
+    libraries: u64,
 }
 
 impl Spool {
@@ -65,50 +79,47 @@ impl Spool {
     }
 
     fn with_header(header: Vec<u8>) -> Self {
-        let images = [("/opt/shop", &[0xab, 0xcd][..]), ("[kernel]", &[]), ("[jit]", &[])];
-        let images = images.map(|(path, id)| [counted(path.as_bytes()), counted(id)].concat());
         let mut spool = Self { header, ..Self::default() };
         spool.flush();
-        spool.sections = section(3, &[numbers([0]), images.concat()].concat());
+        spool.set_build_id(&[0xab, 0xcd]);
         spool
     }
 
     /// Puts it in format 2, with these labels and with streams of these names. A name other than
-    /// `cpu` and `off-cpu` gives a stream of bytes.
+    /// `cpu`, `off-cpu`, `wall`, `calls:handle`, `cycles` and `instructions` gives a stream of bytes.
     #[must_use]
     pub fn with_streams(delay: u64, names: &[&str], labels: &[(&str, &str)]) -> Self {
-        let pairs = |pairs: &[(&str, &str)]| {
-            let texts = pairs.iter().flat_map(|(key, value)| [key, value]);
-            counted(&texts.flat_map(|text| counted(text.as_bytes())).collect::<Vec<_>>())
-        };
-        let start = numbers([0, (START + delay) * 1_000_000_000]);
-        let id = counted(&u128::from(delay).to_be_bytes());
-        let mut body = [id, start, pairs(labels), numbers([names.len() as u64])].concat();
-        for &name in names {
-            let (unit, attributes): (_, &[_]) = match name {
-                "cpu" => ("nanoseconds", &[("title", "CPU time"), ("counts", "samples")]),
-                "off-cpu" => ("nanoseconds", &[("title", "off-CPU time"), ("waits", "yes")]),
-                _ => ("bytes", &[]),
-            };
-            let [name, unit] = [name, unit].map(|text| counted(text.as_bytes()));
-            body.extend([name, unit, numbers([PERIOD]), pairs(attributes)].concat());
-        }
-        Self { is_format_2: true, ..Self::with_header(section(12, &body)) }
+        Self { is_format_2: true, ..Self::with_header(header(delay, names, labels, PERIOD)) }
     }
 
     /// Chooses the stream and the labels of the samples that follow.
     pub fn select(&mut self, stream: u64, labels: &[(&str, &str)]) {
-        let keys: Vec<u64> = labels.iter().map(|(key, _)| self.string(key)).collect();
-        let values = labels.iter().map(|(_, value)| self.string(value)).collect();
-        let set = columns([vec![labels.len() as u64], keys, values]);
-        self.define(section(16, &[numbers([self.label_sets]), set].concat()));
+        self.define_labels(16, self.label_sets, labels);
         self.label_sets += 1;
         self.selected = [stream, self.label_sets];
     }
 
+    /// Gives labels, such as its pod, to the thread that is defined next.
+    pub fn label_next_thread(&mut self, labels: &[(&str, &str)]) {
+        self.define_labels(20, self.threads, labels);
+    }
+
+    fn define_labels(&mut self, tag: u64, id: u64, labels: &[(&str, &str)]) {
+        let keys: Vec<u64> = labels.iter().map(|(key, _)| self.string(key)).collect();
+        let values = labels.iter().map(|(_, value)| self.string(value)).collect();
+        let set = columns([vec![labels.len() as u64], keys, values]);
+        self.define(section(tag, &[numbers([id]), set].concat()));
+    }
+
     /// Defines a thread of the process `shop`, in a cgroup and a container named after its pid.
     pub fn thread(&mut self, pid: u64, tid: u64, name: &str) -> u64 {
-        let texts = [name, "shop", "/opt/shop", &format!("/slice/{pid}"), &format!("c{pid}")];
+        self.thread_of("shop", pid, tid, name)
+    }
+
+    /// The same for another program.
+    pub fn thread_of(&mut self, program: &str, pid: u64, tid: u64, name: &str) -> u64 {
+        let (process, path) = (&program[..program.len().min(15)], format!("/opt/{program}"));
+        let texts = [name, process, &path, &format!("/slice/{pid}"), &format!("c{pid}")];
         let texts = texts.map(|text| self.string(text));
         self.sections
             .extend(section(6, &numbers([self.threads, pid, tid].into_iter().chain(texts))));
@@ -120,7 +131,8 @@ impl Spool {
     ///
     /// A frame is `[truncated]`, `?` (no name), or `function@file:line`, where the place is optional
     /// and ` + ` adds an inlined function. A prefix makes it kernel (`k:`), JIT (`j:`), interpreted
-    /// (`i:`) or evaluator (`e:`) code.
+    /// (`i:`) or evaluator (`e:`) code, or puts it in a library (``/lib/libz.so` ``). In place of
+    /// `?`, `0xADDRESS` also gives the address. `~N` at the end gives the code of its tier.
     pub fn stack(&mut self, frames: &str) -> u64 {
         frames.split('|').fold(None, |caller, frame| Some(self.call(caller, frame))).unwrap_or(0)
     }
@@ -146,14 +158,22 @@ impl Spool {
             [("k:", 1, 1), ("j:", 2, 2), ("i:", 3, 0), ("e:", 4, 0), ("[truncated]", 63, 0)];
         let (prefix, kind, image) =
             kinds.into_iter().find(|it| text.starts_with(it.0)).unwrap_or(("", 0, 0));
-        let address = zigzag(0, 0x1000 + 16 * id);
+        let text = &text[prefix.len()..];
+        let tiered =
+            text.rsplit_once('~').and_then(|(text, tier)| Some((text, tier.parse().ok()?)));
+        let (text, tier) = tiered.unwrap_or((text, 0));
+        let (image, symbols) = match text.split_once('`') {
+            Some((path, symbols)) if path.starts_with(['/', '[']) => (self.library(path), symbols),
+            _ => (image, text),
+        };
+        let own = symbols.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok());
+        let address = zigzag(0, own.unwrap_or(0x1000 + 16 * id));
         self.define(section(
             4,
-            &[numbers([id]), columns([[kind << 1], [image], [address]])].concat(),
+            &[numbers([id]), columns([[kind << 1], [image], [address], [tier]])].concat(),
         ));
 
-        let symbols = &text[prefix.len()..];
-        if !matches!(symbols, "" | "?") {
+        if own.is_none() && !matches!(symbols, "" | "?") {
             let (mut functions, mut files, mut lines) = (Vec::new(), Vec::new(), Vec::new());
             for symbol in symbols.split(" + ") {
                 let (function, place) = symbol.split_once('@').unwrap_or((symbol, ""));
@@ -167,6 +187,14 @@ impl Spool {
             self.namings
                 .push(section(7, &columns([frame, offset, depth, functions, files, lines])));
         }
+        id
+    }
+
+    fn library(&mut self, path: &str) -> u64 {
+        // The first three are in every spool.
+        let id = 3 + self.libraries;
+        self.libraries += 1;
+        self.define(section(3, &[numbers([id]), counted(path.as_bytes()), counted(&[])].concat()));
         id
     }
 
@@ -190,16 +218,50 @@ impl Spool {
     /// Adds one sample.
     pub fn sample(&mut self, time_us: u64, thread: u64, stack: u64, state: State, weight: u64) {
         let [stream, labels] = self.selected;
-        self.samples.push([time_us, thread, stack, 0, state as u64, weight, stream, labels]);
+        self.samples.push([
+            time_us,
+            thread,
+            stack,
+            0,
+            state as u64,
+            weight,
+            stream,
+            labels,
+            0,
+            0,
+            0,
+        ]);
         self.end_us = self.end_us.max(time_us + PERIOD / 1000);
         if self.samples.len() == SAMPLES_PER_BLOCK {
             self.flush();
         }
     }
 
+    /// Gives the program another build ID. Nothing may have been defined yet.
+    pub fn set_build_id(&mut self, id: &[u8]) {
+        let images = [("/opt/shop", id), ("[kernel]", &[]), ("[jit]", &[])];
+        let images = images.map(|(path, id)| [counted(path.as_bytes()), counted(id)].concat());
+        self.sections = section(3, &[numbers([0]), images.concat()].concat());
+    }
+
+    /// Reports that the first stream's period is `period` from now on.
+    pub fn change_period(&mut self, period: u64) {
+        self.define(section(18, &numbers([self.end_us * 1000, 0, period])));
+    }
+
+    /// Makes the recording go on after its last sample.
+    pub fn last_until(&mut self, time_us: u64) {
+        self.end_us = self.end_us.max(time_us);
+    }
+
     /// Reports that samples found their ring full.
     pub fn lose(&mut self, count: u64) {
         self.define(section(9, &numbers([0, 0, count])));
+    }
+
+    /// Adds a warning of the recorder.
+    pub fn note(&mut self, text: &str) {
+        self.define(section(10, &counted(text.as_bytes())));
     }
 
     fn define(&mut self, mut section: Vec<u8>) {
@@ -221,14 +283,20 @@ impl Spool {
         }
         let mut body = columns(fields);
         if self.is_format_2 {
-            body.extend(columns([vec![], column(6), vec![], column(7)]));
+            body.extend(columns([
+                vec![],
+                column(6),
+                column(8),
+                column(7),
+                column(9),
+                vec![],
+                column(10),
+            ]));
         }
         let plain =
             [self.header.clone(), std::mem::take(&mut self.sections), section(8, &body)].concat();
         let data = zstd::bulk::compress(&plain, 1).expect("compressing to memory does not fail");
-        let lengths = [data.len() as u32, plain.len() as u32, crc32fast::hash(&data)];
-        let head = [b"\xf5BLK", lengths.map(u32::to_le_bytes).as_flattened()].concat();
-        self.blocks.extend([&head[..], &crc32fast::hash(&head).to_le_bytes(), &data].concat());
+        self.blocks.extend(block(&data, plain.len()));
     }
 
     /// Ends the recording and writes it.
@@ -245,65 +313,4 @@ impl Spool {
         let version = (1 + u32::from(self.is_format_2)).to_le_bytes();
         fs::write(path, [b"STKPULSE", &version[..], &self.blocks].concat())
     }
-
-    /// A large service: `stacks` distinct stacks of about 25 frames in 8 threads, each sampled at
-    /// least once and some far more often, at 40,000 samples a second.
-    #[must_use]
-    pub fn large(stacks: usize, samples: u64) -> Self {
-        let (mut spool, mut random) = (Self::new(Mode::Cpu, 0), fastrand::Rng::with_seed(1));
-        let threads: Vec<u64> =
-            (0..8).map(|n| spool.thread(1, 1 + n, &format!("worker-{n}"))).collect();
-        let mut callers =
-            vec![(0..12).fold(None, |caller, n| Some(spool.call(caller, &format!("start_{n}"))))];
-        let mut leaves = Vec::new();
-        while leaves.len() < stacks {
-            let (mut stack, known) = (callers[random.usize(..callers.len())], spool.stacks.len());
-            for _ in 0..random.u32(1..4) {
-                let (function, line) = (random.u32(..5000), random.u32(1..5));
-                let module = function / 50;
-                let frame = format!(
-                    "shop::module_{module}::function_{function}@src/module_{module}.rs:{line}"
-                );
-                stack = Some(spool.call(stack, &frame));
-                callers.push(stack);
-            }
-            leaves.extend(stack.filter(|_| spool.stacks.len() > known));
-        }
-        random.shuffle(&mut leaves);
-        for n in 0..samples {
-            let skewed = (random.f64().powi(4) * stacks as f64) as usize;
-            let pick = if n < stacks as u64 { n as usize } else { skewed };
-            spool.sample(n * 25, threads[pick % 8], leaves[pick], State::Running, PERIOD);
-        }
-        spool
-    }
-}
-
-fn numbers(values: impl IntoIterator<Item = u64>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for mut value in values {
-        while value >= 0x80 {
-            bytes.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        bytes.push(value as u8);
-    }
-    bytes
-}
-
-fn zigzag(previous: u64, value: u64) -> u64 {
-    let step = value.wrapping_sub(previous) as i64;
-    ((step << 1) ^ (step >> 63)) as u64
-}
-
-fn counted(bytes: &[u8]) -> Vec<u8> {
-    [&numbers([bytes.len() as u64]), bytes].concat()
-}
-
-fn columns<const N: usize>(columns: [impl IntoIterator<Item = u64>; N]) -> Vec<u8> {
-    columns.map(|column| counted(&numbers(column))).concat()
-}
-
-fn section(tag: u64, body: &[u8]) -> Vec<u8> {
-    [numbers([tag]), counted(body)].concat()
 }
