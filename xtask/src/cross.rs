@@ -16,12 +16,14 @@ const PACKAGES: &str =
 /// The cases without x86 code, that need no other compilers than GCC and Go.
 const CASES: &str = "compressed-zlib coroutines cxx-templates debug-frame-only debuglink \
     deep-recursion deleted dlopen-reuse exec fork go-stripped inline-gcc lld main-exited \
-    mount-namespace no-eh-frame-hdr noreturn odd-comm pid-namespace pie plt replaced-launch \
-    signal-altstack signal-timer sparse-frame split-dwarf static stripped-library syscall \
-    threads-named time-split vdso";
+    mount-namespace new-thread no-eh-frame-hdr noreturn odd-comm pid-namespace pie plt \
+    replaced-launch signal-altstack signal-timer sparse-frame split-dwarf static \
+    stripped-library syscall threads-named time-split vdso";
 /// The other groups of tests that run, and their workloads.
-const GROUPS: &str = "aarch64::|hidden::|modules::|python::both|targets::|waits::";
-const WORKLOADS: &str = "aarch64 bpf-spin deadlock grant rare-waits waits";
+const GROUPS: &str = "aarch64::|annotate::|events::|heap::|hidden::|java::|memory::resident|modules::\
+    |probes::|python::both|runtimes::|targets::|tasks::|waits::|wakers::";
+const WORKLOADS: &str = "aarch64 bpf-spin deadlock goroutines grant heap hot-loop java known-events languages otel \
+    php probed rare-waits resident waits wakers";
 
 /// The standard library is built from source, since not every machine can fetch one.
 pub fn cargo_build() -> Result<Command> {

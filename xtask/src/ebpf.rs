@@ -12,14 +12,24 @@ use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol};
 
 use crate::shell::{Run, command, conda, once, path_with, root};
 
-const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
+/// Those named `legacy` are built with that feature.
+const OBJECTS: [&str; 4] = ["x86_64", "x86_64-legacy", "aarch64", "aarch64-legacy"];
 const LINKER: &str = "bpf-linker@0.13.0";
 
-/// Builds the objects. With `check`, only compares them with the committed ones.
-pub fn build(check: bool) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fail if the committed objects are stale, and change nothing
+    #[arg(long)]
+    check: bool,
+    /// Build only this object
+    #[arg(long, value_name = "OBJECT", value_parser = OBJECTS)]
+    only: Option<String>,
+}
+
+pub fn build(&Args { check, ref only }: &Args) -> Result<()> {
     let path = path_with(linker()?.join("bin"));
-    for arch in ARCHITECTURES {
-        cargo("build", arch)?.env("PATH", &path).run()?;
+    for name in OBJECTS.into_iter().filter(|name| only.as_ref().is_none_or(|only| only == name)) {
+        cargo("build", name)?.env("PATH", &path).run()?;
         let built = target_dir().join("bpfel-unknown-none/bpf/libstackpulse_ebpf.so");
         let built = without_dwarf(&fs::read(built)?)?;
         let mut symbols = ElfFile64::<LE>::parse(&*built)?
@@ -28,7 +38,12 @@ pub fn build(check: bool) -> Result<()> {
             .collect::<Result<Vec<_>, _>>()?;
         symbols.retain(|name| name.contains("panicking"));
         ensure!(symbols.is_empty(), "the verifier refuses code that can panic: {symbols:?}");
-        let committed = root().join(format!("stackpulse-user/bpf/{arch}.o"));
+        if let Some(excess) = crate::ebpf_stack::excess(&built)? {
+            // Such an object is still of use for trials on a new kernel.
+            ensure!(!check, "{name}: {excess}");
+            eprintln!("error: old kernels will refuse {name}, and so will `--check`: {excess}");
+        }
+        let committed = root().join(format!("stackpulse-user/bpf/{name}.o"));
         if check {
             ensure!(
                 loaded_parts(&built)? == loaded_parts(&fs::read(&committed)?)?,
@@ -43,16 +58,15 @@ pub fn build(check: bool) -> Result<()> {
 }
 
 pub fn clippy() -> Result<()> {
-    ARCHITECTURES
-        .iter()
-        .try_for_each(|arch| cargo("clippy", arch)?.args(["--", "-Dwarnings"]).run())
+    OBJECTS.iter().try_for_each(|name| cargo("clippy", name)?.args(["--", "-Dwarnings"]).run())
 }
 
 fn target_dir() -> PathBuf {
     root().join("target/ebpf")
 }
 
-fn cargo(action: &str, arch: &str) -> Result<Command> {
+fn cargo(action: &str, object: &str) -> Result<Command> {
+    let (arch, features) = object.split_once('-').unwrap_or((object, ""));
     let library = rust_source()?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -70,12 +84,19 @@ fn cargo(action: &str, arch: &str) -> Result<Command> {
     // Only our own crates are told the architecture, so the objects share one build of the rest.
     // We use nothing of aya-ebpf that differs, and fix its choice so that all hosts build the same.
     for package in ["stackpulse-common", "stackpulse-ebpf"] {
-        let flag = format!("--cfg=bpf_target_arch=\"{arch}\"");
-        cargo.arg(format!("--config=profile.bpf.package.{package}.rustflags=['{flag}']"));
+        let mut flags = format!("'--cfg=bpf_target_arch=\"{arch}\"'");
+        if package == "stackpulse-ebpf" && !features.is_empty() {
+            // Otherwise each `memset` is a call. Before Linux 6.0, AArch64 allows none beside a tail call.
+            flags += ", '-Clink-arg=--disable-expand-memcpy-in-order'";
+        }
+        cargo.arg(format!("--config=profile.bpf.package.{package}.rustflags=[{flags}]"));
     }
     cargo
+        .args(["--features", features])
         .arg("-Zprofile-rustflags")
         .env("AYA_BPF_TARGET_ARCH", "x86_64")
+        // A user's setting would divide the crate into other units, and so give other code.
+        .env("CARGO_INCREMENTAL", "0")
         .env("CARGO_TARGET_DIR", target_dir())
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     allow_build_std(&mut cargo, &library);
@@ -142,7 +163,8 @@ fn without_dwarf(object: &[u8]) -> Result<Vec<u8>> {
     for section in &mut sections[1..] {
         let name = file.elf_section_table().section_name(LE, section)?;
         let is_dwarf = name.strip_prefix(b".rel").unwrap_or(name).starts_with(b".debug_");
-        if is_dwarf {
+        // aya would parse these relocations at each start, and use none.
+        if is_dwarf || name == b".rel.BTF.ext" {
             section.sh_size.set(LE, 0);
         }
         let contents = section.data(LE, object)?;

@@ -11,25 +11,34 @@ use clap::ValueEnum;
 use serde_json::Value;
 use stackpulse_tests::fixture;
 
-use crate::cross;
 use crate::shell::{Run, apt, command, root};
+use crate::{cross, runtimes};
 
-const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-utils zstd";
+pub const PACKAGES: &str = "cpio e2fsprogs kmod libelf1 make qemu-system-x86 xz-utils zstd";
 /// The test programs that run in a guest.
 const SUITES: [&str; 2] = ["guest", "live"];
 /// What the usual run takes from the AArch64 guest: its own tests, and some for each BPF program.
-const ARM64_SAMPLE: &str = "aarch64:: cases::exec cases::fork go_stripped lines_of_addr2line \
-    off_cpu python::both signal_timer syscall stuck";
-/// What it leaves out of the others: the cases in which no kernel has a part.
-const USER_SPACE_CASES: &str = "^cases::(r#)?(asm_no_cfi|cfa_register|compressed_zlib|\
-    cxx_overloads|cxx_templates|debug_frame_only|debug_kinds|debuglink|hostile_files|inline_gcc|\
-    inline_scopes|layouts|lld|musl|no_eh_frame_hdr|no_tables|noreturn|over_aligned|plt|plt_kinds|\
-    runtime_edges|rust_v0|same_name|split_dwarf|static|stripped_library)$";
+const ARM64_SAMPLE: &str = "aarch64:: annotate:: cases::exec cases::fork emulated_counters \
+    every_event go_stripped has_its_waker heap::a_command heap::a_static lines_of_addr2line new_thread off_cpu python::both \
+    resident_memory_is signal_timer slow_calls_are stuck syscall tasks::goroutines";
+/// And from Linux 5.10: some for each thing that the legacy object does in its own way.
+const LEGACY_SAMPLE: &str = "cases::coroutines cases::fork cases::syscall calls_are_counted doctor every_event \
+    go_stripped has_its_waker heap::a_static python::both_threads resident stuck tasks::";
+/// What it leaves out of the others: the long tests, and the cases in which no kernel has a part.
+const UNUSUAL: &str = "::full::|one_thread_alone_still|\
+    ^cases::without_bpf::(r#)?(deep_recursion|deleted|epilogue|exec|main_exited|\
+    signal_altstack)$|^cases::(r#)?(asm_no_cfi|cfa_register|compressed_zlib|\
+    cxx_overloads|cxx_templates|debug_frame_only|debug_kinds|debuglink|epilogue|hostile_files|\
+    inline_gcc|inline_scopes|layouts|lld|musl|no_eh_frame_hdr|no_tables|noreturn|over_aligned|plt|plt_kinds|\
+    runtime_edges|rust_v0|same_name|skipped_frames|split_dwarf|static|stripped_library|zip_member)$";
 /// Matches no test.
 const NONE: &str = "^$";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Guest {
+    /// The oldest that BPF works on. It gets the legacy object
+    #[value(name = "5.10")]
+    Linux5_10,
     #[value(name = "6.1")]
     Linux6_1,
     #[value(name = "6.12")]
@@ -52,7 +61,11 @@ impl Guest {
 
     /// One of the scripts in `xtask/vm`, for this guest.
     pub fn script(self, name: &str) -> Command {
-        let series = if self == Self::Linux6_1 { "6.1" } else { "6.12" };
+        let series = match self {
+            Self::Linux5_10 => "5.10",
+            Self::Linux6_1 => "6.1",
+            _ => "6.12",
+        };
         let mut script = command(&format!("bash xtask/vm/{name} {series}"));
         script
             .env("VM_ARCH", if self.is_arm64() { "arm64" } else { "amd64" })
@@ -137,25 +150,32 @@ pub fn prepare_usual() -> Result<()> {
     apt(PACKAGES)?;
     // Only this one does not wait for cargo's lock on the host's own build.
     Guest::Arm64.prepare(&[], NONE)?;
-    [Guest::Linux6_1, Guest::Linux6_12]
+    [Guest::Linux5_10, Guest::Linux6_1, Guest::Linux6_12]
         .into_iter()
         .try_for_each(|guest| guest.script("fixture/build.sh").read().map(drop))
 }
 
-/// Most tests on x86-64, and a sample of them on AArch64.
+/// Most tests on 6.1 and 6.12, and a sample of them on 5.10 and on AArch64.
 pub fn test_usual() -> Result<()> {
-    let sample: Vec<String> = ARM64_SAMPLE.split_whitespace().map(Into::into).collect();
+    let words =
+        |sample: &str| -> Vec<String> { sample.split_whitespace().map(Into::into).collect() };
     side_by_side(vec![
-        (Guest::Linux6_1, Guest::Linux6_1.prepare(&[], USER_SPACE_CASES)?),
-        (Guest::Linux6_12, Guest::Linux6_12.prepare(&[], USER_SPACE_CASES)?),
-        (Guest::Arm64, Guest::Arm64.prepare(&sample, NONE)?),
+        (Guest::Linux5_10, Guest::Linux5_10.prepare(&words(LEGACY_SAMPLE), NONE)?),
+        (Guest::Linux6_1, Guest::Linux6_1.prepare(&[], UNUSUAL)?),
+        (Guest::Linux6_12, Guest::Linux6_12.prepare(&[], UNUSUAL)?),
+        (Guest::Arm64, Guest::Arm64.prepare(&words(ARM64_SAMPLE), NONE)?),
     ])
 }
 
-/// The tests whose names contain one of `names`, or all.
+/// The tests whose names contain one of `names`, or all. These guests have Debian's runtimes.
 pub fn test(guests: &[Guest], names: &[String]) -> Result<()> {
-    let machines = guests.iter().map(|&guest| Ok((guest, guest.prepare(names, NONE)?)));
-    side_by_side(machines.collect::<Result<_>>()?)
+    let runtimes = runtimes::guest_packages()?;
+    let machine = |&guest: &Guest| {
+        let mut boot = guest.prepare(names, NONE)?;
+        boot.env("VM_PACKAGES", &runtimes);
+        Ok((guest, boot))
+    };
+    side_by_side(guests.iter().map(machine).collect::<Result<_>>()?)
 }
 
 /// A guest's clock counts its instructions, so it does not notice that it shares a CPU.

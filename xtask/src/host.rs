@@ -55,6 +55,11 @@ pub fn build() -> Result<Vec<Suite>> {
     Ok(suites)
 }
 
+pub fn has_test(suites: &[Suite], is_meant: impl Fn(&str) -> bool) -> Result<bool> {
+    let lists = suites.iter().map(Suite::list).collect::<Result<Vec<_>>>()?;
+    Ok(lists.iter().flatten().any(|test| is_meant(test)))
+}
+
 /// Runs the wanted tests of these turns to the end, whichever fail. Returns how many there are.
 pub fn test(suites: &[Suite], turns: &[Turn], is_wanted: impl Fn(&str) -> bool) -> Result<usize> {
     let (mut count, mut failed) = (0, Vec::new());

@@ -4,33 +4,62 @@ use std::fmt::Write;
 use std::fs::{self, File};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use stackpulse_tests::lines::{self, Location};
+use stackpulse_tests::program;
 
-use crate::guest::Guest;
-use crate::shell::{Run, command};
+use crate::guest::{self, Guest};
+use crate::shell::{Run, apt, command};
 
 const MODULES: [&str; 2] = ["lz4hc_compress", "zram"];
 
-/// Compresses into a RAM disk, once in the open and once with the kernel's addresses hidden.
-const SCRIPT: &str = r#"
+/// Compresses into a RAM disk, and records that once in the open and once with the kernel's addresses
+/// hidden. The load is no child of the recorder, or its CPU time would count as that one's.
+const SCRIPT: &str = r"
 set -e
 /sbin/modprobe -a lz4hc_compress zram
 echo lz4hc >/sys/block/zram0/comp_algorithm; echo 64M >/sys/block/zram0/disksize
 for module in lz4hc_compress zram; do cp -r /sys/module/$module/sections /out/$module; done
+sh -c 'while :; do dd if=/bin/busybox of=/dev/zram0 bs=1M conv=fsync 2>/dev/null; done' &
 for hidden in 0 2; do
     echo $hidden >/proc/sys/kernel/kptr_restrict
-    time -f "kptr_restrict=$hidden: %e s, of which %U s in user mode; peak RSS %M KB" \
-        ./stackpulse-user -q -F 499 --no-user -d 8s -o /out/$hidden.pb.gz -- \
-        sh -c 'while :; do dd if=/bin/busybox of=/dev/zram0 bs=1M conv=fsync 2>/dev/null; done'
+    ./time -a -o /out/costs -f '%e %U %S %M' \
+        ./stackpulse-user -q -F 499 --no-user -d 8s -o /out/$hidden.pb.gz --pid $!
 done
-"#;
+";
+
+/// Of one recording of eight seconds, by the guest's clock.
+pub struct Cost {
+    pub elapsed_s: f64,
+    pub cpu_s: f64,
+    pub rss_mb: f64,
+}
+
+impl Cost {
+    fn parse(line: &str) -> Result<Self> {
+        let numbers: Vec<f64> = line.split(' ').map(str::parse).collect::<Result<_, _>>()?;
+        let [elapsed_s, user_s, system_s, rss_kb] = numbers[..] else { bail!("no cost in {line}") };
+        Ok(Self { elapsed_s, cpu_s: user_s + system_s, rss_mb: rss_kb / 1024.0 })
+    }
+}
 
 pub fn run() -> Result<()> {
-    let (guest, out) = (Guest::Linux6_12, tempfile::tempdir()?);
+    command("cargo build --quiet --locked --workspace --bins").run()?;
+    check(&program()).map(drop)
+}
+
+/// Fails if `program` names an address wrongly. Returns the costs of its two recordings.
+pub fn check(program: &Path) -> Result<Vec<Cost>> {
+    apt(&format!("{} binutils time", guest::PACKAGES))?;
+    let (guest, share, out) = (Guest::Linux6_12, tempfile::tempdir()?, tempfile::tempdir()?);
+    fs::copy(program, share.path().join("stackpulse-user"))?;
+    // The `time` of busybox 1.35 takes the peak RSS for pages, and so shows four times as much.
+    fs::copy("/usr/bin/time", share.path().join("time"))?;
     let debug = guest.script("debug-files.sh").args(MODULES).read()?;
     let mut boot = guest.script("boot.sh");
-    boot.arg(guest.stage()?).arg(SCRIPT).env("VM_DEBUG", &debug).env("VM_OUT", out.path()).run()?;
+    // The guest's clock counts the instructions of all its CPUs, so only with one are CPU times true.
+    boot.arg(share.path()).arg(SCRIPT).env("VM_CPUS", "1");
+    boot.env("VM_DEBUG", &debug).env("VM_OUT", out.path()).run()?;
 
     let out = out.path();
     let find = |name: &str| command("find").arg(&debug).args(["-name", name]).read();
@@ -54,7 +83,7 @@ pub fn run() -> Result<()> {
         wrong += compare(title, &find("vmlinux-*")?, all.iter().filter(in_core), place)?;
     }
     ensure!(wrong == 0, "{wrong} addresses differ");
-    Ok(())
+    fs::read_to_string(out.join("costs"))?.lines().map(Cost::parse).collect()
 }
 
 /// One of [`Location::lines`].

@@ -12,7 +12,8 @@ pub fn run() -> Result<()> {
             test::install()?;
             apt(&[lint::PACKAGES, package::PACKAGES, soak::PACKAGES].join(" "))
         })?;
-        timed("Guests", guest::prepare_usual)
+        timed("Guests", guest::prepare_usual)?;
+        timed("A Debian system, and the schemas of Kubernetes", package::prepare)
     };
     let builds = || {
         timed("The program and its tests", host::build)?;

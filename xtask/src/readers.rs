@@ -1,4 +1,4 @@
-//! The programs that read our exports in tests, and the linters of our JavaScript and Python.
+//! The programs that read our exports and pushes in tests, and the linters of our JavaScript and Python.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 
-use crate::shell::{Run, apt, as_root, command, conda, once, root};
+use crate::shell::{Run, apt, command, conda, once, root, unpack_debs};
 
 const PAGE: &str = "stackpulse-user/src/export/flame/page";
 
@@ -20,7 +20,7 @@ fn folder() -> PathBuf {
 pub fn install() -> Result<()> {
     apt("bsdutils chromium fonts-dejavu-core openssl time tmux")?;
     link(".conda", &conda("readers-conda", "go-nocgo=1.26 nodejs=24 python=3.12 pip")?)?;
-    let npm = once(&versioned("readers-npm", "package-lock.json")?, |prefix| {
+    let npm = once(&versioned("readers-npm", &["package-lock.json"])?, |prefix| {
         fs::create_dir(prefix)?;
         for name in ["package.json", "package-lock.json"] {
             fs::copy(folder().join(name), prefix.join(name))?;
@@ -28,28 +28,36 @@ pub fn install() -> Result<()> {
         tool("npm ci --silent --ignore-scripts")?.current_dir(prefix).run()
     })?;
     link("node_modules", &npm.join("node_modules"))?;
-    let venv = once(&versioned("readers-venv", "requirements.txt")?, |prefix| {
-        Command::new(folder().join(".conda/bin/python")).args(["-m", "venv"]).arg(prefix).run()?;
+    let venv = once(&versioned("readers-venv", &["requirements.txt"])?, |prefix| {
+        // It links to this path, and outlives the checkout.
+        let python = folder().join(".conda/bin/python").canonicalize()?;
+        Command::new(python).args(["-m", "venv"]).arg(prefix).run()?;
         let mut pip = Command::new(prefix.join("bin/pip"));
         pip.args(["install", "--quiet", "-r"]).arg(folder().join("requirements.txt")).run()
     })?;
     link(".venv", &venv)?;
     // Installing the package would start a server.
-    let prometheus = once("prometheus", |prefix| {
-        fs::create_dir(prefix)?;
-        as_root("apt-get -qq update").run()?;
-        command("sh -ec")
-            .arg("apt-get -qq download prometheus; dpkg-deb -x *.deb .")
-            .current_dir(prefix)
-            .run()
-    })?;
+    let prometheus = once("prometheus", |prefix| unpack_debs(prefix, "prometheus"))?;
     link(".prometheus", &prometheus.join("usr"))?;
+    link(".collector", &collector()?)?;
     // Go would build pprof on first use, for each user, unless it is among its own tools.
     let pprof = Path::new(&tool("go env GOTOOLDIR")?.read()?).join("pprof");
     if !pprof.exists() {
         tool("go build -o")?.arg(pprof).arg("cmd/pprof").run()?;
     }
     Ok(())
+}
+
+/// The OpenTelemetry Collector's OTLP receiver. Without optimisation it builds in half the time.
+fn collector() -> Result<PathBuf> {
+    let sources = ["collector/main.go", "collector/go.mod"];
+    once(&versioned("readers-collector", &sources)?, |prefix| {
+        tool("go build -C collector -buildvcs=false -o")?
+            .arg(prefix.join("bin/collector"))
+            .args(["-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w"])
+            .envs([("CGO_ENABLED", "0"), ("GOGC", "400")])
+            .run()
+    })
 }
 
 /// Checks the types, the style and the layout of the flame graph's script and the tests' scripts.
@@ -76,10 +84,12 @@ pub fn tool(line: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// A name that changes with the file that lists what is to be installed.
-fn versioned(name: &str, list: &str) -> Result<String> {
+/// A name that changes with the files that say what is to be installed.
+fn versioned(name: &str, files: &[&str]) -> Result<String> {
     let mut hasher = DefaultHasher::new();
-    fs::read(folder().join(list))?.hash(&mut hasher);
+    for file in files {
+        fs::read(folder().join(file))?.hash(&mut hasher);
+    }
     Ok(format!("{name}-{:08x}", hasher.finish() as u32))
 }
 

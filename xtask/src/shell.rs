@@ -102,6 +102,17 @@ pub fn apt(packages: &str) -> Result<()> {
     Ok(())
 }
 
+/// Unpacks Debian packages into `folder`, without what they depend on.
+pub fn unpack_debs(folder: &Path, packages: &str) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    as_root("apt-get -qq update").run()?;
+    let unpack = "for deb in *.deb; do dpkg-deb -x $deb .; rm $deb; done";
+    command("sh -ec")
+        .arg(format!("apt-get -qq download {packages}; {unpack}"))
+        .current_dir(folder)
+        .run()
+}
+
 /// Makes `cache(name)` with `make`, unless an earlier run has finished that.
 pub fn once(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = cache(name);

@@ -1,16 +1,20 @@
-//! Checks that an agent does not grow while short-lived processes come and go.
+//! Checks that an agent does not grow while services run, and short-lived processes come and go.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
-use stackpulse_tests::{Agent, Running, Session, fixture};
+use stackpulse_tests::{Agent, Running, Session, fixture, program};
 
+use crate::mix::{self, Mix};
 use crate::shell::{Run, apt, command, is_root};
 
 pub const PACKAGES: &str = "bpftool gcc golang-go";
-const MAX_RSS_KB: u64 = 100_000;
+const SHORT_MAX_RSS_KB: u64 = 100_000;
+const PROCESSES_PER_MINUTE: u64 = 2500;
+const ROTATIONS: u64 = 20;
 /// Each measure, and what it may gain besides a tenth.
 const MEASURES: [(&str, u64); 3] =
     [("RSS, KB", 1024), ("Descriptors", 16), ("BPF map entries", 16)];
@@ -19,17 +23,35 @@ const PARTS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run 6,000 processes in 40 seconds, not 50,000 in 20 minutes
+    /// Run only 6,000 brief processes, in 40 seconds, and record only CPU time
     #[arg(long)]
     short: bool,
+    /// How long to run, with 2,500 brief processes a minute
+    #[arg(long, default_value_t = 20, conflicts_with = "short")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    minutes: u64,
+    /// Check this build, instead of making one
+    #[arg(long)]
+    program: Option<PathBuf>,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         ensure!(is_root(), "the soak test records, so run it as root");
         apt(PACKAGES)?;
-        command("cargo build --quiet --locked --workspace").run()?;
-        let (seconds, count, rotate) = if self.short { (40, 6000, 2) } else { (1200, 50_000, 60) };
+        let program = if let Some(program) = self.program {
+            program.canonicalize()?
+        } else {
+            command("cargo build --quiet --locked --workspace").run()?;
+            program()
+        };
+        let (seconds, count, max_rss_kb) = if self.short {
+            (40, 6000, SHORT_MAX_RSS_KB)
+        } else {
+            let max_rss_kb = mix::MAX_RSS_MB as u64 * 1024;
+            (self.minutes * 60, self.minutes * PROCESSES_PER_MINUTE, max_rss_kb)
+        };
+        let mix = (!self.short).then(Mix::prepare).transpose()?;
         let session = Session::with("swarm");
         // Only processes with a runtime get an entry in a BPF hash map.
         let go = fixture::built("go-stripped").join("run");
@@ -38,18 +60,30 @@ impl Args {
             go.display()
         );
         let mut swarm = Running::start(&mut session.shell(&swarm));
-        let agent = Agent::start(&session, &format!("-p {} --rotate {rotate}s", swarm.pid()));
+        let of_mix = mix.as_ref().map(|mix| format!(",{} --mode {}", mix.pid(), mix::MODES));
+        let arguments = format!(
+            "{} --rotate {}s -p {}{}",
+            Agent::UNLIMITED,
+            seconds / ROTATIONS,
+            swarm.pid(),
+            of_mix.unwrap_or_default()
+        );
+        let agent = Agent::spawn(&session, &mut session.command_of(&program, &arguments));
+        mix.iter().try_for_each(Mix::start)?;
         fs::write(session.path("go"), "")?;
 
         let (start, mut readings) = (Instant::now(), Vec::new());
         while !session.path("done").exists() {
             ensure!(swarm.is_alive(), "the workload has failed");
             std::thread::sleep(Duration::from_secs(seconds) / 60);
-            readings.push(read(agent.running.pid())?);
+            readings.push(read(&agent.running)?);
+            mix.as_ref().map(Mix::pids).transpose()?;
         }
-        let peak_kb = status(agent.running.pid(), "VmHWM")?;
+        let peak_kb = agent.running.status("VmHWM");
         agent.stop();
-        let info: Value = serde_json::from_str(&session.run("info history --json"))?;
+        drop(mix);
+        let info = session.command_of(&program, "info history --json").read()?;
+        let info: Value = serde_json::from_str(&info)?;
         println!(
             "{count} processes in {} s: {} samples, {} complete, {} lost, in {} spools. Peak RSS {peak_kb} KB.\n",
             start.elapsed().as_secs(),
@@ -60,7 +94,7 @@ impl Args {
         );
         judge(&readings)?;
         ensure!(info["samples"].as_u64() > Some(0), "nothing was recorded");
-        ensure!(peak_kb < MAX_RSS_KB, "RSS has exceeded {MAX_RSS_KB} KB");
+        ensure!(peak_kb < max_rss_kb, "RSS has exceeded {max_rss_kb} KB");
         Ok(())
     }
 }
@@ -86,8 +120,8 @@ fn judge(readings: &[[u64; 3]]) -> Result<()> {
     Ok(())
 }
 
-fn read(pid: u32) -> Result<[u64; 3]> {
-    let files = fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten();
+fn read(agent: &Running) -> Result<[u64; 3]> {
+    let files = fs::read_dir(format!("/proc/{}/fdinfo", agent.pid()))?.flatten();
     let descriptors: Vec<String> =
         files.filter_map(|it| fs::read_to_string(it.path()).ok()).collect();
     // Arrays and rings have a fixed size. These are the kinds of hash maps.
@@ -97,11 +131,7 @@ fn read(pid: u32) -> Result<[u64; 3]> {
         let dump = command(&format!("/usr/sbin/bpftool --json map dump id {id}")).read()?;
         entries += serde_json::from_str::<Vec<Value>>(&dump)?.len() as u64;
     }
-    Ok([status(pid, "VmRSS")?, descriptors.len() as u64, entries])
-}
-
-fn status(pid: u32, key: &str) -> Result<u64> {
-    field(&fs::read_to_string(format!("/proc/{pid}/status"))?, key).context("the agent has exited")
+    Ok([agent.status("VmRSS"), descriptors.len() as u64, entries])
 }
 
 fn field(text: &str, key: &str) -> Option<u64> {

@@ -11,16 +11,19 @@ use stackpulse_tests::fixture;
 use crate::guest::{self, Guest};
 use crate::host::{self, Turn};
 use crate::shell::{apt, in_parallel, timed};
-use crate::{readers, runtimes};
+use crate::{applications, readers, runtimes};
 
 /// What the fixtures are built with.
-const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc golang-go \
-                         lib32gcc-12-dev libc6-dev-i386 lld make musl-tools python3 xz-utils";
+const COMPILERS: &str = "binutils-aarch64-linux-gnu dwz g++ gcc gdc golang-go \
+                         lib32gcc-12-dev libc6-dev-i386 libgoogle-perftools-dev libjemalloc-dev \
+                         libmimalloc-dev libpython3-dev lld make musl-tools \
+                         ocaml-nox openjdk-17-jdk-headless python3 xz-utils zlib1g-dev";
 /// The programs that are profiled, and those that we are compared with.
-const PROGRAMS: &str = "debuginfod elfutils gdb iproute2 libc6-dbg libpython3-dev linux-perf \
-                        redis-server redis-tools zlib1g-dev zstd";
+const PROGRAMS: &str = "debuginfod elfutils gdb heaptrack ima-evm-utils iproute2 libc6-dbg linux-perf \
+                        openssl python3-gevent redis-server redis-tools time zstd";
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Args {
     /// Run only the tests that need no privileges; root runs them as `nobody`
     #[arg(long, group = "place")]
@@ -31,6 +34,9 @@ pub struct Args {
     /// Run only the tests in these guests, and all of those
     #[arg(long, group = "place", value_delimiter = ',')]
     guest: Vec<Guest>,
+    /// Run only what the guests usually run
+    #[arg(long, group = "place", conflicts_with_all = ["full", "names"])]
+    guests: bool,
     /// Also run every version of each runtime, and every case in every guest
     #[arg(long)]
     full: bool,
@@ -44,12 +50,20 @@ impl Args {
             apt(COMPILERS)?;
             return guest::test(&self.guest, &self.names);
         }
+        if self.guests {
+            apt(COMPILERS)?;
+            return guest::test_usual();
+        }
         let suites = in_parallel(host::build, install)?;
         let turns = if self.unprivileged { &[Turn::Unprivileged][..] } else { &Turn::ALL };
         let is_wanted = |test: &str| match &self.names[..] {
             [] => self.full || !host::is_in_module(test, "full"),
             names => names.iter().any(|name| test.contains(name)),
         };
+        if host::has_test(&suites, |test| is_wanted(test) && host::is_in_module(test, "full"))? {
+            runtimes::install_full()?;
+            applications::install()?;
+        }
         let count = host::test(&suites, turns, is_wanted)?;
         if self.names.is_empty() {
             host::test_docs()?;

@@ -6,7 +6,7 @@ die() { echo "${0##*/}: $*" >&2; exit 125; }
 
 arch=${VM_ARCH:-amd64}
 cache=$(realpath -m "${VM_CACHE:-$HOME/.cache/stackpulse/vm}")
-case ${series?} in 6.1) meta=linux-image- ;; 6.12) meta=linux-image-6.12- ;; *) die "unknown series $series" ;; esac
+case ${series?} in 5.10 | 6.1) meta=linux-image- ;; 6.12) meta=linux-image-6.12- ;; *) die "unknown series $series" ;; esac
 case ${VM_FLAVOUR:-cloud} in
 cloud) meta+=cloud-$arch ;;
 generic) meta+=$arch ;;
@@ -15,19 +15,29 @@ generic) meta+=$arch ;;
 esac
 mkdir -p "$cache"
 
-# The other architecture has an apt state of its own, so that dpkg's does not change.
-apt=(-o "APT::Sandbox::User=$(id -un)")
-if [ "$arch" = arm64 ]; then
-    state=$cache/apt-arm64
-    apt+=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State=$state"
+# use_apt ARCH: sets `apt` to the options for that architecture's packages. Another architecture or
+# suite has an apt state of its own, so that the host's does not change.
+use_apt() {
+    apt=(-o "APT::Sandbox::User=$(id -un)")
+    [ "$1" = arm64 ] || [ "$series" = 5.10 ] || return 0
+    local state=$cache/apt-$1 from='deb [check-valid-until=no] http://deb.debian.org'
+    if [ "$series" = 5.10 ]; then
+        state=$cache/apt-bullseye-$1
+        apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
+    fi
+    apt+=(-o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
           -o "Dir::State::status=$state/status" -o "Dir::Cache=$state/cache")
     (
         flock 9
         [ ! -e "$state/status.ok" ] || exit 0
         mkdir -p "$state"/{lists/partial,cache/archives/partial}; : >"$state/status"
+        # Only 5.10 itself is Debian 11's: its packages have names of their own, and of any other apt takes the newest.
+        printf '%s main\n' "$from/debian bookworm" "$from/debian-security "{bookworm,bullseye}-security >"$state/sources.list"
         apt-get "${apt[@]}" -qq update >&2 && : >"$state/status.ok"
     ) 9>"$state.lock"
-fi
+}
+use_apt "$arch"
+[ "$series" != 5.10 ] || meta+=/bullseye-security
 
 # The release that the meta-package stands for. Versioned packages go away, so it is asked each time.
 release=$(apt-cache "${apt[@]}" depends "$meta" | sed -n 's/.*Depends: linux-image-//p' | head -n 1)

@@ -1,7 +1,6 @@
 //! What a warm agent at its defaults costs, as a share of the CPU time that it profiles.
 
 use std::path::Path;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -24,12 +23,8 @@ pub fn run(program: &Path) -> Result<()> {
     println!("|---|---|---|---|---|---|");
     for service in [Service::Redis, Service::PostgreSql] {
         let (busy, session) = (service.start()?, Session::empty());
-        let mut command = Command::new(program);
-        command.args(Agent::ARGUMENTS.split(' ')).args(["-p", &busy.pid.to_string()]);
-        let agent = Agent::spawn(
-            &session,
-            command.current_dir(session.path("")).env_remove("DEBUGINFOD_URLS"),
-        );
+        let arguments = format!("{} -p {}", Agent::ARGUMENTS, busy.pid);
+        let agent = Agent::spawn(&session, &mut session.command_of(program, &arguments));
         // perf only copies stacks to a file here: it neither unwinds nor names them.
         let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", busy.pid))?;
         let pids = format!("{children}{}", busy.pid).replace(' ', ",");

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::cost::{median, verdict};
+use super::cost::{judged, median, ratios, spread, verdict};
 use super::profilers::{Outcome, Profiler, Profilers};
 use super::service::Service;
 
@@ -19,7 +19,7 @@ fn contest(
     for _ in 0..rounds {
         for (own, &profiler) in outcomes.iter_mut().zip(contestants) {
             // A fresh start gives each the same phases of a compiler.
-            let busy = service.start()?;
+            let busy = service.start_by(profilers.wrapper())?;
             // perf gives up if a process exits while it attaches.
             let profile = || profilers.profile(profiler, busy.pid, hz, seconds);
             own.push(profile().or_else(|_| profile()).or_else(|_| profile())?);
@@ -32,6 +32,14 @@ fn cpu_us(outcome: &Outcome) -> f64 {
     outcome.per_sample(outcome.cost.cpu_s * 1e6)
 }
 
+fn whole_percent(outcome: &Outcome) -> f64 {
+    outcome.per_sample(100.0 * outcome.complete as f64)
+}
+
+fn each(outcomes: &[Outcome], figure: impl Fn(&Outcome) -> f64) -> Vec<f64> {
+    outcomes.iter().map(figure).collect()
+}
+
 fn medians(outcomes: &[Vec<Outcome>], figure: impl Fn(&Outcome) -> f64) -> Vec<f64> {
     outcomes.iter().map(|own| median(own.iter().map(&figure))).collect()
 }
@@ -41,42 +49,76 @@ fn lost(outcomes: &[Outcome]) -> u64 {
 }
 
 pub fn redis(profilers: &Profilers) -> Result<()> {
-    let outcomes = contest(profilers, Service::Redis, &CONTESTANTS, [4999, 10, 3])?;
+    let contestants = [Profiler::Cold, Profiler::Ours, Profiler::Crate, Profiler::Perf];
+    let outcomes = contest(profilers, Service::Redis, &contestants, [4999, 10, 3])?;
     println!(
-        "| redis, 10 s at 4,999 Hz | Ours | The crate | perf | Ours / the crate's | Ours / perf's |"
+        "| redis, 10 s at 4,999 Hz | Ours | Cold | The crate | perf | Ours / the crate's | Cold / the crate's | Ours / perf's |"
     );
-    println!("|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     let row = |name: &str, goal: f64, figure: &dyn Fn(&Outcome) -> f64| {
-        let [ours, peer, perf] = medians(&outcomes, figure)[..] else { return };
+        let [cold, ours, peer, perf] = [0, 1, 2, 3].map(|index| each(&outcomes[index], figure));
         println!(
-            "| {name} | {ours:.1} | {peer:.1} | {perf:.1} | {} | {:.4} |",
-            verdict(ours / peer, goal),
-            ours / perf
+            "| {name} | {} | {} | {} | {:.4} |",
+            [&ours, &cold, &peer, &perf].map(|it| spread(it, 1)).join(" | "),
+            judged(&ratios(&ours, &peer), 3, goal),
+            spread(&ratios(&cold, &peer), 3),
+            median(ratios(&ours, &perf))
         );
     };
-    row("CPU per sample, µs", 0.25, &cpu_us);
-    row("Peak RSS, MB", 0.75, &|outcome| outcome.cost.rss_mb);
+    row("CPU per sample, µs", 0.2, &cpu_us);
+    row("Peak RSS, MB", 0.33, &|outcome| outcome.cost.rss_mb);
     row("File bytes per sample", 0.75, &|outcome| outcome.per_sample(outcome.file_bytes as f64));
-    println!(
-        "| Samples lost | {} | {} | {} | | |",
-        lost(&outcomes[0]),
-        lost(&outcomes[1]),
-        lost(&outcomes[2])
-    );
+    let lost = [1, 0, 2, 3].map(|index| lost(&outcomes[index]).to_string());
+    println!("| Samples lost | {} | | | |", lost.join(" | "));
     Ok(())
 }
 
 pub fn cost(profilers: &Profilers) -> Result<()> {
     println!(
-        "| CPU per sample in µs, 10 s at 4,999 Hz | Ours | The crate | Ratio | We lost | It lost |"
+        "| CPU per sample in µs, 10 s at 4,999 Hz | Ours | Cold, once | The crate | Ours / the crate's | We lost | It lost |"
     );
-    println!("|---|---|---|---|---|---|");
-    for service in [Service::PostgreSql, Service::Make, Service::Rustc] {
+    println!("|---|---|---|---|---|---|---|");
+    for (service, goal) in
+        [(Service::PostgreSql, 0.2), (Service::Make, 0.2), (Service::Rustc, 0.33)]
+    {
+        let cold = contest(profilers, service, &[Profiler::Cold], [4999, 10, 1])?.remove(0);
         let outcomes = contest(profilers, service, &CONTESTANTS[..2], [4999, 10, 3])?;
-        let (cpu, name) = (medians(&outcomes, cpu_us), service.name());
-        let (ratio, we, it) =
-            (verdict(cpu[0] / cpu[1], 0.5), lost(&outcomes[0]), lost(&outcomes[1]));
-        println!("| {name} | {:.1} | {:.1} | {ratio} | {we} | {it} |", cpu[0], cpu[1]);
+        let [ours, peer] = [0, 1].map(|index| each(&outcomes[index], cpu_us));
+        println!(
+            "| {} | {} | {:.1} | {} | {} | {} | {} |",
+            service.name(),
+            spread(&ours, 1),
+            cpu_us(&cold[0]),
+            spread(&peer, 1),
+            judged(&ratios(&ours, &peer), 3, goal),
+            verdict((lost(&outcomes[0]) + lost(&cold)) as f64, 0.0).replace(".000", ""),
+            lost(&outcomes[1])
+        );
+    }
+    Ok(())
+}
+
+/// The servers are the profilers' user's own.
+pub fn without_root(profilers: &Profilers) -> Result<()> {
+    println!(
+        "| As `nobody`, 10 s at 4,999 Hz | Our CPU per sample, µs | The crate's | Ratio | Our whole stacks, % | Its | We lost | It lost |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    for service in [Service::Redis, Service::PostgreSql] {
+        let outcomes = contest(profilers, service, &CONTESTANTS[..2], [4999, 10, 3])?;
+        let (cpu, whole) = (medians(&outcomes, cpu_us), medians(&outcomes, whole_percent));
+        println!(
+            "| {} | {:.1} | {:.1} | {} | {:.2} (goal 99, {}) | {:.2} | {} | {} |",
+            service.name(),
+            cpu[0],
+            cpu[1],
+            verdict(cpu[0] / cpu[1], 1.0),
+            whole[0],
+            if whole[0] >= 99.0 { "met" } else { "MISSED" },
+            whole[1],
+            lost(&outcomes[0]),
+            lost(&outcomes[1])
+        );
     }
     Ok(())
 }
@@ -88,8 +130,7 @@ pub fn stacks(profilers: &Profilers) -> Result<()> {
     for service in [Service::Redis, Service::PostgreSql, Service::Make, Service::Rustc, Service::Go]
     {
         let outcomes = contest(profilers, service, &CONTESTANTS, [999, 5, 1])?;
-        let whole =
-            medians(&outcomes, |outcome| outcome.per_sample(100.0 * outcome.complete as f64));
+        let whole = medians(&outcomes, whole_percent);
         println!(
             "| {} | {:.2} | {:.1} | {:.1} | {} |",
             service.name(),

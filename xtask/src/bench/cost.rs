@@ -28,6 +28,11 @@ pub fn measure(command: &Command) -> Result<Cost> {
         .map(|it| it.0)
 }
 
+/// The cost of each of so many runs.
+pub fn measure_runs(command: &Command, runs: usize) -> Result<Vec<Cost>> {
+    (0..runs).map(|_| measure(command)).collect()
+}
+
 /// Runs `command` while `read` takes its standard output. Also returns its standard error.
 pub fn measure_reading<T>(
     command: &Command,
@@ -63,7 +68,34 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The median and its standard error, as a cell of a table.
+pub fn estimate(percents: &[f64]) -> String {
+    let middle = median(percents.iter().copied());
+    let deviation = median(percents.iter().map(|percent| (percent - middle).abs()));
+    // The factor is that of a normal distribution.
+    format!("{middle:+.1}% ± {:.1}", 1.86 * deviation / (percents.len() as f64).sqrt())
+}
+
 /// A ratio that should be `goal` at most, as a cell of a table.
 pub fn verdict(ratio: f64, goal: f64) -> String {
     format!("{ratio:.3} (goal {goal}, {})", if ratio <= goal { "met" } else { "MISSED" })
+}
+
+/// The median and the extremes, as a cell of a table.
+pub fn spread(values: &[f64], digits: usize) -> String {
+    let extreme = |pick: fn(f64, f64) -> f64| values.iter().copied().fold(f64::NAN, pick);
+    let (middle, least, most) =
+        (median(values.iter().copied()), extreme(f64::min), extreme(f64::max));
+    format!("{middle:.digits$} ({least:.digits$} to {most:.digits$})")
+}
+
+/// The same for figures whose median should be `goal` at most.
+pub fn judged(values: &[f64], digits: usize, goal: f64) -> String {
+    let is_met = median(values.iter().copied()) <= goal;
+    format!("{}; goal {goal}, {}", spread(values, digits), if is_met { "met" } else { "MISSED" })
+}
+
+/// Of figures that were taken in turns.
+pub fn ratios(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
+    ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect()
 }

@@ -1,16 +1,16 @@
-//! Targets at the edge: very brief processes, very many threads, and very much DWARF.
+//! Targets at the edge: very brief processes, very many threads or CPUs, and very much DWARF.
 
 use std::fmt::Write;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use stackpulse_tests::{Running, Session};
+use stackpulse_tests::{Running, Session, bpf};
 
-use super::cost::{measure, verdict};
+use super::cost::{judged, measure, spread, verdict};
 use crate::shell::{Run, apt};
 
 /// The large program is this many copies of one unit with this many functions.
@@ -19,11 +19,7 @@ const FUNCTIONS: usize = 2000;
 
 pub fn run(program: &Path) -> Result<()> {
     apt("binutils gcc lld time")?;
-    let ours = |session: &Session, arguments: &str| {
-        let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(session.path(""));
-        command
-    };
+    let ours = |session: &Session, arguments: &str| session.command_of(program, arguments);
     let info = |session: &Session| -> Result<serde_json::Value> {
         Ok(serde_json::from_str(&ours(session, "info stackpulse.spool --json").read()?)?)
     };
@@ -47,14 +43,34 @@ pub fn run(program: &Path) -> Result<()> {
     let session = Session::empty();
     let megabytes = build_large(&session)?;
     for flag in ["", "--no-lines"] {
-        let cost = measure(&ours(&session, &format!("record -q -F 999 {flag} -- ./run")))?;
-        let info = info(&session)?;
+        let (mut rss_mb, mut cpu_s, mut lost) = (Vec::new(), Vec::new(), 0);
+        for _ in 0..3 {
+            let cost = measure(&ours(&session, &format!("record -q -F 999 {flag} -- ./run")))?;
+            rss_mb.push(cost.rss_mb);
+            cpu_s.push(cost.cpu_s);
+            lost += info(&session)?["lost"].as_u64().context("no losses")?;
+        }
+        let (rss_mb, cpu_s) = (judged(&rss_mb, 0, 100.0), spread(&cpu_s, 1));
         println!(
-            "| {megabytes} MB of DWARF {flag} | Samples, lost, peak RSS | {}, {}, {:.0} MB |",
-            info["samples"], info["lost"], cost.rss_mb
+            "| {megabytes} MB of DWARF {flag} | Peak RSS in MB / CPU with the target's in s / lost | {rss_mb} / {cpu_s} / {lost} |"
         );
     }
+
+    let mib = verdict(rings_on_192_cpus(program)? as f64 / f64::from(1 << 20), 64.0);
+    println!("| 192 CPUs, at 19 Hz | Rings, MiB | {mib} |");
     Ok(())
+}
+
+/// The bytes that a recorder takes for rings when its own mounts tell it of 192 CPUs.
+fn rings_on_192_cpus(program: &Path) -> Result<u64> {
+    let session = Session::empty();
+    let script = r#"echo 0-191 >cpus
+        for list in present possible; do mount --bind cpus /sys/devices/system/cpu/$list; done
+        exec "$0" record -q -F 19 -- sh -c 'touch ready; exec sleep 3600'"#;
+    let mut recorder =
+        Running::start(session.tool("unshare --mount sh -ec").arg(script).arg(program));
+    session.wait_for_file("ready", &mut recorder);
+    bpf::bytes_of_array(recorder.pid(), "RINGS").context("the recorder has no rings")
 }
 
 /// Builds a program that spends time in every unit. Returns the megabytes of its DWARF.

@@ -26,6 +26,8 @@ const ROOTS: [&str; 9] = [
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profiler {
     Ours,
+    /// The same with an empty cache of inflated DWARF, which it fills for the next.
+    Cold,
     /// The unrelated `stackpulse` library on crates.io, through `xtask/peer`.
     Crate,
     Perf,
@@ -49,29 +51,55 @@ impl Outcome {
 pub struct Profilers {
     pub ours: PathBuf,
     peer: PathBuf,
+    cache: Session,
+    /// Runs each as another user, and the folder in which that user can reach them.
+    wrapper: Option<(&'static str, Session)>,
 }
 
 impl Profilers {
     pub fn build(ours: &Path) -> Result<Self> {
         apt("libc6-dbg linux-perf time")?;
         command("cargo build --quiet --release --locked --manifest-path xtask/peer/Cargo.toml --target-dir target/peer").run()?;
-        Ok(Self { ours: ours.into(), peer: root().join("target/peer/release/peer") })
+        let peer = root().join("target/peer/release/peer");
+        Ok(Self { ours: ours.into(), peer, cache: Session::empty(), wrapper: None })
+    }
+
+    /// The same, run as `nobody` with no capabilities.
+    pub fn of_nobody(self) -> Result<Self> {
+        let folder = Session::empty();
+        folder.tool("chmod 755 .").run()?;
+        let (ours, peer) = (folder.path("ours"), folder.path("peer"));
+        std::fs::copy(self.ours, &ours)?;
+        std::fs::copy(self.peer, &peer)?;
+        let wrapper = "setpriv --reuid 65534 --regid 65534 --clear-groups --bounding-set -all";
+        self.cache.tool("chown 65534 .").run()?;
+        Ok(Self { ours, peer, cache: self.cache, wrapper: Some((wrapper, folder)) })
+    }
+
+    pub fn wrapper(&self) -> Option<&str> {
+        self.wrapper.as_ref().map(|(wrapper, _)| *wrapper)
     }
 
     fn program(&self, profiler: Profiler, session: &Session, arguments: &str) -> Command {
-        let mut command = Command::new(match profiler {
-            Profiler::Ours => &self.ours,
+        let program = match profiler {
+            Profiler::Ours | Profiler::Cold => &self.ours,
             Profiler::Crate => &self.peer,
             Profiler::Perf => Path::new("perf"),
-        });
+        };
+        let mut command = Command::new(program);
+        if let Some(wrapper) = self.wrapper() {
+            command = session.tool(wrapper);
+            command.arg(program);
+        }
         command.args(arguments.split_whitespace()).current_dir(session.path(""));
+        command.env("STACKPULSE_CACHE", self.cache.path("dwarf"));
         command
     }
 
     /// Records into `out`. The caller adds the target.
     pub fn record(&self, profiler: Profiler, session: &Session, hz: u32) -> Command {
         let arguments = match profiler {
-            Profiler::Ours => format!("record -q -o out -F {hz}"),
+            Profiler::Ours | Profiler::Cold => format!("record -q -o out -F {hz}"),
             Profiler::Crate => format!("record out --hz {hz}"),
             Profiler::Perf => {
                 format!("record -q -N -B -o out -e cpu-clock --call-graph dwarf -F {hz}")
@@ -83,8 +111,14 @@ impl Profilers {
     /// Attaches to `pid` and its descendants, and then reads the stacks.
     pub fn profile(&self, profiler: Profiler, pid: u32, hz: u32, seconds: u32) -> Result<Outcome> {
         let session = Session::empty();
+        if profiler == Profiler::Cold {
+            self.cache.tool("rm -rf dwarf").run()?;
+        }
+        if self.wrapper.is_some() {
+            session.tool("chmod 777 .").run()?;
+        }
         let target = match profiler {
-            Profiler::Ours => format!("--pid {pid} -d {seconds}"),
+            Profiler::Ours | Profiler::Cold => format!("--pid {pid} -d {seconds}"),
             Profiler::Crate => format!("--pid {pid} --secs {seconds}"),
             Profiler::Perf => format!("--pid {} -- sleep {seconds}", family(pid).join(",")),
         };
@@ -100,7 +134,7 @@ impl Profilers {
             })
         };
         let ((reading, (samples, complete), _), lost) = match profiler {
-            Profiler::Ours => (
+            Profiler::Ours | Profiler::Cold => (
                 fold("export out --format folded", &|stack| !stack.contains(";[truncated]"))?,
                 Some(self.lost(&session)?),
             ),
@@ -138,7 +172,7 @@ fn number_after(text: &str, label: &str) -> Option<u64> {
 }
 
 /// `pid` and its descendants. perf follows only those that are born later.
-fn family(pid: u32) -> Vec<String> {
+pub fn family(pid: u32) -> Vec<String> {
     let children =
         std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
     let descendants =

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -37,13 +37,21 @@ impl Service {
     }
 
     pub fn start(self) -> Result<Busy> {
+        self.start_by(None)
+    }
+
+    /// A server is run by `wrapper`, which changes its user.
+    pub fn start_by(self, wrapper: Option<&str>) -> Result<Busy> {
         apt("golang-go libc6-dbg make postgresql redis-server redis-tools")?;
         match self {
             Self::Redis => {
-                let redis = Redis::busy(16);
+                let redis = Redis::busy_by(wrapper.unwrap_or_default(), 16);
                 Ok(Busy { pid: redis.pid(), _keep: Box::new(redis) })
             }
-            Self::PostgreSql => postgresql(),
+            Self::PostgreSql => {
+                let server = PostgreSql::busy(wrapper)?;
+                Ok(Busy { pid: server.pid(), _keep: Box::new(server) })
+            }
             Self::Make => {
                 let session = Session::empty();
                 let sources = format!("{}/zstd/lib", crate_source("zstd-sys")?);
@@ -74,7 +82,7 @@ fn repeat(session: Session, line: &str) -> Busy {
 }
 
 /// The folder of one of our own dependencies, as a body of real code to compile.
-fn crate_source(name: &str) -> Result<String> {
+pub fn crate_source(name: &str) -> Result<String> {
     let metadata =
         command("cargo metadata --locked --format-version 1 --filter-platform host-tuple")
             .read()?;
@@ -88,25 +96,63 @@ fn crate_source(name: &str) -> Result<String> {
         .replace("/Cargo.toml", ""))
 }
 
-/// The postmaster, whose backends are already serving pgbench over a Unix socket.
-fn postgresql() -> Result<Busy> {
-    let session = Session::empty();
-    fs::set_permissions(session.path(""), fs::Permissions::from_mode(0o777))?;
-    let tools = fs::read_dir("/usr/lib/postgresql")?.next().context("no PostgreSQL")??.path();
-    let tool = |line: &str| {
-        let user = "setpriv --reuid postgres --regid postgres --clear-groups";
-        let mut command = session.tool(&format!("{user} {}/bin/{line}", tools.display()));
-        command.env("PGHOST", session.path("")).stdout(Stdio::null()).stderr(Stdio::null());
+/// A server whose backends are already serving pgbench over a Unix socket.
+pub struct PostgreSql {
+    load: Running,
+    server: Postmaster,
+    tools: Tools,
+}
+
+/// Runs PostgreSQL's programs as their user, on the server in this folder.
+struct Tools {
+    prefix: String,
+    session: Session,
+}
+
+impl Tools {
+    fn command(&self, line: &str) -> Command {
+        let mut command = self.session.tool(&format!("{}/{line}", self.prefix));
+        command.env("PGDATABASE", "postgres").env("PGHOST", self.session.path(""));
         command
-    };
-    tool("initdb --no-sync -D data").run()?;
-    let mut server = tool("postgres -D data -c listen_addresses= -c fsync=off -k");
-    let server = Running::start(server.arg(session.path("")));
-    wait_until("PostgreSQL is ready", || tool("pg_isready").run().is_ok());
-    tool("pgbench -i -s 5").run()?;
-    let load = Running::start(&mut tool("pgbench -c 4 -T 3600"));
-    std::thread::sleep(Duration::from_secs(1));
-    Ok(Busy { pid: server.pid(), _keep: Box::new((load, Postmaster(server), session)) })
+    }
+
+    fn quiet(&self, line: &str) -> Command {
+        let mut command = self.command(line);
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+}
+
+impl PostgreSql {
+    pub fn busy(wrapper: Option<&str>) -> Result<Self> {
+        let wrapper = wrapper.unwrap_or("setpriv --reuid postgres --regid postgres --clear-groups");
+        let session = Session::empty();
+        fs::set_permissions(session.path(""), fs::Permissions::from_mode(0o777))?;
+        let folder = fs::read_dir("/usr/lib/postgresql")?.next().context("no PostgreSQL")??.path();
+        let tools = Tools { prefix: format!("{wrapper} {}/bin", folder.display()), session };
+        tools.quiet("initdb --no-sync -D data").run()?;
+        let mut server = tools.quiet("postgres -D data -c listen_addresses= -c fsync=off -k");
+        let server = Postmaster(Running::start(server.arg(tools.session.path(""))));
+        wait_until("PostgreSQL is ready", || tools.quiet("pg_isready").run().is_ok());
+        tools.quiet("pgbench -i -s 5").run()?;
+        let load = Running::start(&mut tools.quiet("pgbench -c 4 -T 3600"));
+        std::thread::sleep(Duration::from_secs(1));
+        Ok(Self { load, server, tools })
+    }
+
+    /// The postmaster's.
+    pub fn pid(&self) -> u32 {
+        self.server.0.pid()
+    }
+
+    pub fn client_pid(&self) -> u32 {
+        self.load.pid()
+    }
+
+    /// Each of pgbench's takes an id.
+    pub fn transactions(&self) -> Result<u64> {
+        Ok(self.tools.command("psql -XAtc").arg("select txid_current()").read()?.trim().parse()?)
+    }
 }
 
 /// Backends leave their parent's process group, so it must end them itself.
