@@ -33,7 +33,7 @@ int main(int argc, char **argv)
     test.test.data_in = (unsigned long)packet;
     test.test.data_size_in = sizeof packet;
     test.test.repeat = 5000;
-    for (double end = now() + atof(argv[2]); now() < end; test.test.data_size_out = 0)
+    for (double end = cpu_time() + atof(argv[2]); cpu_time() < end; test.test.data_size_out = 0)
         REQUIRE(syscall(SYS_bpf, BPF_PROG_TEST_RUN, &test, sizeof test) == 0);
     return 0;
 }

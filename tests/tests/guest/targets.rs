@@ -72,7 +72,7 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     let scope = format!("system.slice/docker-{CONTAINER}.scope");
     let web = start_in(&mut machine, "system.slice/web.service", "web");
     let boxed = start_in(&mut machine, &scope, "boxed");
-    let mut recorder = machine.start_recording("--all");
+    let mut recorder = machine.start_recording("--all -F 499");
     for target in [web, boxed] {
         target.let_work(0.5);
     }
@@ -82,7 +82,9 @@ fn all_has_processes_containers_and_kernel_threads_but_no_idle_time() {
     let folded = machine.folded();
     folded.only("^web;").at_least(80.0, &format!("^web;{WHOLE}"));
     folded.only("^boxed;").at_least(80.0, &format!("^boxed;{WHOLE}"));
-    folded.at_least(2.0, r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
+    // 500 ms are 250 samples. A share would depend on how long the recorder itself has worked.
+    let worker = folded.only(r"^kworker[^;]*;([^;]+_\[k\];)+spin_work_\[k\];outer_\[k\]");
+    assert!((175..=325).contains(&worker.total()), "{worker}{folded}");
     assert_no_idle_time(&folded);
     let threads = threads(&machine);
     for row in

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -39,10 +40,19 @@ func clock() {
 	}
 }
 
+// Work that is measured by it yields as many samples on a busy machine as on an idle one.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		panic(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
 	runtime.GOMAXPROCS(1)
 	seconds, _ := strconv.Atoi(os.Args[1])
-	for end := time.Now().Add(time.Duration(seconds) * time.Second); time.Now().Before(end); {
+	for cpuTime() < time.Duration(seconds)*time.Second {
 		large(1)
 		allocate()
 		clock()
