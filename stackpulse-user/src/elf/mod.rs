@@ -31,7 +31,7 @@ pub use error::{Error, Result};
 pub use functions::FunctionSymbol;
 pub use headers::build_id_in;
 pub use layout::Section;
-pub use number::number;
+pub use number::{number, varint};
 pub use plt::Plt;
 pub use relocate::Relocation;
 pub use source::{Compression, inflate, open_files};

@@ -11,7 +11,7 @@ use module::{MAGIC_1_18, MAX_LEN};
 pub use types::{Constants, Field};
 
 use super::file::ElfFile;
-use super::number::number;
+use super::number::{number, varint};
 use crate::model::{ElfAddress, until_nul};
 
 const MAX_INLINE_DEPTH: usize = 100;
@@ -211,10 +211,11 @@ impl<'a> Function<'a> {
         let mut pairs =
             self.table.bytes.get(self.table.values + offset as usize..).filter(|_| offset != 0)?;
         let (mut value, mut end) = (-1_i32, self.entry);
+        let mut next = || u32::try_from(varint(&mut pairs)?).ok();
         for index in 0..1 << 20 {
-            let change = varint(&mut pairs).filter(|&change| change != 0 || index == 0)?;
+            let change = next().filter(|&change| change != 0 || index == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end + u64::from(varint(&mut pairs)?) * self.table.quantum;
+            end = end + u64::from(next()?) * self.table.quantum;
             if address < end {
                 break;
             }
@@ -285,16 +286,4 @@ impl<'a> Function<'a> {
         chain.reverse();
         chain
     }
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<u32> {
-    let mut value = 0;
-    for shift in [0, 7, 14, 21, 28] {
-        let byte = *bytes.split_off_first()?;
-        value |= u32::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
 }

@@ -2,15 +2,13 @@
 //!
 //! A call's safepoint has the number of a translation. That tells the deoptimizer how to rebuild the
 //! interpreter's frames there, and so lists each function and the offset in its bytecode:
-//! <https://github.com/v8/v8/blob/13.6-lkgr/src/codegen/maglev-safepoint-table.cc>,
 //! <https://github.com/v8/v8/blob/13.6-lkgr/src/deoptimizer/translation-opcode.h>.
 
-use super::positions::varint;
-use crate::elf::number;
+use super::safepoints::translation_number;
+use crate::elf::varint;
 
 /// The one version of V8 whose formats these are.
 pub const VERSION: (u32, u32) = (13, 6);
-const SAFEPOINTS_START: usize = 16;
 /// How many operands each opcode has. The next opcode repeats a part of an earlier translation.
 const OPERANDS: [u8; 44] = [
     6, 4, 3, 3, 2, 1, 3, 4, 3, 3, 3, 1, 0, 0, 3, 3, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
@@ -69,19 +67,6 @@ impl CallSites {
         }
         Some(frames)
     }
-}
-
-/// A call in code that was thrown away returns to its exit to the deoptimizer.
-fn translation_number(safepoints: &[u8], offset: u64) -> Option<usize> {
-    let (count, widths) = (number(safepoints, 4, 4)?, number(safepoints, 8, 4)? as usize);
-    let [registers, pc, index] = [1, 4, 7].map(|shift| widths >> shift & 7);
-    (widths & 1 == 1).then_some(())?;
-    let entries = safepoints.get(SAFEPOINTS_START..)?.chunks_exact(2 * pc + index + 1 + registers);
-    // The number and the exit are stored plus 1, and are 0 if the call has none.
-    let entry = entries.take(count as usize).find(|entry| {
-        number(entry, 0, pc) == Some(offset) || number(entry, pc + index, pc) == Some(offset + 1)
-    })?;
-    (number(entry, pc, index)? as usize).checked_sub(1)
 }
 
 /// The opcode, and the first operands.

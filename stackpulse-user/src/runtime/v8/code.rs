@@ -12,6 +12,7 @@ use super::call_sites::{self, CallSites};
 use super::function::Function;
 use super::heap::Heap;
 use super::positions::{Position, PositionTable, Stretches};
+use super::safepoints::call_before_exit;
 use crate::elf::number;
 use crate::model::Tier;
 
@@ -30,8 +31,6 @@ const ENTRIES: u64 = 9;
 /// In the same data, from its start. The inlined functions are the first literals.
 const TRANSLATIONS: u64 = 0;
 const INLINED_COUNT: u64 = 1;
-/// Each exit to the deoptimizer is one call of this length.
-const EXIT_LEN: u64 = 4;
 
 /// What a header says, before its code is known to be the one that a sample was in.
 #[derive(Clone, Copy)]
@@ -271,7 +270,9 @@ impl Optimized {
         }
         let is_exit = self.exits_start > 0 && offset >= self.exits_start;
         let mut position = match (is_exit, is_return) {
-            (true, true) => self.positions.at(self.call_before_exit(offset)? - 1),
+            (true, true) => {
+                self.positions.at(call_before_exit(&self.metadata, self.exits_start, offset)? - 1)
+            }
             (true, false) => Position::default(),
             (false, _) => self.positions.at(offset.saturating_sub(is_return.into())),
         };
@@ -295,21 +296,5 @@ impl Optimized {
             Some((function, position.unwrap_or_default()))
         });
         frames.collect()
-    }
-
-    /// When code is thrown away while it waits for a call, V8 makes that call return to an exit. The
-    /// call's safepoint has its true return address, then the exit's number plus 1, then the exit's
-    /// offset plus 1, each in as few bytes as the table needs:
-    /// <https://github.com/v8/v8/blob/main/src/codegen/safepoint-table.cc>.
-    fn call_before_exit(&self, exit: u64) -> Option<u64> {
-        let number_of_exit = (exit - self.exits_start) / EXIT_LEN;
-        let widths = (1..=3).rev().flat_map(|pc| [(pc, 1), (pc, 2)]);
-        widths.into_iter().find_map(|(pc, index)| {
-            self.metadata.windows(2 * pc + index).find_map(|entry| {
-                let fits = number(entry, pc + index, pc)? == exit + 1
-                    && number(entry, pc, index)? == number_of_exit + 1;
-                number(entry, 0, pc).filter(|call| fits && (1..=self.exits_start).contains(call))
-            })
-        })
     }
 }

@@ -16,6 +16,7 @@ mod layout;
 mod positions;
 mod process;
 mod reader;
+mod safepoints;
 mod script;
 mod step;
 #[cfg(test)]

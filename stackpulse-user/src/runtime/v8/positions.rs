@@ -2,6 +2,8 @@
 //!
 //! <https://github.com/v8/v8/blob/main/src/codegen/source-position-table.cc>
 
+use crate::elf::varint;
+
 /// <https://github.com/v8/v8/blob/main/src/codegen/source-position.h>
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position(pub u64);
@@ -69,18 +71,6 @@ impl Stretches {
             at += usize::from(*sizes.get(row)?.get(usize::from(*self.bytecode.get(at)?))?);
         }
     }
-}
-
-pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
 }
 
 #[cfg(test)]
