@@ -61,6 +61,16 @@ fn a_static_program_without_names_is_refused() {
 }
 
 #[test]
+fn an_allocator_whose_result_cannot_be_seen_gets_a_note() {
+    let session = Session::with("allocators");
+    session.run("record -q --mode heap -- ./dispatch");
+    assert!(notes(&session).contains("je_malloc ends in a jump"), "{}", notes(&session));
+
+    heap::launch(&session, "./sites-glibc-static 0");
+    assert!(!notes(&session).contains("ends in a jump"), "{}", notes(&session));
+}
+
+#[test]
 fn a_runtime_has_its_frames_above_its_native_allocations_and_a_note_on_the_rest() {
     let scripts = [
         (

@@ -23,6 +23,7 @@ musl-gcc -O2 -g -static sites.c -o sites-musl-static
 g++ -shared operators.o -o liboperators.so
 gcc -O2 extension.c -o operators-extension
 gcc -static -s -pthread sites.o -o stripped
+gcc -O2 dispatch.c -o dispatch
 gcc -O2 -g leak.c -o leak-c
 rustc --edition 2021 --crate-name leaky -O -g leak.rs -o leak-rust
 strip --strip-debug ./*-static

@@ -214,6 +214,14 @@ fn add_function(
                     .sites
                     .extend(exits.jumps.iter().map(|it| it.site(Program::Clearing as usize)));
             }
+            if exits.returns.is_empty() {
+                found.notes.push(format!(
+                    "in {}, {} ends in a jump that cannot be followed, so what it allocates is missing \
+                     unless that leads to another allocator; --mode resident shows what grows",
+                    code.file.path.display(),
+                    function.name
+                ));
+            }
             log::debug!(
                 "{} has {} returns and {} jumps",
                 function.name,
