@@ -42,14 +42,16 @@ STEP void only_read(void) {
   for (size_t at = 0; at < SIZE; at += PAGE) (void)memory[at];
 }
 
-// Each of these faults maps 16 pages.
+// Each of these faults maps 16 pages, and is 2 MB from the last, where a huge page would fit. Before
+// Linux 6.2, every 65th also adds all those pages to the process's count at once.
 STEP void file_pages(void) {
   static char block[1 << 16] = {1};
   int file = memfd_create("pages", 0);
   for (size_t at = 0; at < SIZE; at += sizeof block)
     if (write(file, block, sizeof block) != sizeof block) abort();
   volatile char *memory = mmap(0, SIZE, PROT_READ, MAP_SHARED, file, 0);
-  for (size_t at = 0; at < SIZE; at += PAGE) (void)memory[at];
+  for (size_t first = 0; first < 2 * MB; first += PAGE)
+    for (size_t at = first; at < SIZE; at += 2 * MB) (void)memory[at];
 }
 
 int main(void) {

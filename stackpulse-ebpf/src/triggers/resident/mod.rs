@@ -27,8 +27,8 @@ use counts::Pending;
 struct Fault {
     /// The kernel's own id of the thread, while the fault is in progress and is measured. Else 0.
     measured_tid: u32,
-    /// Whether `pending` was read too.
-    is_exact: u32,
+    /// Whether it is in a block with a marked page. Any other counts only if it maps a huge page.
+    is_marked: u32,
     /// The huge page's worth of addresses in which it was, with the thread's id, unless it was huge.
     small_region: u64,
     counted: i64,
@@ -78,18 +78,15 @@ fn begin(page: u64) -> Option<()> {
     let (marks, (tid, fault)) = (Marks { seed, order: *FAULT_ORDER.get(0)? & 31 }, last_fault()?);
     // Where a small page was mapped a moment ago, no huge one fits.
     let region = page >> huge_order() ^ u64::from(tid) << 40;
-    let is_exact = marks.is_within(page, BLOCK_PAGES);
-    if !is_exact && fault.small_region == region {
+    let is_marked = marks.is_within(page, BLOCK_PAGES);
+    if !is_marked && fault.small_region == region {
         fault.measured_tid = 0;
         return None;
     }
     (fault.mapped.page, fault.mapped.seed, fault.mapped.order) = (page, seed, marks.order);
     fault.mapped.span = u64::from(fault.small_region != region);
-    (fault.measured_tid, fault.is_exact, fault.small_region) = (tid, is_exact.into(), region);
-    fault.counted = counts::counted(task);
-    if is_exact {
-        fault.pending = counts::pending(task);
-    }
+    (fault.measured_tid, fault.is_marked, fault.small_region) = (tid, is_marked.into(), region);
+    (fault.counted, fault.pending) = (counts::counted(task), counts::pending(task));
     Some(())
 }
 
@@ -115,25 +112,27 @@ fn weigh(fault: &mut Fault) -> u64 {
     let (marks, counted) =
         (Marks { seed, order: order & 31 }, counts::counted(task) - fault.counted);
     fault.mapped.resident = (fault.counted + counted).max(0) as u64;
-    // So many are added to the count at once, along with the few that were pending.
+    let pending = counts::pending(task);
+    let has_moved = pending.place != fault.pending.place;
+    let own = if has_moved { 0 } else { pending.pages - fault.pending.pages };
+    // The count alone would mislead: the pages that were pending can be more than a huge page's.
     let (huge, gigantic) = (1_i64 << huge_order(), 1_i64 << (2 * huge_order()));
-    let is_huge = counted >= huge / 4 * 3;
+    let is_huge = own + counted >= huge / 4 * 3;
     if is_huge && span != 0 {
         let span = if counted >= gigantic / 4 * 3 { gigantic } else { huge } as u64;
         (fault.mapped.span, fault.small_region) = (span, 0);
         return if marks.is_within(page, span) { span.max(1 << marks.order) } else { 0 };
     }
     fault.mapped.span = 1;
-    if fault.is_exact == 0 {
+    if fault.is_marked == 0 {
         return 0;
     }
-    let pending = counts::pending(task);
-    let mapped = match pending.pages - fault.pending.pages {
-        _ if pending.place != fault.pending.place => 1,
+    let mapped = match own {
+        _ if has_moved => 1,
         // Only this thread changes those, while any can change the count.
-        own @ 1.. => own,
-        own if is_huge || own + counted < 0 => 1,
-        own => own + counted,
+        1.. => own,
+        _ if is_huge || own + counted < 0 => 1,
+        _ => own + counted,
     };
     marks.weigh(page, mapped.min(huge) as u64)
 }
